@@ -1,0 +1,1 @@
+"""Move tensors between processes and run work on them."""

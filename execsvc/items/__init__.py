@@ -1,0 +1,1 @@
+"""Items: nested tensors and plain values, and their one encoding."""

@@ -1,0 +1,1 @@
+"""The op table: signatures, and shape and dtype rules."""

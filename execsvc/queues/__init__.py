@@ -1,0 +1,1 @@
+"""Queues as plain state machines."""

@@ -1,0 +1,1 @@
+"""The native protocol: messages, frames and transfers."""

@@ -1,0 +1,1 @@
+"""The execsvc daemon and its command line."""
