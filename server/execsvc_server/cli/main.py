@@ -1,0 +1,118 @@
+"""Reads the command line and runs the command.
+
+Each command's module is imported only when it runs, so that `--help` answers at once
+and `status` loads none of the daemon.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from execsvc.errors import Error
+from execsvc.version import VERSION
+from execsvc_server.cli.text import printable
+from execsvc_server.settings.declarations import OPTIONS, flag_for
+from execsvc_server.settings.loading import nearest_setting
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0, 1 for an error, or what shells give for the signal."""
+    try:
+        arguments = _parse(argv)
+        import_module(f"execsvc_server.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()  # So that a closed pipe is met here, not while Python exits.
+    except Error as error:
+        print(f"execsvc: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("execsvc: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain at its last flush.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return 0
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _build_parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        parser.exit(2, f"execsvc: {_describe_unknown(unknown[0], arguments.command)}\n")
+    if arguments.command is None:
+        parser.exit(2, parser.format_help())
+    return arguments
+
+
+def _describe_unknown(argument: str, command: str | None) -> str:
+    # Only a flag's name is repeated: any other word may be a secret, or a piece of one.
+    see_help = f"see `execsvc {command} --help`" if command else "see `execsvc --help`"
+    if not argument.startswith("--"):
+        return f"an argument belongs to no flag; {see_help}"
+    flag = printable(argument.partition("=")[0])
+    nearest = nearest_setting(flag.lstrip("-")) if command == "serve" else None
+    return f"unknown flag {flag}; " + (
+        f"did you mean {flag_for(nearest)}?" if nearest else see_help
+    )
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="execsvc",
+        description="A small daemon that moves tensors between processes and runs work on them.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"execsvc {VERSION}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        description = summary[0].upper() + summary[1:] + "."
+        return commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+
+    _add_serve_flags(add_command("serve", "run the daemon in the foreground"))
+    _add_status_flags(add_command("status", "show a running daemon's queues, models and memory"))
+    _add_demo_flags(add_command("demo", "stream video frames through a private daemon"))
+    return parser
+
+
+def _add_serve_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Each flag is also a key of the file (max_memory) and a variable (EXECSVC_MAX_MEMORY). "
+        "A flag beats a variable, which beats the file."
+    )
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    for name, option in OPTIONS.items():
+        parser.add_argument(
+            flag_for(name),
+            action="append" if option.repeatable else "store",
+            metavar=option.metavar,
+            help=option.help + ("; may be repeated" if option.repeatable else ""),
+        )
+
+
+def _add_status_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "If the daemon has a shared secret, set EXECSVC_AUTH."
+    parser.add_argument(
+        "--target",
+        help="unix:PATH or HOST:PORT (default: EXECSVC_TARGET, else this user's default socket)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+
+
+def _add_demo_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--frames",
+        type=_positive_count,
+        default=300,
+        metavar="COUNT",
+        help="how many 1080p frames to stream (default: %(default)s)",
+    )
+
+
+def _positive_count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

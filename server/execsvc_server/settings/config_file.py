@@ -1,0 +1,43 @@
+"""Reads the TOML file, however an editor saved it."""
+
+import codecs
+from typing import Any
+
+from execsvc.errors import InvalidArgumentError
+
+_MAX_FILE_BYTES = 2**20
+
+
+def read_config_file(path: str) -> dict[str, Any]:
+    import tomllib  # Most daemons have no file, and start-up time counts.
+
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise _unreadable(path, error.strerror) from None
+    if len(data) > _MAX_FILE_BYTES:
+        raise _unreadable(path, f"it is larger than {_MAX_FILE_BYTES} bytes")
+    text = _decode(data, path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise _unreadable(
+            path, f'it is not valid TOML: {error}; a setting looks like max_memory = "4GiB"'
+        ) from None
+    except (RecursionError, ValueError):
+        raise _unreadable(path, "a value in it is too long or too deeply nested") from None
+
+
+def _decode(data: bytes, path: str) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _unreadable(path, f"line {line} is not UTF-8; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unreadable(path: str, reason: str | None) -> InvalidArgumentError:
+    return InvalidArgumentError(f"cannot read the configuration file {path}: {reason}")

@@ -1,0 +1,103 @@
+"""Every setting, declared once.
+
+A field of `Settings` is thereby a flag of `execsvc serve`, a key of the configuration file,
+an `EXECSVC_*` variable and a keyword of `connect("local", ...)`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, get_type_hints
+
+from execsvc.address import Address
+from execsvc_server.settings import values
+from execsvc_server.settings.machine import usable_memory
+
+VARIABLE_PREFIX = "EXECSVC_"
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """How users write one setting."""
+
+    parse: Callable[[object, str], object]
+    """Takes the value as written, and the folder that its relative paths start from."""
+
+    metavar: str
+    help: str
+    repeatable: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """The settings in force, already checked."""
+
+    listen: Annotated[
+        tuple[Address, ...],
+        Option(
+            values.parse_listen,
+            "ADDRESS",
+            "unix:PATH, HOST:PORT, or a bare PORT on loopback; port 0 picks a free one "
+            "(default: this user's default socket)",
+            repeatable=True,
+        ),
+    ] = ()
+
+    auth: Annotated[
+        str | None,
+        Option(
+            values.parse_secret,
+            "SECRET",
+            "the shared secret, needed to listen beyond loopback; other users can read a "
+            "command line, so prefer EXECSVC_AUTH or the file",
+        ),
+    ] = field(default=None, repr=False)
+
+    model: Annotated[
+        Mapping[str, str],
+        Option(
+            values.parse_models,
+            "NAME=SOURCE",
+            "an ONNX model to load, from a PATH or from hf:ORG/REPO/FILE",
+            repeatable=True,
+        ),
+    ] = field(default_factory=dict)
+
+    max_memory: Annotated[
+        int,
+        Option(
+            values.parse_positive_size,
+            "SIZE",
+            "the most that items and tensors may take on the daemon's heap, such as 4GiB "
+            "(default: half of the machine's or container's memory)",
+        ),
+    ] = field(default_factory=lambda: usable_memory() // 2)
+
+    max_shared_memory: Annotated[
+        int,
+        Option(
+            values.parse_size,
+            "SIZE",
+            "the most shared memory to use; 0 turns it off "
+            "(default: a quarter of the machine's or container's memory)",
+        ),
+    ] = field(default_factory=lambda: usable_memory() // 4)
+
+    log_level: Annotated[
+        str,
+        Option(values.parse_log_level, "LEVEL", f"{', '.join(values.LOG_LEVELS)} (default: INFO)"),
+    ] = "INFO"
+    """A level name that `logging` accepts."""
+
+
+OPTIONS: Mapping[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(Settings, include_extras=True).items()
+}
+
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variable_for(name: str) -> str:
+    return VARIABLE_PREFIX + name.upper()

@@ -1,0 +1,98 @@
+"""Merges the sources of settings: a flag beats a variable, which beats the file."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from execsvc.errors import InvalidArgumentError
+from execsvc_server.settings.config_file import read_config_file
+from execsvc_server.settings.declarations import (
+    OPTIONS,
+    VARIABLE_PREFIX,
+    Settings,
+    variable_for,
+)
+from execsvc_server.settings.values import absolute_path
+
+_CONFIG = "config"
+# Kubernetes and users set EXECSVC_* variables of their own, so only a near miss is an error.
+_MISSPELT_VARIABLE_LIKENESS = 0.8
+
+
+def load_settings(given: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
+    """Return the settings in force.
+
+    `given` holds flags or the keywords of `connect("local", ...)`, where None means not given.
+    A value that a stronger source overrides is checked all the same.
+    """
+    arguments = {key: value for key, value in given.items() if value is not None}
+    variables = _own_variables(environ)
+    config = arguments.pop(_CONFIG, variables.pop(variable_for(_CONFIG), None))
+    chosen = {} if config is None else _read_file(config)
+    chosen |= _read_source(variables, "the environment")
+    chosen |= _read_source(arguments, "the arguments")
+    return Settings(**chosen)
+
+
+def nearest_setting(name: str, likeness: float = 0.55) -> str | None:
+    """Return the setting that `name` most resembles, if it is at least that alike (0 to 1)."""
+    import difflib
+
+    matches = difflib.get_close_matches(_plain(name), [*OPTIONS, _CONFIG], n=1, cutoff=likeness)
+    return matches[0] if matches else None
+
+
+def _plain(key: str) -> str:
+    """Read `max-memory`, `MaxMemory` and `EXECSVC_MAX_MEMORY` all as `max_memory`."""
+    key = key.removeprefix(VARIABLE_PREFIX).lower()
+    letters = "".join(filter(str.isalnum, key))
+    return next((name for name in OPTIONS if name.replace("_", "") == letters), key)
+
+
+def _own_variables(environ: Mapping[str, str]) -> dict[str, object]:
+    known = {variable_for(name) for name in (*OPTIONS, _CONFIG)}
+    variables: dict[str, object] = {}
+    for key, value in environ.items():
+        if not key.startswith(VARIABLE_PREFIX) or not value:
+            continue
+        if key in known:
+            variables[key] = value
+        elif nearest := nearest_setting(key, _MISSPELT_VARIABLE_LIKENESS):
+            raise InvalidArgumentError(
+                f"unknown setting {key!r} in the environment; did you mean {variable_for(nearest)}?"
+            )
+    return variables
+
+
+def _read_file(config: object) -> dict[str, Any]:
+    if not isinstance(config, str) or not config:
+        raise InvalidArgumentError(f"config must be the path of a TOML file, not {config!r}")
+    path = absolute_path(config, "")
+    return _read_source(read_config_file(path), path, folder=os.path.dirname(path))
+
+
+def _read_source(written: Mapping[str, object], source: str, folder: str = "") -> dict[str, Any]:
+    parsed: dict[str, Any] = {}
+    for key, value in written.items():
+        name = _plain(key)
+        if name not in OPTIONS:
+            raise InvalidArgumentError(
+                f"unknown setting {key!r} in {source}; {_advice_for(key, value)}"
+            )
+        if name in parsed:
+            raise InvalidArgumentError(f"{name} is set twice in {source}, once as {key!r}")
+        try:
+            parsed[name] = OPTIONS[name].parse(value, folder)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"bad {key} in {source}: {error}") from None
+    return parsed
+
+
+def _advice_for(key: str, value: object) -> str:
+    if _plain(key) == _CONFIG:
+        return "one configuration file cannot name another"
+    if isinstance(value, Mapping) and any(_plain(str(inner)) in OPTIONS for inner in value):
+        return f"settings go at the top level, so remove the line [{key}]"
+    if nearest := nearest_setting(key):
+        return f"did you mean {nearest}?"
+    return f"the settings are {', '.join(OPTIONS)}"
