@@ -1,0 +1,151 @@
+"""Ops that make an array from attributes, and the cast."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.attributes import (
+    COUNT,
+    DEVICE,
+    DTYPE,
+    FLAG,
+    INTEGER,
+    OPTIONAL_DTYPE,
+    REAL,
+    SCALAR,
+    SHAPE,
+    Attribute,
+    optional,
+)
+from execsvc.ops.cost import MODERATE, extent
+from execsvc.ops.op import Op, Prediction
+from execsvc.ops.promotion import DType, is_number, require_cast, require_number
+from execsvc.ops.shapes import Shape
+
+# Printing or parsing a number takes about this many times as long as copying a short string.
+_TEXT_CONVERSION_WORK = 20
+
+
+def _blank(*, shape: Shape, dtype: DType | None, device: None) -> Prediction:
+    # NumPy turns None into float64, and gives a width to a string dtype that lacks one.
+    return Prediction((ArrayType(np.empty(0, dtype).dtype, shape),), rearranges=True)
+
+
+def _full(*, shape: Shape, fill_value: complex, dtype: DType | None, device: None) -> Prediction:
+    natural = np.asarray(fill_value).dtype
+    if dtype is None:
+        dtype = natural
+    require_cast(natural, dtype)
+    if is_number(dtype):
+        np.full((), fill_value, dtype)  # Refuses an int that is out of range.
+    return _blank(shape=shape, dtype=dtype, device=device)
+
+
+def _like(rule: Callable[..., Prediction]) -> Callable[..., Prediction]:
+    def like_rule(x: ArrayType, *, dtype: DType | None, **attributes: Any) -> Prediction:
+        return rule(shape=x.shape, dtype=x.dtype if dtype is None else dtype, **attributes)
+
+    return like_rule
+
+
+def _arange(
+    *, start: float, stop: float | None, step: float, dtype: DType | None, device: None
+) -> Prediction:
+    if stop is None:
+        start, stop = 0, start
+    if dtype is None:
+        dtype = np.result_type(start, stop, step)
+    require_number(dtype)
+    if dtype.kind == "b":
+        raise TypeError("it cannot count in bool")
+    if step == 0:
+        raise ValueError("step must not be 0")
+    steps = (stop - start) / step
+    if not math.isfinite(steps):
+        raise ValueError(f"the range from {start} to {stop} by {step} has no finite length")
+    # A step so large that the quotient underflows still yields the start.
+    underflowed = steps == 0 and stop != start and math.copysign(1, steps) > 0
+    length = 1 if underflowed else max(math.ceil(steps), 0)
+    return Prediction((ArrayType(dtype, (length,)),))
+
+
+def _linspace(
+    *, start: complex, stop: complex, num: int, dtype: DType | None, device: None, endpoint: bool
+) -> Prediction:
+    natural = np.result_type(start, stop, 1.0)
+    if dtype is None:
+        dtype = natural
+    require_number(dtype)
+    require_cast(natural, dtype)
+    return Prediction((ArrayType(dtype, (num,)),))
+
+
+def _eye(
+    *, n_rows: int, n_cols: int | None, k: int, dtype: DType | None, device: None
+) -> Prediction:
+    if dtype is not None:
+        require_number(dtype)
+    return _blank(shape=(n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
+
+
+def _astype(x: ArrayType, *, dtype: DType, copy: bool, device: None) -> Prediction:
+    require_cast(x.dtype, dtype)
+    from_text, to_text = x.dtype.kind in "SUT", dtype.kind in "SUT"
+    if from_text and dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic":
+        raise TypeError("the unit would depend on the data; give one, as in 'datetime64[s]'")
+    result = ArrayType(np.empty(0, x.dtype).astype(dtype).dtype, x.shape)
+    may_convert_text = from_text != to_text or x.dtype.names or dtype.names
+    work = extent(x.shape) * _TEXT_CONVERSION_WORK if may_convert_text else None
+    return Prediction((result,), work=work, rearranges=True)
+
+
+_SHAPE = Attribute("shape", SHAPE, positional=True)
+_FILL_VALUE = Attribute("fill_value", SCALAR, positional=True)
+_COMMON = (OPTIONAL_DTYPE, DEVICE)
+
+OPS = [
+    *(Op(name, [], _blank, _SHAPE, *_COMMON) for name in ("zeros", "ones", "empty")),
+    Op("full", [], _full, _SHAPE, _FILL_VALUE, *_COMMON),
+    *(Op(f"{name}_like", ["x"], _like(_blank), *_COMMON) for name in ("zeros", "ones", "empty")),
+    Op("full_like", ["x"], _like(_full), _FILL_VALUE, *_COMMON),
+    Op(
+        "arange",
+        [],
+        _arange,
+        Attribute("start", REAL, positional=True),
+        Attribute("stop", optional(REAL), None, positional=True),
+        Attribute("step", REAL, 1, positional=True),
+        *_COMMON,
+    ),
+    Op(
+        "linspace",
+        [],
+        _linspace,
+        Attribute("start", SCALAR, positional=True),
+        Attribute("stop", SCALAR, positional=True),
+        Attribute("num", COUNT, positional=True),
+        *_COMMON,
+        Attribute("endpoint", FLAG, True),
+        cost=MODERATE,
+    ),
+    Op(
+        "eye",
+        [],
+        _eye,
+        Attribute("n_rows", COUNT, positional=True),
+        Attribute("n_cols", optional(COUNT), None, positional=True),
+        Attribute("k", INTEGER, 0),
+        *_COMMON,
+    ),
+    Op(
+        "astype",
+        ["x"],
+        _astype,
+        Attribute("dtype", DTYPE, positional=True),
+        Attribute("copy", FLAG, True),
+        DEVICE,
+    ),
+]

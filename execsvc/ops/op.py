@@ -1,0 +1,183 @@
+"""The record of one op: its signature, and its shape and dtype rule."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import msgpack
+import numpy as np
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.attributes import REQUIRED, Attribute
+from execsvc.ops.cost import SIMPLE
+
+Operand: TypeAlias = ArrayType | type[bool] | type[int] | type[float] | type[complex]
+"""What a rule knows of an input. A Python scalar is known by its type."""
+
+Bound: TypeAlias = tuple[tuple[Any, ...], bytes]
+"""A call's inputs, and its packed attributes."""
+
+MAX_INPUTS = 4096
+MAX_OUTPUTS = 4096
+MAX_ATTRIBUTE_BYTES = 16 * 1024
+
+
+class Prediction(NamedTuple):
+    """What a rule says of one call."""
+
+    outputs: tuple[ArrayType, ...]
+
+    exact: bool = True
+    """False if the shapes depend on the data, and so are upper bounds."""
+
+    work: int | None = None
+    """How many elements the kernel visits, if not those of its largest array."""
+
+    rearranges: bool = False
+    """True if the outputs hold each input element at most once, and nothing larger."""
+
+    scalar_dtypes: tuple[np.dtype[Any] | None, ...] = ()
+    """For each input, the dtype of the 0-d array that a weak scalar must become, if any."""
+
+
+class Op:
+    """An op with a fixed number of inputs.
+
+    `rule(*operands, **attributes)` refuses a call by raising `ValueError` or `TypeError`. It sees
+    Python scalars as 0-d arrays of the default dtypes, unless `weak_scalars` is set and some input
+    is an array. `cost` is the kernel's nanoseconds for each element. `outputs` is given only for an
+    op that returns a tuple, and maps the number of inputs to its length, or to None.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[str],
+        rule: Callable[..., Prediction],
+        *attributes: Attribute,
+        cost: int = SIMPLE,
+        weak_scalars: bool = False,
+        outputs: Callable[[int], int | None] | None = None,
+    ) -> None:
+        self.name = name
+        self.inputs = tuple(inputs)
+        self.rule = rule
+        self.attributes = {attribute.name: attribute for attribute in attributes}
+        self.cost = cost
+        self.weak_scalars = weak_scalars
+        self.several = outputs is not None
+        self._outputs = outputs
+        self._positional = [attribute.name for attribute in attributes if attribute.positional]
+        needs_attributes = any(attribute.default is REQUIRED for attribute in attributes)
+        self._bare_arity = -1 if needs_attributes else len(self.inputs)
+
+    def __repr__(self) -> str:
+        return f"<op {self.signature}>"
+
+    @property
+    def signature(self) -> str:
+        parts = [*self.inputs, *(str(self.attributes[name]) for name in self._positional)]
+        keywords = [str(each) for each in self.attributes.values() if not each.positional]
+        if keywords:
+            parts += ["*", *keywords]
+        return f"{self.name}({', '.join(parts)})"
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        """Split a call into its inputs, which are never inspected, and its packed attributes."""
+        if not kwargs and len(args) == self._bare_arity:
+            return args, b""
+        arity = len(self.inputs)
+        self.check_input_count(min(len(args), arity), {})
+        return args[:arity], self.pack_attrs(self._name_values(args, self._positional, kwargs))
+
+    def pack_attrs(self, values: dict[str, Any]) -> bytes:
+        self._check_names(values)
+        # In the order declared, so that equal calls share a cached plan.
+        fields = {
+            name: attribute.convert(self.name, attribute.kind.to_wire, values[name])
+            for name, attribute in self.attributes.items()
+            if name in values and values[name] is not attribute.default
+        }
+        self._check_required(fields)
+        return msgpack.packb(fields) if fields else b""
+
+    def parse_attrs(self, packed: bytes) -> dict[str, Any]:
+        """Validate untrusted attributes, and return the kernel's keyword arguments."""
+        fields = self._unpack(packed) if packed else {}
+        self._check_names(fields)
+        self._check_required(fields)
+        return {
+            name: attribute.convert(self.name, attribute.kind.from_wire, fields[name])
+            if name in fields
+            else attribute.default
+            for name, attribute in self.attributes.items()
+        }
+
+    def count_outputs(self, input_count: int, packed_attrs: bytes) -> int | None:
+        """Return the number of outputs, or None if it takes the inputs' shapes to tell."""
+        return 1 if self._outputs is None else self._outputs(input_count)
+
+    def check_input_count(self, count: int, attributes: dict[str, Any]) -> None:
+        expected = self._count_inputs(attributes)
+        if count != expected:
+            raise self._misuse(f"takes {expected} input{'s' * (expected != 1)}, not {count}")
+
+    def _count_inputs(self, attributes: dict[str, Any]) -> int:
+        return len(self.inputs)
+
+    def _name_values(
+        self, args: tuple[Any, ...], names: Sequence[str], kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Merge the keywords with the positional arguments that follow the inputs."""
+        most = len(self.inputs) + len(names)
+        if len(args) > most:
+            plural = "s" * (most != 1)
+            raise self._misuse(f"takes at most {most} positional argument{plural}, not {len(args)}")
+        values = dict(zip(names, args[len(self.inputs) :], strict=False))
+        for name in values:
+            if name in kwargs:
+                raise self._misuse(f"got {name!r} both by position and by keyword")
+        return values | kwargs
+
+    def _unpack(self, packed: bytes) -> dict[str, Any]:
+        if len(packed) > MAX_ATTRIBUTE_BYTES:
+            raise InvalidArgumentError(
+                f"{self.name}: the attributes take {len(packed)} bytes, "
+                f"and the limit is {MAX_ATTRIBUTE_BYTES}"
+            )
+        try:
+            fields = msgpack.unpackb(packed)
+        except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
+            fields = None
+        if not isinstance(fields, dict):
+            raise InvalidArgumentError(f"{self.name}: the attributes are not a msgpack map")
+        return fields
+
+    def _check_names(self, values: dict[str, Any]) -> None:
+        for name in values:
+            if name not in self.attributes:
+                raise self._misuse(f"has no attribute {name[:80]!r}")
+
+    def _check_required(self, values: dict[str, Any]) -> None:
+        for name, attribute in self.attributes.items():
+            if attribute.default is REQUIRED and name not in values:
+                raise self._misuse(f"needs the attribute {name!r}, {attribute.kind.accepts}")
+
+    def _misuse(self, complaint: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"{self.name} {complaint}; its signature is {self.signature}")
+
+
+class VariadicOp(Op):
+    """An op on any number of arrays, given as one list or as separate arguments."""
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        if args and isinstance(args[0], list | tuple):
+            if len(args) > 1:
+                raise self._misuse("takes only keywords after a list of arrays")
+            args = tuple(args[0])
+        self.check_input_count(len(args), {})
+        return args, self.pack_attrs(kwargs)
+
+    def check_input_count(self, count: int, attributes: dict[str, Any]) -> None:
+        if not 1 <= count <= MAX_INPUTS:
+            raise self._misuse(f"takes from 1 to {MAX_INPUTS} inputs, not {count}")

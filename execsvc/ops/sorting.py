@@ -1,0 +1,47 @@
+"""Ops that sort, or find the distinct values."""
+
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.attributes import FLAG, INTEGER, Attribute
+from execsvc.ops.cost import SORTING
+from execsvc.ops.op import Op, Prediction
+from execsvc.ops.promotion import INDEX_DTYPE
+from execsvc.ops.shapes import resolve_axis
+
+
+def _sort(x: ArrayType, *, axis: int, descending: bool, stable: bool) -> Prediction:
+    resolve_axis(axis, len(x.shape))
+    return Prediction((x,), rearranges=True)
+
+
+def _argsort(x: ArrayType, *, axis: int, descending: bool, stable: bool) -> Prediction:
+    resolve_axis(axis, len(x.shape))
+    return Prediction((ArrayType(INDEX_DTYPE, x.shape),))
+
+
+def _distinct(x: ArrayType, *index_shapes: tuple[int, ...]) -> Prediction:
+    values = ArrayType(x.dtype, (x.size,))
+    indices = (ArrayType(INDEX_DTYPE, shape) for shape in index_shapes)
+    return Prediction((values, *indices), exact=False, rearranges=True)
+
+
+def _unique_counts(x: ArrayType) -> Prediction:
+    return _distinct(x, (x.size,))
+
+
+def _unique_inverse(x: ArrayType) -> Prediction:
+    return _distinct(x, x.shape)
+
+
+_ORDER = (
+    Attribute("axis", INTEGER, -1),
+    Attribute("descending", FLAG, False),
+    Attribute("stable", FLAG, True),
+)
+
+OPS = [
+    Op("sort", ["x"], _sort, *_ORDER, cost=SORTING),
+    Op("argsort", ["x"], _argsort, *_ORDER, cost=SORTING),
+    Op("unique_values", ["x"], _distinct, cost=2 * SORTING),
+    Op("unique_counts", ["x"], _unique_counts, cost=2 * SORTING, outputs=lambda inputs: 2),
+    Op("unique_inverse", ["x"], _unique_inverse, cost=2 * SORTING, outputs=lambda inputs: 2),
+]

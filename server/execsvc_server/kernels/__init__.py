@@ -1,0 +1,1 @@
+"""The code that computes each op, written against an array namespace."""

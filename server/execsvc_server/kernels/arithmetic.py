@@ -1,0 +1,58 @@
+"""Elementwise kernels, reductions and matrix products."""
+
+from typing import Any
+
+from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
+
+_UNARY = """
+    negative positive abs square sign conj ceil floor trunc round isfinite isinf isnan signbit
+    logical_not bitwise_invert sqrt reciprocal exp expm1 log log1p log2 log10
+    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
+"""
+_BINARY = """
+    add subtract multiply divide floor_divide remainder pow maximum minimum
+    copysign nextafter logaddexp hypot atan2 matmul
+    equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
+    bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
+"""
+_REDUCTIONS = """
+    sum prod mean any all count_nonzero max min argmax argmin var std
+    cumulative_sum cumulative_prod
+"""
+
+
+# These two have fixed arguments because they are the hottest path, and *inputs is slower.
+def _unary(name: str) -> Kernel:
+    return lambda xp, x: getattr(xp, name)(x)
+
+
+def _binary(name: str) -> Kernel:
+    return lambda xp, x1, x2: getattr(xp, name)(x1, x2)
+
+
+def _real(xp: Namespace, x: Array) -> Array:
+    return release_base(xp.real(x), x)
+
+
+def _imag(xp: Namespace, x: Array) -> Array:
+    return release_base(xp.imag(x), x)
+
+
+def _clip(xp: Namespace, x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
+    return xp.clip(x, bounds[0] if has_min else None, bounds[-1] if has_max else None)
+
+
+def _vector_norm(xp: Namespace, x: Array, **attributes: Any) -> Array:
+    return xp.linalg.vector_norm(x, **attributes)
+
+
+KERNELS: dict[str, Kernel] = {
+    **{name: _unary(name) for name in _UNARY.split()},
+    **{name: _binary(name) for name in _BINARY.split()},
+    **from_namespace(_REDUCTIONS),
+    **from_namespace("where"),
+    "real": _real,
+    "imag": _imag,
+    "clip": _clip,
+    "vector_norm": _vector_norm,
+}

@@ -1,0 +1,42 @@
+"""Run a planned op on its inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
+from execsvc.ops.plan import Plan
+from execsvc_server.kernels import arithmetic, arrangement, creation
+from execsvc_server.kernels.kernel import Kernel, Namespace
+
+KERNELS: dict[str, Kernel] = creation.KERNELS | arithmetic.KERNELS | arrangement.KERNELS
+
+
+def run_kernel(
+    xp: Namespace, plan: Plan, inputs: Sequence[NDArray[Any] | complex]
+) -> tuple[NDArray[Any], ...]:
+    """Return the outputs that the plan predicts. They may be views; inputs are never written to."""
+    op = plan.op
+    kernel = KERNELS[op.name]
+    try:
+        if plan.scalar_dtypes:
+            inputs = [
+                value if dtype is None else xp.asarray(value, dtype=dtype)
+                for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
+            ]
+        result = kernel(xp, *inputs, **plan.kwargs) if plan.kwargs else kernel(xp, *inputs)
+        if type(result) is np.ndarray:
+            return (result,)
+        # NumPy gives scalars in place of 0-d arrays.
+        if not op.several:
+            return (xp.asarray(result, dtype=plan.outputs[0].dtype),)
+        return tuple(map(xp.asarray, result))
+    except MemoryError:
+        raise ResourceExhaustedError(
+            f"{op.name} ran out of memory; its outputs need up to {plan.nbytes} bytes"
+        ) from None
+    except (IndexError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
+        # The rule accepted the shapes and dtypes, so what NumPy refuses is a value.
+        raise InvalidArgumentError(f"{op.name}: {error}") from None
