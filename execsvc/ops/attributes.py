@@ -119,13 +119,6 @@ def _scalar_from_wire(value: object) -> complex:
     return _check_scalar(value)
 
 
-def _without_subarray(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    # NumPy would move such a dtype's dimensions into the shape, behind the rule's back.
-    if dtype.subdtype is not None:
-        raise ValueError("give a subarray's dimensions in the shape")
-    return dtype
-
-
 def _check_none(value: object) -> None:
     if value is not None:
         raise TypeError
@@ -151,11 +144,7 @@ AXES = _plain("an int or a tuple of ints", _check_axes)
 SHAPE = _plain("a non-negative int or a tuple of them", _check_shape)
 REAL = _plain("an int or a float", _check_real)
 SCALAR = Kind("a bool, int, float or complex", _scalar_to_wire, _scalar_from_wire)
-DTYPE = Kind(
-    "a dtype",
-    lambda value: describe_dtype(_without_subarray(as_dtype(value))),
-    lambda value: _without_subarray(parse_dtype(value)),
-)
+DTYPE = Kind("a dtype", lambda value: describe_dtype(as_dtype(value)), parse_dtype)
 
 OPTIONAL_DTYPE = Attribute("dtype", optional(DTYPE), None)
 DEVICE = Attribute("device", _plain("None (the stream's device)", _check_none), None)

@@ -14,7 +14,7 @@ from execsvc.items.arraytype import ArrayType
 
 # For each element of a dtype that the processor handles natively.
 SIMPLE = 3
-MODERATE = 12
+MODERATE = 16
 TRANSCENDENTAL = 40
 SORTING = 100
 
@@ -43,5 +43,6 @@ def _slowdown(dtype: np.dtype[Any]) -> int:
     if dtype.kind in "biu" or dtype.char in "fd":
         return 1 if dtype.isnative else 2
     if dtype.kind in "SU" or dtype.type is np.void:
-        return 20 + dtype.itemsize + 100 * len(dtype.names or ())
+        # Casts of strings and records go through Python objects, element by element.
+        return 300 * (1 + len(dtype.names or ())) + dtype.itemsize
     return 8  # Half precision is emulated; complex numbers and times take several steps.

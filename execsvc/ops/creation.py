@@ -20,13 +20,10 @@ from execsvc.ops.attributes import (
     Attribute,
     optional,
 )
-from execsvc.ops.cost import MODERATE, extent
+from execsvc.ops.cost import MODERATE
 from execsvc.ops.op import Op, Prediction
 from execsvc.ops.promotion import DType, is_number, require_cast, require_number
 from execsvc.ops.shapes import Shape
-
-# Printing or parsing a number takes about this many times as long as copying a short string.
-_TEXT_CONVERSION_WORK = 20
 
 
 def _blank(*, shape: Shape, dtype: DType | None, device: None) -> Prediction:
@@ -91,15 +88,23 @@ def _eye(
     return _blank(shape=(n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
 
 
+def _complete_dtype(source: DType, target: DType) -> DType:
+    """Fill in the width or the unit of time that the target of a cast leaves out."""
+    lacks_unit = target.kind in "mM" and np.datetime_data(target)[0] == "generic"
+    if target.itemsize and not lacks_unit:
+        return target
+    if source.kind in "SU" and target.kind in "SU":
+        characters = source.itemsize // (4 if source.kind == "U" else 1)
+        return np.dtype(f"{target.kind}{characters or 1}")
+    if not is_number(source) and source.kind not in "mM":
+        raise TypeError(f"{target} needs a width or a unit, as in 'U32' or 'datetime64[s]'")
+    return np.empty(0, source).astype(target).dtype
+
+
 def _astype(x: ArrayType, *, dtype: DType, copy: bool, device: None) -> Prediction:
     require_cast(x.dtype, dtype)
-    from_text, to_text = x.dtype.kind in "SUT", dtype.kind in "SUT"
-    if from_text and dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic":
-        raise TypeError("the unit would depend on the data; give one, as in 'datetime64[s]'")
-    result = ArrayType(np.empty(0, x.dtype).astype(dtype).dtype, x.shape)
-    may_convert_text = from_text != to_text or x.dtype.names or dtype.names
-    work = extent(x.shape) * _TEXT_CONVERSION_WORK if may_convert_text else None
-    return Prediction((result,), work=work, rearranges=True)
+    result = ArrayType(_complete_dtype(x.dtype, dtype), x.shape)
+    return Prediction((result,), rearranges=True)
 
 
 _SHAPE = Attribute("shape", SHAPE, positional=True)

@@ -47,7 +47,11 @@ def _ufunc_rule(ufunc: np.ufunc, *operands: Operand) -> Prediction:
         for each in operands
     ]
     try:
-        dtype = ufunc.resolve_dtypes((*dtypes, None))[-1]
+        *loop_dtypes, dtype = ufunc.resolve_dtypes((*dtypes, None))
+        # The logical ops claim to take anything, and then fail to cast a record to bool.
+        for operand, loop_dtype in zip(operands, loop_dtypes, strict=True):
+            if isinstance(operand, ArrayType):
+                require_cast(operand.dtype, loop_dtype)
     except TypeError:
         which = "this dtype" if len(operands) == 1 else "these dtypes"
         raise TypeError(f"it is not defined for {which}") from None
@@ -68,7 +72,7 @@ def _sampled_rule(function: Callable[[Any], Any], x: ArrayType) -> Prediction:
 def _where(condition: Operand, x1: Operand, x2: Operand) -> Prediction:
     shape = _common_shape(condition, x1, x2)
     require_cast(as_array_type(condition).dtype, np.dtype(bool))
-    dtype = np.where(np.empty(0, bool), empty_sample(x1), empty_sample(x2)).dtype
+    dtype = np.result_type(empty_sample(x1), empty_sample(x2))
     # Left to np.where, a Python int that is out of range would silently wrap.
     return Prediction((ArrayType(dtype, shape),), scalar_dtypes=(np.dtype(bool), dtype, dtype))
 

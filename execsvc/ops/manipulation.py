@@ -6,7 +6,6 @@ import numpy as np
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.attributes import AXES, FLAG, INTEGER, INTEGERS, SHAPE, Attribute, optional
-from execsvc.ops.cost import extent
 from execsvc.ops.op import MAX_OUTPUTS, Op, Prediction, VariadicOp
 from execsvc.ops.promotion import DType
 from execsvc.ops.shapes import (
@@ -18,9 +17,6 @@ from execsvc.ops.shapes import (
     resolve_axis,
     without_axes,
 )
-
-# Joining numbers to strings prints each number.
-_MIXED_TEXT_WORK = 20
 
 
 def _view(x: ArrayType, shape: Shape) -> Prediction:
@@ -97,12 +93,13 @@ def _broadcast_arrays(*arrays: ArrayType) -> Prediction:
 def _joined(arrays: tuple[ArrayType, ...], shape: Shape) -> Prediction:
     dtypes: list[DType] = list(dict.fromkeys(array.dtype for array in arrays))
     try:
-        dtype = np.concatenate([np.empty(0, each) for each in dtypes]).dtype
+        dtype = np.result_type(*dtypes)
     except TypeError:
         raise TypeError("the inputs have no common dtype") from None
-    mixes_text = dtype.kind in "SU" and any(each.kind not in "SU" for each in dtypes)
-    work = extent(shape) * _MIXED_TEXT_WORK if mixes_text else None
-    return Prediction((ArrayType(dtype, shape),), work=work, rearranges=True)
+    for each in dtypes:
+        if not np.can_cast(each, dtype, "same_kind"):
+            raise TypeError(f"{each} cannot be joined to {dtype} without a cast")
+    return Prediction((ArrayType(dtype, shape),), rearranges=True)
 
 
 def _concat(*arrays: ArrayType, axis: int | None) -> Prediction:

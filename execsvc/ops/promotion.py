@@ -1,7 +1,8 @@
 """Dtype questions that the rules share.
 
 Rules ask NumPy for result dtypes, on empty or one-element samples, instead of repeating its tables:
-those depend on its version and on ml_dtypes.
+those depend on its version and on ml_dtypes. They never cast a sample to or from a string dtype of
+the caller's width, for which NumPy allocates buffers even when the array is empty.
 """
 
 from typing import Any, TypeAlias
@@ -47,5 +48,6 @@ def require_cast(source: DType, target: DType) -> None:
         raise TypeError(
             f"a cast from {source} to {target} would drop the imaginary part; take `real` first"
         )
-    if not np.can_cast(source, target, "unsafe"):
+    crosses_records = issubclass(source.type, np.void) != issubclass(target.type, np.void)
+    if crosses_records or not np.can_cast(source, target, "unsafe"):
         raise TypeError(f"{source} cannot be cast to {target}")
