@@ -57,12 +57,11 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
             "a quantized tensor would lose its scale; send tensor.dequantize()"
         )
     name = str(tensor.dtype).removeprefix("torch.")
-    array: Array
     try:
         tensor = tensor.detach().resolve_conj().resolve_neg()
         if name.startswith(_TORCH_ML_DTYPES):
             bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
-            array = bits.numpy().view(as_dtype(name))
+            array: Array = bits.numpy().view(as_dtype(name))
         else:
             array = tensor.numpy()
     except (TypeError, RuntimeError) as error:
@@ -70,7 +69,7 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
             f"NumPy cannot view this {type(tensor).__name__} of {name} ({error}); "
             "convert it to a plain tensor of a common dtype"
         ) from None
-    return array
+    return np.asarray(array)
 
 
 def _from_dlpack(leaf: Any) -> Array:

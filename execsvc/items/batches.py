@@ -12,7 +12,7 @@ from execsvc.items.grammar import ALIGNMENT, Refusal, aligned
 from execsvc.items.layout import BodyBytes, Layout, byte_view
 from execsvc.items.padding import check_pad
 from execsvc.items.stacking import stack_items
-from execsvc.items.trailer import PLAIN_KINDS, pack_values, strings_to_values
+from execsvc.items.trailer import PLAIN_KINDS, pack_rows, strings_to_values
 
 __all__ = ["MAX_ROWS", "EncodedBatch", "check_pad", "encode_batch", "row_spans", "stack_items"]
 
@@ -150,8 +150,7 @@ def encode_batch(batch: object) -> EncodedBatch:
         node = parts.walk(batch)
     except Refusal as refusal:
         raise refusal.to_error("batch") from None
-    trailers = [pack_values(row) for row in zip(*parts.values, strict=True)]
-    return EncodedBatch(layout_of(node), parts.count or 0, parts.arrays, trailers)
+    return EncodedBatch(layout_of(node), parts.count or 0, parts.arrays, pack_rows(parts.values))
 
 
 def row_spans(layout: Layout, body: BodyBytes, count: int) -> list[tuple[int, int]]:

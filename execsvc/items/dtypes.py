@@ -93,7 +93,7 @@ def describe_dtype(dtype: DType, depth: int = 0) -> Any:
         fields = tuple(_describe_field(dtype, name, depth + 1) for name in dtype.names)
         return ("struct", dtype.str, dtype.isalignedstruct, fields)
     if dtype.subdtype is not None:
-        return ("subarray", describe_dtype(dtype.subdtype[0], depth + 1), dtype.shape)
+        return ("subarray", describe_dtype(dtype.base, depth + 1), dtype.shape)
     if dtype.kind == "T":
         return _describe_strings(dtype)
     if dtype.type.__module__ == "numpy":
@@ -107,7 +107,8 @@ def describe_dtype(dtype: DType, depth: int = 0) -> Any:
 
 
 def _describe_field(struct: Any, name: str, depth: int) -> tuple[Any, ...]:
-    dtype, offset, title = (*struct.fields[name], None)[:3]
+    dtype, offset, *titles = struct.fields[name]
+    title = titles[0] if titles else None
     if title is not None and not isinstance(title, str):
         raise InvalidArgumentError(f"the title of the field {name!r} must be a str")
     return (name, describe_dtype(dtype, depth), offset, title)

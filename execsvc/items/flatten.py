@@ -130,15 +130,21 @@ def plain_kind(value: Any) -> str | None:
     if kind == "int":
         if not -(2**63) <= value < 2**64:
             raise Refusal("the int does not fit in 64 bits; send it as a str or bytes")
-    elif kind == "str" and not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise Refusal(
-                "the str holds a lone surrogate, which UTF-8 lacks; send bytes, "
-                "such as os.fsencode(path)"
-            ) from None
+    elif kind == "str" or kind == "bytes":
+        encoded = _utf8(value) if kind == "str" and not value.isascii() else value
+        if len(encoded) >= 2**32:
+            raise Refusal(f"the {kind} takes 4 GiB or more; send a uint8 array instead")
     return kind
+
+
+def _utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise Refusal(
+            "the str holds a lone surrogate, which UTF-8 lacks; send bytes, "
+            "such as os.fsencode(path)"
+        ) from None
 
 
 def require_array(part: object) -> Array:

@@ -51,9 +51,14 @@ def too_large(what: str) -> InvalidArgumentError:
     )
 
 
+def new_packer(default: Callable[[Any], Any] | None = None) -> msgpack.Packer:
+    # The default buffer is large enough to cost more than packing a small message.
+    return msgpack.Packer(default=default, buf_size=256)  # type: ignore[call-arg, unused-ignore]
+
+
 def pack_description(node: object, what: str, default: Callable[[Any], Any] | None = None) -> bytes:
     try:
-        packed: bytes = msgpack.Packer(default=default, buf_size=256).pack(node)
+        packed: bytes = new_packer(default).pack(node)
     except UnicodeEncodeError as error:
         raise InvalidArgumentError(
             f"the {what} has the name {reprlib.repr(error.object)}, which is not valid Unicode"

@@ -1,19 +1,13 @@
-"""Specs: what a queue requires of its items."""
+"""Nests of Specs: what a queue requires of its items."""
 
-import operator
-import reprlib
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from execsvc.errors import InvalidArgumentError
-from execsvc.items.arraytype import ArrayType
 from execsvc.items.cache import BoundedCache
-from execsvc.items.dtypes import DType, as_dtype, describe_dtype, parse_dtype
+from execsvc.items.dtypes import describe_dtype, parse_dtype
 from execsvc.items.flatten import Walker
 from execsvc.items.grammar import (
-    MAX_RANK,
     Path,
     Refusal,
     describe_part,
@@ -24,95 +18,9 @@ from execsvc.items.grammar import (
     unpack_description,
 )
 from execsvc.items.layout import parse_layout
+from execsvc.items.leafspec import Spec, leaf_matches
 
-Shape = tuple[int | None, ...]
-
-_PLAIN_DTYPES: dict[type, tuple[DType, ...]] = {
-    bool: (np.dtype("bool"),),
-    int: (np.dtype("int64"),),
-    float: (np.dtype("float64"),),
-    str: (np.dtype("U"), np.dtypes.StringDType()),
-    bytes: (np.dtype("S"),),
-}
-
-
-class Spec:
-    """The dtype and shape that an array must have.
-
-    `None` in `shape` leaves that dimension free, and `shape=None` allows any shape.
-    """
-
-    __slots__ = ("_described", "array_node", "dtype", "shape")
-
-    dtype: DType
-    shape: Shape | None
-    array_node: tuple[Any, ...] | None
-    """The layout node of the arrays that match, if their size is known."""
-    _described: Any
-
-    def __init__(self, dtype: object, shape: Sequence[int | None] | None) -> None:
-        dtype = as_dtype(dtype)
-        shape = _as_shape(shape)
-        described = describe_dtype(dtype)
-        known = shape is not None and None not in shape and dtype.kind != "T"
-        node = ("array", described, shape) if known and not _is_unsized(dtype) else None
-        object.__setattr__(self, "dtype", dtype)
-        object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "array_node", node)
-        object.__setattr__(self, "_described", described)
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("a Spec cannot be changed; make a new one")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError("a Spec cannot be changed; make a new one")
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Spec):
-            return NotImplemented
-        return (self._described, self.shape) == (other._described, other.shape)
-
-    def __hash__(self) -> int:
-        return hash((self._described, self.shape))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (Spec, (self.dtype, self.shape))
-
-    def __repr__(self) -> str:
-        if _is_unsized(self.dtype) and self.dtype.isnative:
-            dtype = repr(self.dtype.name)
-        else:
-            dtype = repr(str(self.dtype)) if type(self._described) is str else str(self.dtype)
-        return f"Spec({dtype}, {self.shape})"
-
-
-def _is_unsized(dtype: DType) -> bool:
-    return not dtype.itemsize and dtype.kind in "SU"
-
-
-def _as_shape(shape: Any) -> Shape | None:
-    if shape is None:
-        return None
-    try:
-        if isinstance(shape, (str, bytes, dict, set)):
-            raise TypeError
-        sizes = tuple([_as_size(size) for size in shape])
-    except (TypeError, ValueError):
-        raise InvalidArgumentError(
-            f"{reprlib.repr(shape)} is not a shape; give a tuple of sizes such as (3,) or "
-            "(None, 3), with None for a free dimension"
-        ) from None
-    if len(sizes) > MAX_RANK:
-        raise InvalidArgumentError(f"a shape has {len(sizes)} dimensions; the limit is {MAX_RANK}")
-    return sizes
-
-
-def _as_size(size: Any) -> int | None:
-    if size is None:
-        return None
-    if type(size) is bool or not 0 <= (index := operator.index(size)) < 2**63:
-        raise ValueError
-    return index
+__all__ = ["Spec", "check_spec", "pack_spec", "unpack_spec"]
 
 
 class _CanonicalSpecs(Walker):
@@ -121,7 +29,7 @@ class _CanonicalSpecs(Walker):
             return None
         if not isinstance(part, Spec):
             raise Refusal(
-                f"expected Spec(dtype, shape), None, or a tuple, list or dict of those, "
+                "expected Spec(dtype, shape), None, or a tuple, list or dict of those, "
                 f"not {type(part).__name__}"
             )
         return ("spec", describe_dtype(part.dtype), part.shape)
@@ -178,7 +86,7 @@ def check_spec(packed_spec: bytes, layout: bytes) -> None:
 
 
 def _check(spec: Any, part: Any, path: Path) -> None:
-    if spec is None or (type(spec) is Spec and _leaf_matches(spec, part)):
+    if spec is None or (type(spec) is Spec and leaf_matches(spec, part)):
         return
     if type(spec) is dict and type(part) is dict and spec.keys() == part.keys():
         for key, child in spec.items():
@@ -191,19 +99,3 @@ def _check(spec: Any, part: Any, path: Path) -> None:
             f"{format_path('item', path)} does not match the spec: expected {describe_part(spec)}, "
             f"got {describe_part(part)}; nothing is cast or reshaped, so convert it first"
         )
-
-
-def _leaf_matches(spec: Spec, part: Any) -> bool:
-    if type(part) is type:
-        return not spec.shape and spec.dtype in _PLAIN_DTYPES.get(part, ())
-    if type(part) is not ArrayType:
-        return False
-    if _is_unsized(spec.dtype):
-        if part.dtype.str[:2] != spec.dtype.str[:2]:  # The byte order and the kind.
-            return False
-    elif part.dtype != spec.dtype:
-        return False
-    return spec.shape is None or (
-        len(spec.shape) == len(part.shape)
-        and all(wanted in (None, size) for wanted, size in zip(spec.shape, part.shape, strict=True))
-    )

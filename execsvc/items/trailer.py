@@ -8,7 +8,7 @@ import numpy as np
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arrays import Array
 from execsvc.items.arraytype import ArrayType
-from execsvc.items.grammar import explain, require_complete
+from execsvc.items.grammar import explain, new_packer, require_complete
 
 PLAIN_KINDS: dict[type, str] = {
     type(None): "none",
@@ -21,15 +21,14 @@ PLAIN_KINDS: dict[type, str] = {
 """The name in a layout of each plain type."""
 
 
-def pack_values(values: list[Any] | tuple[Any, ...]) -> bytes:
-    try:
-        # The default buffer is large enough to cost more than the packing.
-        packed: bytes = msgpack.Packer(buf_size=256).pack(values)
-    except ValueError as error:
-        raise InvalidArgumentError(
-            f"a str or bytes must be under 4 GiB ({error}); send a uint8 array instead"
-        ) from None
+def pack_values(values: list[Any]) -> bytes:
+    packed: bytes = new_packer().pack(values) if values else b""
     return packed
+
+
+def pack_rows(columns: list[Any]) -> list[bytes]:
+    """Return the trailer of each row, or nothing if there are no columns."""
+    return list(map(new_packer().pack, zip(*columns, strict=True)))
 
 
 def unpack_values(trailer: bytes | memoryview, count: int) -> list[Any]:
