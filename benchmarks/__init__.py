@@ -1,0 +1,1 @@
+"""Measure execsvc and its peers in one run. Start it with scripts/benchmark."""

@@ -1,0 +1,42 @@
+"""The hardware and the versions that the figures belong to."""
+
+import os
+import platform
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmarks.harness.environments import ROOT, installed_version
+from benchmarks.harness.records import Trial
+
+OUR_PACKAGES = ("execsvc", "numpy", "trio", "msgpack")
+
+
+def hardware() -> str:
+    cores = len(os.sched_getaffinity(0))
+    gibibytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    system = f"{platform.system()} {platform.release().partition('-')[0]}"
+    return f"{_processor()}, {cores} cores, {gibibytes:.0f} GiB, {system}"
+
+
+def versions(trials: Iterable[Trial]) -> dict[str, str]:
+    found = {"Python": platform.python_version(), "commit": _commit()}
+    found |= {package: installed_version(package) for package in OUR_PACKAGES}
+    for trial in trials:
+        found |= {name: installed_version(name, trial.environment) for name in trial.packages}
+    return {name: version for name, version in found.items() if version}
+
+
+def _processor() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def _commit() -> str | None:
+    command = ["git", "describe", "--always", "--dirty"]
+    try:
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return None

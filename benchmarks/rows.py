@@ -1,0 +1,116 @@
+"""The table: what is measured, against whom, and the goal."""
+
+from benchmarks.harness.records import Goal, Row, Trial
+
+WRITER_TO_READER = "execsvc:Sessions"
+PLAIN_CALLS = "execsvc:PlainCalls"
+
+
+def ours(function: str, *arguments: str | bool) -> Trial:
+    return Trial("execsvc", function, arguments)
+
+
+def multiprocessing_queue(function: str) -> Trial:
+    return Trial("multiprocessing.Queue", function, ("multiprocessing:Queue", "1 KiB"))
+
+
+def pyzmq(size: str, channel: str = "pyzmq:PushPull", sum_every_byte: bool = False) -> Trial:
+    return Trial("pyzmq", "queues:throughput", (channel, size, sum_every_byte), ("pyzmq",))
+
+
+def isolated(label: str, module: str, package: str, environment: str) -> Trial:
+    return Trial(label, f"isolated.{module}:measure", packages=(package,), environment=environment)
+
+
+def item_rate(name: str, size: str, peer: Trial, goal: Goal | None) -> Row:
+    trial = ours("queues:throughput", WRITER_TO_READER, size)
+    return Row(name, f"{size} items, writer to reader", "items/s", trial, (peer,), goal)
+
+
+def against_copying(name: str, size: str, goal: Goal | None) -> Row:
+    return item_rate(name, size, Trial("copy into a ring", "queues:copy_into_ring", (size,)), goal)
+
+
+def there_and_back(name: str, how: str, channel: str) -> Row:
+    trial = ours("queues:there_and_back", channel, "1 KiB")
+    peer = multiprocessing_queue("queues:there_and_back")
+    return Row(name, f"1 KiB there and back, {how}", "µs", trial, (peer,))
+
+
+QUEUE_ROWS = (
+    item_rate("queue-1k", "1 KiB", multiprocessing_queue("queues:throughput"), Goal("≥", 3)),
+    Row(
+        "plain-1k",
+        "1 KiB items, `enqueue` to `dequeue`",
+        "items/s",
+        ours("queues:throughput", PLAIN_CALLS, "1 KiB"),
+        (multiprocessing_queue("queues:throughput"),),
+    ),
+    there_and_back("round-trip", "writer and reader", WRITER_TO_READER),
+    there_and_back("plain-round-trip", "`enqueue` and `dequeue`", PLAIN_CALLS),
+    item_rate("queue-602k", "602 KB", pyzmq("602 KB"), Goal("≥", 2)),
+    item_rate("queue-64m", "64 MiB", pyzmq("64 MiB"), Goal("≥", 1.5)),
+    against_copying("queue-64m", "64 MiB", Goal("≥", 0.75)),
+    item_rate("queue-6m", "6.2 MB", pyzmq("6.2 MB"), Goal("≥", 1.5)),
+    against_copying("queue-6m", "6.2 MB", Goal("≥", 0.75)),
+    Row(
+        "reserve-ends",
+        "Handing over 6.2 MB through `reserve`, first and last byte written",
+        "items/s",
+        ours("queues:throughput", "execsvc:ReserveEnds", "6.2 MB"),
+        (pyzmq("6.2 MB"),),
+        Goal("≥", 15),
+    ),
+    Row(
+        "reserve-filled",
+        "6.2 MB through `reserve`, every byte filled and summed",
+        "items/s",
+        ours("queues:throughput", "execsvc:ReserveFilled", "6.2 MB", True),
+        (pyzmq("6.2 MB", "pyzmq:PushPullFilled", sum_every_byte=True),),
+    ),
+)
+
+OUR_OPS = ours("small_ops_execsvc:measure")
+OP_PEERS = (
+    isolated("torch RPC", "torch_rpc", "torch", "torch"),
+    isolated("TensorFlow remote eager", "tensorflow_eager", "tensorflow-cpu", "tensorflow"),
+    isolated("Ray actor", "ray_actor", "ray", "ray"),
+)
+MODEL_PACKAGES = ("onnxruntime", "huggingface_hub")
+
+WORK_ROWS = (
+    Row("ops-one", "One small op, result fetched", "µs", OUR_OPS, OP_PEERS, Goal("≤", 0.2)),
+    Row("ops-chain", "10,000 dependent small ops", "ops/s", OUR_OPS, OP_PEERS, Goal("≥", 10)),
+    Row(
+        "minilm",
+        "MiniLM on batches of 32",
+        "sentences/s",
+        Trial("execsvc", "minilm:through_execsvc", packages=MODEL_PACKAGES, timeout=600),
+        (Trial("onnxruntime", "minilm:in_process", packages=MODEL_PACKAGES, timeout=600),),
+        Goal("≥", 0.95),
+    ),
+    Row(
+        "startup",
+        'A fresh interpreter, `connect("local")`, the first result',
+        "ms",
+        ours("startup:first_result"),
+        (Trial("`import numpy, trio`", "startup:bare_imports"),),
+        Goal("<", 3),
+    ),
+)
+
+IDLE = Trial("execsvc", "memory:idle", once=True)
+BURST = Trial("execsvc", "memory:burst", once=True)
+LONG_RUN = Trial("execsvc", "memory:long_run", once=True, timeout=600)
+
+MEMORY_ROWS = (
+    Row("memory-idle", "Daemon memory, idle", "MB", IDLE, goal=Goal("<", 60)),
+    # The kernel counts in ticks of 10 ms, so this allows one tick in ten seconds.
+    Row("memory-idle", "Daemon CPU, idle", "% of a core", IDLE, goal=Goal("<", 0.2)),
+    Row("memory-burst", "Daemon memory, holding a 1 GB burst", "MB", BURST, figure="MB when full"),
+    Row("memory-burst", "Daemon memory, 10 s after draining it", "MB", BURST, goal=Goal("<", 60)),
+    # About half a byte an item: less than any leak, more than a queue filling and emptying.
+    Row("memory-flat", "Daemon growth over ten million items", "MB", LONG_RUN, goal=Goal("<", 5)),
+)
+
+ROWS = QUEUE_ROWS + WORK_ROWS + MEMORY_ROWS

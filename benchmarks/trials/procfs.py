@@ -1,0 +1,36 @@
+"""What a process costs, by the kernel's account and not its own."""
+
+import contextlib
+import os
+from pathlib import Path
+
+BYTES_PER_STAT_BLOCK = 512
+
+
+def megabytes_held(pid: int) -> float:
+    """Resident memory, with every allocated page of the process's memfds counted once.
+
+    Plain RSS would miss the shared pages that only a client has touched.
+    """
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    status = dict(line.split(":", 1) for line in lines)
+    resident, shared = (int(status[key].split()[0]) * 1024 for key in ("VmRSS", "RssShmem"))
+    # The larger of the two, because a memfd can stay mapped after its descriptor is closed.
+    return (resident - shared + max(_memfd_bytes(pid), shared)) / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of all threads, in the kernel's ticks of 10 ms."""
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user_ticks, system_ticks = after_name[11:13]
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def _memfd_bytes(pid: int) -> int:
+    blocks_by_inode = {}
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed since the listing
+            if os.readlink(descriptor).startswith("/memfd:"):
+                stat = descriptor.stat()
+                blocks_by_inode[stat.st_ino] = stat.st_blocks
+    return sum(blocks_by_inode.values()) * BYTES_PER_STAT_BLOCK
