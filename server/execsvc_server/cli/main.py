@@ -5,6 +5,7 @@ and `status` loads none of the daemon.
 """
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ from execsvc_server.settings.loading import nearest_setting
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0, 1 for an error, or what shells give for the signal."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     try:
         arguments = _parse(argv)
         import_module(f"execsvc_server.cli.{arguments.command}").run(arguments)

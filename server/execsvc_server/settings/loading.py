@@ -68,7 +68,21 @@ def _read_file(config: object) -> dict[str, Any]:
     if not isinstance(config, str) or not config:
         raise InvalidArgumentError(f"config must be the path of a TOML file, not {config!r}")
     path = absolute_path(config, "")
-    return _read_source(read_config_file(path), path, folder=os.path.dirname(path))
+    written = read_config_file(path)
+    _refuse_settings_inside_tables(written, path)
+    return _read_source(written, path, folder=os.path.dirname(path))
+
+
+def _refuse_settings_inside_tables(written: Mapping[str, object], path: str) -> None:
+    # TOML puts every line after [model] into that table, where `auth = ...` would name a model.
+    for heading, table in written.items():
+        if not isinstance(table, dict):
+            continue
+        for key in table:
+            if _plain(key) in OPTIONS and _plain(key) != _plain(heading):
+                raise InvalidArgumentError(
+                    f"{key} in {path} is a setting, so it must stand above the line [{heading}]"
+                )
 
 
 def _read_source(written: Mapping[str, object], source: str, folder: str = "") -> dict[str, Any]:
@@ -76,9 +90,7 @@ def _read_source(written: Mapping[str, object], source: str, folder: str = "") -
     for key, value in written.items():
         name = _plain(key)
         if name not in OPTIONS:
-            raise InvalidArgumentError(
-                f"unknown setting {key!r} in {source}; {_advice_for(key, value)}"
-            )
+            raise InvalidArgumentError(f"unknown setting {key!r} in {source}; {_advice_for(key)}")
         if name in parsed:
             raise InvalidArgumentError(f"{name} is set twice in {source}, once as {key!r}")
         try:
@@ -88,11 +100,9 @@ def _read_source(written: Mapping[str, object], source: str, folder: str = "") -
     return parsed
 
 
-def _advice_for(key: str, value: object) -> str:
+def _advice_for(key: str) -> str:
     if _plain(key) == _CONFIG:
         return "one configuration file cannot name another"
-    if isinstance(value, Mapping) and any(_plain(str(inner)) in OPTIONS for inner in value):
-        return f"settings go at the top level, so remove the line [{key}]"
     if nearest := nearest_setting(key):
         return f"did you mean {nearest}?"
     return f"the settings are {', '.join(OPTIONS)}"

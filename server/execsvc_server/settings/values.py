@@ -121,6 +121,10 @@ def _named_sources(value: object) -> Iterator[tuple[object, object]]:
 
 
 def _model_source(name: str, source: object, folder: str) -> str:
+    if isinstance(source, Mapping):
+        raise InvalidArgumentError(
+            f"the model {name!r} needs a path, not a table; in TOML, a name with a dot needs quotes"
+        )
     if not isinstance(source, str) or not source.strip():
         raise InvalidArgumentError(
             f"the model {name!r} needs a path or hf:ORG/REPO/FILE, not {source!r}"
