@@ -1,1 +1,109 @@
 """Move tensors between processes and run work on them."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from execsvc.errors import (
+    AbortedError,
+    AlreadyExistsError,
+    CancelledError,
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    QueueClosedError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+)
+from execsvc.version import VERSION
+
+if TYPE_CHECKING:
+    from execsvc.items.spec import Spec
+    from execsvc_client.aio.client import AsyncClient, aconnect
+    from execsvc_client.aio.models import AsyncModel
+    from execsvc_client.aio.queues import AsyncQueue
+    from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
+    from execsvc_client.aio.streams import AsyncHandle, AsyncStream
+    from execsvc_client.aio.tokens import AsyncToken
+    from execsvc_client.blocking.client import Client, connect
+    from execsvc_client.blocking.models import Model
+    from execsvc_client.blocking.queues import Queue
+    from execsvc_client.blocking.sessions import Reader, Writer
+    from execsvc_client.blocking.streams import Handle, Stream
+    from execsvc_client.blocking.tokens import Token
+
+__version__ = VERSION
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "AsyncClient",
+    "AsyncHandle",
+    "AsyncModel",
+    "AsyncQueue",
+    "AsyncReader",
+    "AsyncStream",
+    "AsyncToken",
+    "AsyncWriter",
+    "CancelledError",
+    "Client",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "Handle",
+    "InternalError",
+    "InvalidArgumentError",
+    "Model",
+    "NotFoundError",
+    "PermissionDeniedError",
+    "Queue",
+    "QueueClosedError",
+    "Reader",
+    "ResourceExhaustedError",
+    "Spec",
+    "Stream",
+    "Token",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "Writer",
+    "aconnect",
+    "connect",
+]
+
+# Loaded on first use: the client imports this package, and the daemon has no use for the client.
+_LAZY = {
+    "execsvc.items.spec": ["Spec"],
+    "execsvc_client.aio.client": ["AsyncClient", "aconnect"],
+    "execsvc_client.aio.models": ["AsyncModel"],
+    "execsvc_client.aio.queues": ["AsyncQueue"],
+    "execsvc_client.aio.sessions": ["AsyncReader", "AsyncWriter"],
+    "execsvc_client.aio.streams": ["AsyncHandle", "AsyncStream"],
+    "execsvc_client.aio.tokens": ["AsyncToken"],
+    "execsvc_client.blocking.client": ["Client", "connect"],
+    "execsvc_client.blocking.models": ["Model"],
+    "execsvc_client.blocking.queues": ["Queue"],
+    "execsvc_client.blocking.sessions": ["Reader", "Writer"],
+    "execsvc_client.blocking.streams": ["Handle", "Stream"],
+    "execsvc_client.blocking.tokens": ["Token"],
+}
+
+if not TYPE_CHECKING:  # Hidden, so that a type checker still reports a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                value = globals()[name] = getattr(importlib.import_module(module), name)
+                return value
+        raise AttributeError(f"module 'execsvc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -131,6 +131,15 @@ def missing_extra(extra: str, purpose: str) -> UnimplementedError:
     )
 
 
+def inherit(error: Error) -> Error:
+    """Return the error for a node that cannot run because of `error`. It keeps the type."""
+    if error.__cause__ is not None:
+        return error
+    follower = type(error)(f"an earlier node failed: {error}")
+    follower.__cause__ = error
+    return follower
+
+
 def error_to_wire(error: Error) -> dict[str, Any]:
     # Messages quote users' text, which may be long or hold lone surrogates.
     message = str(error)[:_MAX_MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()

@@ -1,0 +1,161 @@
+"""Connecting."""
+
+from collections.abc import Callable, Generator
+from types import TracebackType
+from typing import Any, Self
+
+from execsvc.errors import InvalidArgumentError
+from execsvc_client.aio.driver import run
+from execsvc_client.aio.models import AsyncModel
+from execsvc_client.aio.queues import AsyncQueue
+from execsvc_client.aio.streams import AsyncStream
+from execsvc_client.aio.tokens import AsyncToken
+from execsvc_client.blocking.client import Client
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.models import ModelCore
+from execsvc_client.core.party import Steps
+from execsvc_client.core.queues import QueueCore
+from execsvc_client.core.tokens import BaseToken, TokenCore
+from execsvc_client.net.base_client import BaseClient
+from execsvc_client.net.endpoint import Endpoint
+
+
+def aconnect(
+    target: str | None = None,
+    *,
+    auth: str | None = None,
+    keep_alive: float | None = 10,
+    wait: float | None = 0,
+    shared_memory: bool = True,
+    timeout: float | None = None,
+    cancel: BaseToken | None = None,
+    **settings: Any,
+) -> "Connecting":
+    """Like `connect`, under Trio or asyncio. Use the result with `async with`, or await it."""
+
+    def steps() -> Steps[AsyncClient]:
+        limits = Limits(timeout, cancel)
+        endpoint = Endpoint.to(target, auth, keep_alive, wait, shared_memory, settings)
+        yield from endpoint.open(limits)
+        return AsyncClient(endpoint)
+
+    return Connecting(steps)
+
+
+class Connecting:
+    def __init__(self, steps: Callable[[], Steps["AsyncClient"]]) -> None:
+        self._steps = steps
+
+    def __await__(self) -> Generator[Any, None, "AsyncClient"]:
+        return run(self._steps()).__await__()
+
+    async def __aenter__(self) -> "AsyncClient":
+        self._client = await self
+        return self._client
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._client.__aexit__(kind, error, traceback)
+
+
+class AsyncClient(BaseClient):
+    """A connection to a daemon. Tasks may share it. It unpickles as a blocking `Client`."""
+
+    async def queue(
+        self,
+        name: str,
+        *,
+        capacity: int | None = None,
+        max_bytes: int | None = None,
+        spec: Any = None,
+        create: bool = True,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> AsyncQueue:
+        """Create a queue, or open it if the settings given match.
+
+        A new one holds 1,024 items and 1 GiB unless told otherwise. With `create=False`, `timeout`
+        is how long to wait for someone else to create it.
+        """
+        limits = Limits(timeout, cancel)
+        steps = QueueCore.open(self._endpoint, name, capacity, max_bytes, spec, create, limits)
+        return AsyncQueue(await run(steps))
+
+    async def queues(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names of the daemon's queues."""
+        return list(await run(self._ask("queue.list", Limits(timeout, cancel))))
+
+    def stream(
+        self,
+        *,
+        in_flight: int = 256,
+        in_flight_bytes: int = 2**28,
+        cancel: BaseToken | None = None,
+        asynchronous: bool = True,
+        streaming_enqueue: bool = True,
+    ) -> AsyncStream:
+        """Start a stream. Nodes past `in_flight` wait in the client: see `AsyncStream.drain`."""
+        if not (asynchronous and streaming_enqueue):
+            raise InvalidArgumentError(
+                "submitting a node never waits on the async client, so asynchronous=False and "
+                "streaming_enqueue=False do not apply; await handle.result() or stream.drain()"
+            )
+        return AsyncStream(self._endpoint, in_flight, in_flight_bytes, cancel)
+
+    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Sync all of this client's streams. The error's `errors` holds that of each."""
+        await run(self._sync(Limits(timeout, cancel)))
+
+    def cancel_token(self, timeout: float | None = None) -> AsyncToken:
+        """Return a token, which cancels itself after `timeout` seconds."""
+        return AsyncToken(TokenCore.create(self._endpoint, timeout, None))
+
+    async def model(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> AsyncModel:
+        """Wait until the model is ready. If it failed to load, this raises the cause."""
+        return AsyncModel(
+            await run(ModelCore.open(self._endpoint, name, version, Limits(timeout, cancel)))
+        )
+
+    async def models(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names of the daemon's models."""
+        return list(await run(self._ask("model.list", Limits(timeout, cancel))))
+
+    async def ping(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> float:
+        """Return the seconds that one round trip took."""
+        return await run(self._ping(Limits(timeout, cancel)))
+
+    async def stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        return dict(await run(self._ask("stats", Limits(timeout, cancel))))
+
+    async def close(self) -> None:
+        """End this client's calls, sessions, streams and tokens, and its private daemon."""
+        self._endpoint.start_closing()  # First, so that it happens in a cancelled task too.
+        await run(self._endpoint.close())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if error is None or isinstance(error, Exception):
+            await self.close()
+        else:
+            self._endpoint.start_closing()  # A cancellation or Ctrl-C does not wait.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Client(self._endpoint).__reduce__()

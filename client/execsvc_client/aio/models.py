@@ -1,0 +1,33 @@
+"""Models."""
+
+from typing import Any
+
+import numpy as np
+
+from execsvc_client.aio.driver import run
+from execsvc_client.blocking.models import Model
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.models import BaseModel
+from execsvc_client.core.tokens import BaseToken
+
+
+class AsyncModel(BaseModel):
+    """A reference to a model that the operator named. It unpickles as a blocking one."""
+
+    async def infer(
+        self,
+        inputs: dict[str, Any],
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> dict[str, np.ndarray[Any, Any]]:
+        """Run the model. A timeout or a cancellation stops it."""
+        return dict(await run(self._model.infer(inputs, Limits(timeout, cancel))))
+
+    async def stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        return dict(await run(self._model.stats(Limits(timeout, cancel))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Model, (self._model,))

@@ -1,0 +1,112 @@
+"""Queues."""
+
+from typing import Any, Literal, Self
+
+from execsvc.errors import QueueClosedError
+from execsvc.queues.settings import BatchRule
+from execsvc_client.aio.driver import run
+from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
+from execsvc_client.blocking.queues import Queue
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.queues import Arrays, BaseQueue
+from execsvc_client.core.reader import ReaderCore
+from execsvc_client.core.tokens import BaseToken
+from execsvc_client.core.writer import WriterCore
+
+
+class AsyncQueue(BaseQueue):
+    """A reference to a named FIFO queue in the daemon. It unpickles as a blocking one."""
+
+    async def enqueue(
+        self, item: Any, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> None:
+        """Add a snapshot of `item`, waiting for room. If this raises, the item is not in."""
+        await run(self._queue.enqueue(item, Limits(timeout, cancel)))
+
+    async def enqueue_batch(
+        self, batch: Any, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> None:
+        """Add an item for each row along axis 0. An error's `enqueued` says how many went in."""
+        await run(self._queue.enqueue_batch(batch, Limits(timeout, cancel)))
+
+    async def dequeue(
+        self,
+        *,
+        arrays: Arrays = "numpy",
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Any:
+        """Take the oldest item, waiting for one. If this raises, nothing was taken."""
+        return await run(self._queue.dequeue(Limits(timeout, cancel), arrays))
+
+    async def dequeue_batch(
+        self,
+        n: int,
+        within: float | None = None,
+        exact: bool = False,
+        pad: Any = None,
+        *,
+        arrays: Arrays = "numpy",
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Any:
+        """Stack `n` items along a new axis 0, filling ragged arrays with `pad`.
+
+        There are fewer `within` seconds after the first, and at the end of a closed queue,
+        unless `exact` is set.
+        """
+        batch = BatchRule.checked(n, within, exact)
+        return await run(self._queue.dequeue(Limits(timeout, cancel), arrays, batch, pad))
+
+    def writer(self, window: int | Literal["auto"] = "auto") -> AsyncWriter:
+        """Start a session with up to `window` puts unconfirmed."""
+        return AsyncWriter(WriterCore(self._queue, window))
+
+    def reader(
+        self, prefetch: int | Literal["auto"] = "auto", arrays: Arrays = "numpy"
+    ) -> AsyncReader:
+        """Start a session that fetches `prefetch` items ahead."""
+        return AsyncReader(ReaderCore(self._queue, prefetch, arrays))
+
+    async def size(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> int:
+        """Count the stored items, leaving out those leased or gathered by a waiting batch."""
+        return int((await self.stats(timeout=timeout, cancel=cancel))["size"])
+
+    async def is_closed(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> bool:
+        return bool((await self.stats(timeout=timeout, cancel=cancel))["closed"])
+
+    async def stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        return dict(await run(self._queue.ask("queue.stats", Limits(timeout, cancel))))
+
+    async def close(
+        self,
+        cancel_pending_enqueues: bool = False,
+        error: str | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> None:
+        """Refuse new items. With `error`, readers get `AbortedError` after the last one."""
+        await run(self._queue.close(cancel_pending_enqueues, error, Limits(timeout, cancel)))
+
+    async def delete(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> None:
+        """Drop the queue and its items. Every reference to it then raises `NotFoundError`."""
+        await run(self._queue.ask("queue.delete", Limits(timeout, cancel)))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            return await self.dequeue()
+        except QueueClosedError:
+            raise StopAsyncIteration from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Queue, (self._queue,))

@@ -1,0 +1,90 @@
+"""Streams and handles."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, NoReturn, Self
+
+from execsvc.items.codec import Body
+from execsvc_client.aio.driver import Sent, run
+from execsvc_client.core.calls import confirm
+from execsvc_client.core.handles import BaseHandle, fetch, learn_type
+from execsvc_client.core.lane import Node, Remote
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.queues import Arrays
+from execsvc_client.core.staging import Staging
+from execsvc_client.core.streams import BaseStream, sync_lanes
+from execsvc_client.core.tokens import BaseToken
+
+
+class AsyncHandle(BaseHandle):
+    """A value in the daemon, which may not be ready yet. Operators on it make nodes."""
+
+    __slots__ = ()
+
+    async def result(
+        self,
+        *,
+        arrays: Arrays = "numpy",
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Any:
+        """Wait for the value and return a copy. Giving up leaves the node as it is."""
+        return await run(fetch(self._remote, Limits(timeout, cancel), arrays))
+
+    async def wait(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait for the value without fetching it. Its shape and dtype are then known."""
+        await run(learn_type(self._remote, Limits(timeout, cancel)))
+
+    def _refuse_to_fetch(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        raise TypeError("this would block the event loop; use `await handle.result()`")
+
+    __array__ = __bool__ = __int__ = __float__ = __complex__ = _refuse_to_fetch
+
+    def _learn(self) -> None:
+        raise TypeError("this handle's shape or dtype depends on data; `await handle.wait()` first")
+
+
+class AsyncStream(BaseStream[AsyncHandle]):
+    """Runs nodes in order. Submitting never waits. A clean exit syncs; an exception cancels."""
+
+    _handle = AsyncHandle
+
+    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait for all nodes and raise the first error. The stream is usable afterwards."""
+        await run(sync_lanes([self._lane], Limits(timeout, cancel)))
+
+    async def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait until no node waits in the client, and the next would not have to."""
+        await run(self._lane.wait_for_room(0, Limits(timeout, cancel)))
+
+    def cancel(self) -> Sent:
+        """Cancel everything submitted so far. Awaiting the result is optional."""
+        self._lane.cancel()
+        return Sent(lambda: confirm(self._link))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if self._link.inherited:
+            return
+        try:
+            if error is None:
+                await self.sync()
+        except BaseException:
+            self._abort()
+            raise
+        if error is not None:
+            self._abort()
+
+    def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
+        if body is None:
+            return self._lane.submit(node, known)
+        staging = Staging(self._link)
+        try:
+            staging.snapshot(body)
+            return self._lane.submit(node, known, body.layout, body.nbytes, staging)
+        finally:
+            staging.discard()

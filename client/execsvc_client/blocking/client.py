@@ -1,0 +1,140 @@
+"""Connecting."""
+
+from types import TracebackType
+from typing import Any, Self
+
+from execsvc_client.blocking.driver import run
+from execsvc_client.blocking.models import Model
+from execsvc_client.blocking.queues import Queue
+from execsvc_client.blocking.streams import Stream
+from execsvc_client.blocking.tokens import Token
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.models import ModelCore
+from execsvc_client.core.queues import QueueCore
+from execsvc_client.core.tokens import BaseToken, TokenCore
+from execsvc_client.net.base_client import BaseClient
+from execsvc_client.net.dial import Route
+from execsvc_client.net.endpoint import Endpoint
+
+
+def connect(
+    target: str | None = None,
+    *,
+    auth: str | None = None,
+    keep_alive: float | None = 10,
+    wait: float | None = 0,
+    shared_memory: bool = True,
+    timeout: float | None = None,
+    cancel: BaseToken | None = None,
+    **settings: Any,
+) -> "Client":
+    """Connect to a daemon.
+
+    `target` is `"local"` for a private daemon, which takes `settings`; `"unix:PATH"`;
+    `"HOST:PORT"`; a comma-separated list, of which the first that answers is used; or None for
+    `$EXECSVC_TARGET`, else this user's default socket. `wait` is how long to keep trying, and
+    `keep_alive` how long a silent daemon is waited for.
+    """
+    limits = Limits(timeout, cancel)
+    endpoint = Endpoint.to(target, auth, keep_alive, wait, shared_memory, settings)
+    run(endpoint.open(limits))
+    return Client(endpoint)
+
+
+class Client(BaseClient):
+    """A connection to a daemon. Threads may share it, it survives a fork, and it pickles."""
+
+    def queue(
+        self,
+        name: str,
+        *,
+        capacity: int | None = None,
+        max_bytes: int | None = None,
+        spec: Any = None,
+        create: bool = True,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Queue:
+        """Create a queue, or open it if the settings given match.
+
+        A new one holds 1,024 items and 1 GiB unless told otherwise. With `create=False`, `timeout`
+        is how long to wait for someone else to create it.
+        """
+        limits = Limits(timeout, cancel)
+        steps = QueueCore.open(self._endpoint, name, capacity, max_bytes, spec, create, limits)
+        return Queue(run(steps))
+
+    def queues(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> list[str]:
+        """Return the names of the daemon's queues."""
+        return list(run(self._ask("queue.list", Limits(timeout, cancel))))
+
+    def stream(
+        self,
+        *,
+        in_flight: int = 256,
+        in_flight_bytes: int = 2**28,
+        cancel: BaseToken | None = None,
+        asynchronous: bool = True,
+        streaming_enqueue: bool = True,
+    ) -> Stream:
+        """Start a stream, on which up to `in_flight` nodes may be unfinished.
+
+        `asynchronous=False` makes each call wait for its result, and `streaming_enqueue=False`
+        until the daemon has accepted its node.
+        """
+        return Stream(
+            self._endpoint, in_flight, in_flight_bytes, cancel, asynchronous, streaming_enqueue
+        )
+
+    def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Sync all of this client's streams. The error's `errors` holds that of each."""
+        run(self._sync(Limits(timeout, cancel)))
+
+    def cancel_token(self, timeout: float | None = None) -> Token:
+        """Return a token, which cancels itself after `timeout` seconds."""
+        return Token(TokenCore.create(self._endpoint, timeout, None))
+
+    def model(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Model:
+        """Wait until the model is ready. If it failed to load, this raises the cause."""
+        return Model(run(ModelCore.open(self._endpoint, name, version, Limits(timeout, cancel))))
+
+    def models(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> list[str]:
+        """Return the names of the daemon's models."""
+        return list(run(self._ask("model.list", Limits(timeout, cancel))))
+
+    def ping(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> float:
+        """Return the seconds that one round trip took."""
+        return run(self._ping(Limits(timeout, cancel)))
+
+    def stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        return dict(run(self._ask("stats", Limits(timeout, cancel))))
+
+    def close(self) -> None:
+        """End this client's calls, sessions, streams and tokens, and its private daemon."""
+        run(self._endpoint.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        facts = {name: self._endpoint.fact(name) for name in ("incarnation", "pid")}
+        return (_unpickle, (self._endpoint.route, facts))
+
+
+def _unpickle(route: Route, facts: dict[str, Any]) -> Client:
+    """With an endpoint of its own, so that closing it affects nothing else."""
+    endpoint = Endpoint(route)
+    endpoint.facts = facts
+    return Client(endpoint)

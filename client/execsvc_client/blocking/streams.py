@@ -1,0 +1,141 @@
+"""Streams and handles."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from execsvc.items.codec import Body
+from execsvc_client.blocking.driver import run
+from execsvc_client.core.calls import confirm
+from execsvc_client.core.handles import BaseHandle, fetch, learn_type
+from execsvc_client.core.lane import Node, Remote
+from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.party import Steps
+from execsvc_client.core.queues import Arrays
+from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.staging import Staging
+from execsvc_client.core.streams import BaseStream, sync_lanes
+from execsvc_client.core.tokens import BaseToken
+
+
+class Handle(BaseHandle):
+    """A value in the daemon, which may not be ready yet. Operators on it make nodes."""
+
+    __slots__ = ()
+
+    def result(
+        self,
+        *,
+        arrays: Arrays = "numpy",
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Any:
+        """Wait for the value and return a copy. Giving up leaves the node as it is."""
+        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        return run(fetch(self._remote, limits, arrays))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise ValueError(
+                "a handle's value is in the daemon, so it cannot be had without a copy"
+            )
+        _ = self.dtype  # Refuses a nested item, of which NumPy would make an array of objects.
+        return np.asarray(self.result(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.result())
+
+    def __int__(self) -> int:
+        return int(self.result())
+
+    def __float__(self) -> float:
+        return float(self.result())
+
+    def __complex__(self) -> complex:
+        return complex(self.result())
+
+    def item(self) -> Any:
+        """Fetch a value of one element as a Python scalar."""
+        return np.asarray(self).item()
+
+    def _learn(self) -> None:
+        run(learn_type(self._remote, UNLIMITED))
+
+
+class Stream(BaseStream[Handle]):
+    """Runs nodes in order. Leaving the block syncs; an exception cancels."""
+
+    _handle = Handle
+
+    def __init__(
+        self,
+        source: LinkSource,
+        in_flight: int,
+        in_flight_bytes: int,
+        cancel: BaseToken | None,
+        asynchronous: bool,
+        streaming_enqueue: bool,
+    ) -> None:
+        run(open_link(source, UNLIMITED))
+        super().__init__(source, in_flight, in_flight_bytes, cancel)
+        self._waits_for_result = not asynchronous
+        self._waits = not asynchronous or not streaming_enqueue
+
+    def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait for all nodes and raise the first error. The stream is usable afterwards."""
+        run(sync_lanes([self._lane], Limits(timeout, cancel)))
+
+    def cancel(self) -> None:
+        """Cancel everything submitted so far. `sync` reports that like any other error."""
+        self._lane.cancel()
+        run(confirm(self._link))
+
+    def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait until the next node would not have to wait for room."""
+        run(self._lane.wait_for_room(0, Limits(timeout, cancel)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+        if self._link.inherited:
+            return
+        try:
+            if error is None:
+                self.sync()
+        except BaseException:
+            self._abort()
+            raise
+        if error is not None:
+            self._abort()
+
+    def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
+        if body is None and not self._waits and self._lane.has_room():
+            return self._lane.submit(node, known)
+        return run(self._submit_slowly(node, known, body))
+
+    def _submit_slowly(
+        self, node: Node, known: Sequence[Any], body: Body | None
+    ) -> Steps[list[Remote]]:
+        lane = self._lane
+        yield from lane.wait_for_room(0 if body is None else body.nbytes, node.limits)
+        if body is None:
+            outputs = lane.submit(node, known)
+        else:
+            staging = Staging(self._link)
+            try:
+                yield from staging.stage(body, node.limits)
+                outputs = lane.submit(node, known, body.layout, body.nbytes, staging)
+            finally:
+                staging.discard()
+        if self._waits_for_result:
+            try:
+                yield from sync_lanes([lane], UNLIMITED, nodes=node.limits)
+            except GeneratorExit:
+                self._abort()  # The caller will never get the handle.
+                raise
+        elif self._waits:
+            yield from lane.wait_until_accepted(node.limits)
+        return outputs

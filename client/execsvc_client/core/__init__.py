@@ -1,0 +1,1 @@
+"""Each exchange with the daemon, written once, as a generator that yields where it waits."""

@@ -1,0 +1,151 @@
+"""A request and its answer, and the two ways to wait under a deadline and a token."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from execsvc.errors import Error, UnavailableError
+from execsvc.wire.frames import Message
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Party, ReceivedItem, Steps, Wait
+
+VERDICT_SECONDS = 1.0
+
+
+class Call(Party):
+    __slots__ = ("done", "error", "id", "items", "link", "value")
+
+    def __init__(self, link: Link) -> None:
+        self.waiters = {}
+        self.link = link
+        self.id = link.new_ids()
+        self.done = False
+        self.value: Any = None
+        self.error: Error | None = None
+        self.items: list[ReceivedItem] = []
+
+    def on_ok(self, value: Any) -> None:
+        self.value, self.done = value, True
+
+    def on_error(self, error: Error) -> None:
+        self.error, self.done = error, True
+
+    def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None:
+        self.items[first:] = items
+        self.done = last
+
+    def message(self, name: str, limits: Limits, *fields: Any) -> Message:
+        limits.check_token()
+        self.link.parties[self.id] = self
+        return (name, self.id, limits.remaining(), limits.token_name, *fields)
+
+    def answer(self, limits: Limits) -> Steps[Any]:
+        """Wait for the daemon's verdict. Interrupted, it withdraws the call."""
+        try:
+            yield from wait_for_daemon(self.link, self, lambda: self.done, limits)
+        finally:
+            self.link.parties.pop(self.id, None)
+            if not self.done:
+                self.link.tell(("cancel", self.id))
+        if self.error is not None:
+            raise self.error.copy()
+        return self.value
+
+
+def request(link: Link, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
+    call = Call(link)
+    try:
+        link.send(call.message(name, limits, *fields))
+    except BaseException:
+        link.parties.pop(call.id, None)
+        link.tell(("cancel", call.id))
+        raise
+    return (yield from call.answer(limits))
+
+
+def wait_for_daemon(
+    link: Link, party: Party, done: Callable[[], bool], limits: Limits
+) -> Steps[None]:
+    """Wait for something that the daemon decides.
+
+    Its deadline or token does not end the wait: the daemon's verdict does. They only start a clock
+    on the daemon's silence.
+    """
+    scope = limits.scope
+
+    def over() -> bool:
+        return done() or link.failure is not None
+
+    def over_or_cancelled() -> bool:
+        return over() or (scope is not None and scope.error is not None)
+
+    yield Wait(link, party, over if scope is None else over_or_cancelled, limits.until, scope)
+    if done():
+        return
+    due = time.monotonic()
+    while not over():
+        give_up = max(due, link.heard) + VERDICT_SECONDS
+        if time.monotonic() >= give_up:
+            link.catch_up()
+            if link.heard <= give_up - VERDICT_SECONDS and not over():
+                raise UnavailableError(
+                    f"the daemon gave no verdict within {VERDICT_SECONDS:g} s of the call's "
+                    "deadline or cancellation; it may be frozen or cut off",
+                    outcome_unknown=True,
+                )
+        yield Wait(link, party, over, give_up)
+    if not done():
+        link.check(outcome_unknown=True)
+
+
+def wait_locally(
+    link: Link, party: Party, ready: Callable[[], bool], limits: Limits, what: str
+) -> Steps[None]:
+    """Wait for a state of the client's own, where giving up undoes nothing in the daemon."""
+    scope = limits.scope
+
+    def over() -> bool:
+        return ready() or link.failure is not None or (scope is not None and bool(scope.error))
+
+    while not ready():
+        link.check()
+        limits.check_token()
+        if limits.expired():
+            yield from _hear_present_state(link)
+            if ready():
+                return
+            raise limits.timed_out(what)
+        if limits.token is not None:
+            limits.token.watch_on(link)
+        yield Wait(link, party, over, limits.until, scope)
+
+
+def wait_until_written(link: Link, limits: Limits) -> Steps[None]:
+    """Wait until the messages sent so far have left the process."""
+    outbox = link.outbox
+    with link.lock:
+        mark = outbox.frame_bytes_sent + len(outbox.frames)
+    if outbox.frame_bytes_sent < mark:
+        yield from wait_for_daemon(
+            link, link.changes, lambda: outbox.frame_bytes_sent >= mark, limits
+        )
+    elif link.failure is not None:
+        link.check(outcome_unknown=True)
+
+
+def confirm(link: Link | None) -> Steps[None]:
+    """Wait until the daemon has acted on a cancellation. One that is gone has nothing to undo."""
+    if link is not None and link.failure is None:
+        with contextlib.suppress(Error):
+            yield from request(link, "ping", Limits(0))
+
+
+def _hear_present_state(link: Link) -> Steps[None]:
+    """The daemon answers a ping after everything that it already owes this connection."""
+    try:
+        yield from request(link, "ping", Limits(0))
+    except UnavailableError as error:
+        error.outcome_unknown = False
+        raise

@@ -1,0 +1,218 @@
+"""What both faces' handles share: operators, and what is known without waiting."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.codec import decode
+from execsvc.items.layout import parse_layout
+from execsvc.items.spec import Spec
+from execsvc.ops.table import find_op
+from execsvc_client.core import knowledge
+from execsvc_client.core.calls import Call, request
+from execsvc_client.core.lane import Remote
+from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.party import Steps
+
+if TYPE_CHECKING:
+    from execsvc_client.core.streams import BaseStream
+
+DEVICE = "cpu:0"
+
+_PYTHON_NUMBERS = (bool, int, float)
+
+
+def _unary(name: str) -> Callable[[Any], Any]:
+    op = find_op(name)
+    return lambda self: self._stream._apply(op, (self,), b"", UNLIMITED)
+
+
+def _binary(name: str) -> Callable[[Any, Any], Any]:
+    op = find_op(name)
+    return lambda self, other: self._stream._apply(op, (self, other), b"", UNLIMITED)
+
+
+def _reflected(name: str) -> Callable[[Any, Any], Any]:
+    op = find_op(name)
+    return lambda self, other: self._stream._apply(op, (other, self), b"", UNLIMITED)
+
+
+def _in_place(name: str) -> Callable[[Any, Any], Any]:
+    forward = _binary(name)
+    return lambda self, other: self._rebind(forward(self, other))
+
+
+def _operators(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
+    return _binary(name), _reflected(name), _in_place(name)
+
+
+class BaseHandle:
+    """A value in the daemon, which may not be ready yet."""
+
+    __slots__ = ("__weakref__", "_remote", "_stream")
+
+    # NumPy then leaves `array * handle` to us, rather than fetching the handle.
+    __array_ufunc__ = None
+
+    def __init__(self, stream: "BaseStream[Any]", remote: Remote) -> None:
+        self._stream = stream
+        self._remote = remote
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+
+    def __eq__(self, other: object) -> Any:
+        return NotImplemented if other is None else self._stream.run("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if other is None else self._stream.run("not_equal", self, other)
+
+    __hash__ = object.__hash__
+
+    def __getitem__(self, key: Any) -> Self:
+        handle: Self = self._stream._select(self, key)
+        return handle
+
+    def __len__(self) -> int:
+        known = self._known(lambda known: isinstance(known, ArrayType) or knowledge.is_nest(known))
+        if knowledge.is_nest(known):
+            return len(known)
+        if not self.shape:
+            raise TypeError("a 0-d handle has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        length = len(self)
+        if isinstance(self._remote.known, dict):
+            return iter(self._remote.known)
+        return (self[index] for index in range(length))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Known at once, unless it depends on the data."""
+        known = self._array_type(lambda spec: spec.shape is not None and None not in spec.shape)
+        shape: tuple[int, ...] = known.shape
+        return shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._array_type(lambda _: True).dtype
+        return dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._array_type(lambda spec: spec.shape is not None).shape)
+
+    @property
+    def size(self) -> int:
+        return ArrayType(self.dtype, self.shape).size
+
+    @property
+    def T(self) -> Self:
+        handle: Self = self._stream.run("permute_dims", self, axes=tuple(range(self.ndim))[::-1])
+        return handle
+
+    @property
+    def mT(self) -> Self:
+        handle: Self = self._stream.run("matrix_transpose", self)
+        return handle
+
+    @property
+    def device(self) -> str:
+        return DEVICE
+
+    @property
+    def incarnation(self) -> int | None:
+        """That of the daemon which holds the value. None while the client is still connecting."""
+        facts = self._remote.lane.link.facts
+        return None if facts is None else int(facts["incarnation"])
+
+    def ready(self) -> bool:
+        """Return whether the node has finished or failed. Never waits."""
+        lane, index = self._remote.lane, self._remote.index
+        if not lane.is_finished(index):
+            lane.link.catch_up()
+        return lane.is_finished(index) or lane.link.failure is not None
+
+    def __repr__(self) -> str:
+        remote = self._remote
+        state = "ready" if remote.lane.is_finished(remote.index) else "pending"
+        if remote.lane.link.failure is not None:
+            state = "ended"
+        return f"<execsvc handle: {knowledge.describe(remote.known)} on {DEVICE}, {state}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a handle belongs to its connection and cannot be pickled; "
+            "send its value with stream.enqueue(queue, handle)"
+        )
+
+    def _learn(self) -> None:
+        """Wait for the value's type, or explain why this face cannot."""
+        raise NotImplementedError
+
+    def _known(self, enough: Callable[[Any], bool]) -> Any:
+        if not enough(self._remote.known) and not isinstance(self._remote.known, type):
+            self._learn()
+        return self._remote.known
+
+    def _array_type(self, spec_is_enough: Callable[[Spec], bool]) -> Any:
+        known = self._known(
+            lambda known: spec_is_enough(known) if isinstance(known, Spec) else known is not None
+        )
+        if isinstance(known, ArrayType | Spec):
+            return known
+        if isinstance(known, type) and known in _PYTHON_NUMBERS:
+            return ArrayType(np.dtype(known), ())
+        raise InvalidArgumentError(
+            f"the handle holds {knowledge.describe(known)}, not an array; pick an array out of it"
+        )
+
+    def _rebind(self, result: "BaseHandle") -> Self:
+        """Tensors in the daemon never change, so an in-place operator moves this handle."""
+        before, after = self._remote.known, result._remote.known
+        if isinstance(before, ArrayType) and isinstance(after, ArrayType) and before != after:
+            if before.shape != after.shape or not np.can_cast(
+                after.dtype, before.dtype, "same_kind"
+            ):
+                raise InvalidArgumentError(f"cannot store a result of {after} in place in {before}")
+            result = self._stream.run("astype", result, before.dtype)
+        self._remote = result._remote
+        return self
+
+
+def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
+    link = remote.lane.link
+    if remote.index >= remote.lane.sent:
+        yield from remote.lane.wait_until_sent(remote.index, limits)
+    call = Call(link)
+    link.send(call.message("fetch", limits, remote.id))
+    yield from call.answer(limits)
+    layout, body = call.items[0]
+    if type(remote.known) is not ArrayType:
+        remote.known = parse_layout(layout).tree
+    return decode(layout, body, arrays)
+
+
+def learn_type(remote: Remote, limits: Limits) -> Steps[None]:
+    yield from remote.lane.wait_until_sent(remote.index, limits)
+    layout = yield from request(remote.lane.link, "describe", limits, remote.id)
+    remote.known = parse_layout(layout).tree

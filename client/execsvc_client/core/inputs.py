@@ -1,0 +1,109 @@
+"""Turns what users pass to a node into what the wire carries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.items.arrays import as_array
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.grammar import MAX_DEPTH
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.lane import Remote
+from execsvc_client.core.link import Link
+
+_NUMBERS = (bool, int, float)
+
+
+def remote_of(handle: BaseHandle, link: Link) -> Remote:
+    remote = handle._remote
+    if remote.lane.link is not link:
+        remote.lane.link.check()
+        raise InvalidArgumentError(
+            "the handle belongs to another client; pass its result(), or send it through a queue"
+        )
+    return remote
+
+
+def to_array(value: Any) -> np.ndarray[Any, Any]:
+    array = as_array(value)
+    if array is not None:
+        return array
+    if isinstance(value, list | tuple | range | np.generic | int | float | complex | str | bytes):
+        # Converting would fetch them, one by one and silently.
+        if _holds_handles(value):
+            raise InvalidArgumentError('a list of handles is not an array; use run("stack", ...)')
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InvalidArgumentError(f"cannot make an array of this value: {error}") from None
+        if array.dtype != object:
+            return array
+    raise InvalidArgumentError(
+        f"expected a handle, an array or numbers, not {type(value).__name__} {value!r:.60}"
+    )
+
+
+def _holds_handles(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, list | tuple) and depth < MAX_DEPTH:
+        kinds = set(map(type, value))
+        if any(issubclass(kind, list | tuple | BaseHandle) for kind in kinds):
+            return any(_holds_handles(part, depth + 1) for part in value)
+    return isinstance(value, BaseHandle)
+
+
+def split_inputs(
+    inputs: Sequence[Any], link: Link
+) -> tuple[list[Any], list[Any], list[Remote], list[Any]]:
+    """Return the inputs as the wire names them, as rules see them, and their handles and arrays."""
+    named: list[Any] = []
+    operands: list[Any] = []
+    remotes: list[Remote] = []
+    arrays: list[Any] = []
+    for given in inputs:
+        if isinstance(given, BaseHandle):
+            remote = given._remote
+            if remote.lane.link is not link:
+                remote_of(given, link)
+            named.append(remote.id)
+            operands.append(remote.known if type(remote.known) is ArrayType else None)
+            remotes.append(remote)
+        elif type(given) in _NUMBERS:
+            named.append((given,))
+            operands.append(type(given))
+        elif type(given) is complex:
+            named.append((given.real, given.imag))
+            operands.append(complex)
+        else:
+            array = to_array(given)
+            named.append(None)
+            operands.append(ArrayType(array.dtype, array.shape))
+            arrays.append(array)
+    return named, operands, remotes, arrays
+
+
+def cut_holes(item: Any, link: Link) -> tuple[Any, list[tuple[Any, int]], list[Remote]]:
+    """Return the item with None for each handle, where those holes are, and the handles."""
+    found: dict[tuple[Any, ...], BaseHandle] = {}
+    carried = _cut(item, (), found)
+    remotes = [remote_of(handle, link) for handle in found.values()]
+    return (
+        carried,
+        [(path, remote.id) for path, remote in zip(found, remotes, strict=True)],
+        remotes,
+    )
+
+
+def _cut(part: Any, path: tuple[Any, ...], found: dict[tuple[Any, ...], BaseHandle]) -> Any:
+    if isinstance(part, BaseHandle):
+        found[path] = part
+        return None
+    if len(path) > MAX_DEPTH:
+        raise InvalidArgumentError(f"the item is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(part, dict):
+        return {key: _cut(child, (*path, key), found) for key, child in part.items()}
+    if isinstance(part, list | tuple):
+        children = [_cut(child, (*path, index), found) for index, child in enumerate(part)]
+        return children if isinstance(part, list) else tuple(children)
+    return part

@@ -1,0 +1,258 @@
+"""A stream as its client sees it: running counts, the window, and nodes that wait for room."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from execsvc.errors import Error, ResourceExhaustedError, error_from_wire, inherit
+from execsvc.wire.frames import pack_frame
+from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
+from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Party, Steps
+from execsvc_client.core.staging import Staging
+
+MAX_HELD_NODES = 2**17
+MAX_HELD_BYTES = 2**30
+
+_FAILED_STREAMS_KEPT = 100
+_FREES_WORTH_A_MESSAGE = 16
+_ALREADY_EXPIRED = -1
+
+
+class Remote:
+    """One value in the daemon. When this object goes, the daemon frees it."""
+
+    __slots__ = ("__weakref__", "id", "index", "known", "lane")
+
+    def __init__(self, lane: "Lane", id: int, known: Any) -> None:
+        self.lane = lane
+        self.id = id
+        self.known = known
+        """An ArrayType, a Spec, a Python type, a nest of those, or None."""
+        self.index = 0
+        """The place of its node in the stream."""
+
+
+class Node(NamedTuple):
+    name: str
+    fields: tuple[Any, ...]
+    inputs: Sequence[Remote]
+    limits: Limits
+    small: bool = False
+    """True if its outputs are known to be small, so that frees need not go ahead of it."""
+
+
+class _Held(NamedTuple):
+    number: int
+    node: Node
+    tail: tuple[Any, ...]
+    nbytes: int
+    staging: Staging | None
+    outputs: Sequence[Remote]
+
+
+class Lane(Party):
+    def __init__(self, link: Link, in_flight: int, in_flight_bytes: int) -> None:
+        super().__init__()
+        self.link = link
+        self.id = link.new_ids()
+        self.in_flight = in_flight
+        self.in_flight_bytes = in_flight_bytes
+        self.submitted = self.sent = self.accepted = self.finished = 0
+        self.failed: int | None = None
+        self.held: deque[_Held] = deque()
+        self.doomed: tuple[int, Error] | None = None
+        """The first held node whose deadline or token has ended it, before the daemon knows."""
+        self._held_bytes = self._sent_bytes = self._finished_bytes = 0
+        self._held_with_limits: deque[_Held] = deque()
+        self._dropped = False
+
+    def has_room(self, nbytes: int = 0) -> bool:
+        unfinished = self.sent - self.finished
+        return not unfinished or (
+            unfinished < self.in_flight
+            and (
+                not nbytes
+                or self._sent_bytes - self._finished_bytes + nbytes <= self.in_flight_bytes
+            )
+        )
+
+    def is_finished(self, index: int) -> bool:
+        return index < self.finished or (
+            self.failed is not None and self.failed <= index < self.accepted
+        )
+
+    def submit(
+        self,
+        node: Node,
+        known: Sequence[Any],
+        layout: bytes | None = None,
+        nbytes: int = 0,
+        staging: Staging | None = None,
+    ) -> list[Remote]:
+        """Send the node, or hold it if it cannot go yet. Returns one output for each of `known`."""
+        link, limits = self.link, node.limits
+        first = link.new_ids(len(known))
+        outputs = [Remote(self, id, each) for id, each in enumerate(known, first)]
+        tail = (first, layout, None if staging is None else staging.body, *node.fields)
+        timeout = None if limits is UNLIMITED else limits.remaining()
+        frame = pack_frame((node.name, self.id, timeout, limits.token_name, *tail))
+        with link.lock:
+            if link.failure is not None:
+                link.check()
+            if not node.small or len(link.dropped) >= _FREES_WORTH_A_MESSAGE:
+                link.collect()
+            for output in outputs:
+                output.index = self.submitted
+                link.track(output, output.id)
+            if not self.held and self._can_send(node, nbytes, staging):
+                link.outbox.frames += frame
+                self.submitted += 1
+                self.sent += 1
+                self._sent_bytes += nbytes
+                if staging is not None:
+                    staging.used = True
+            else:
+                self._hold(_Held(self.submitted, node, tail, nbytes, staging, outputs))
+            link.flush()
+        return outputs
+
+    def release_held(self) -> int:
+        """Send the held nodes that can go now. Hold the lock. Returns how many."""
+        before = self.sent
+        while self.held:
+            _, node, tail, nbytes, staging, _ = self.held[0]
+            if not self._can_send(node, nbytes, staging):
+                break
+            limits = node.limits
+            timeout = _ALREADY_EXPIRED if limits.expired() else limits.remaining()
+            frame = pack_frame((node.name, self.id, timeout, limits.token_name, *tail))
+            self.link.outbox.frames += frame
+            self.sent += 1
+            self._sent_bytes += nbytes
+            self._held_bytes -= nbytes
+            del self.held[0]
+        if not self.held:
+            self.link.holding.pop(self, None)
+            self._held_with_limits.clear()
+        if self.doomed is not None and self.doomed[0] < self.sent and not self.held:
+            self.doomed = None
+        if self.sent > before:
+            self.wake()
+        return self.sent - before
+
+    def wait_for_room(self, nbytes: int, limits: Limits) -> Steps[None]:
+        yield from wait_locally(
+            self.link,
+            self,
+            lambda: not self.held and self.has_room(nbytes),
+            limits,
+            f"waiting for room on a stream with in_flight={self.in_flight}",
+        )
+
+    def wait_until_accepted(self, node_limits: Limits) -> Steps[None]:
+        upto = self.submitted
+        self.link.send(("ping", 0, None, None))  # Its answer brings the progress along at once.
+        yield from wait_for_daemon(self.link, self, lambda: self.accepted >= upto, node_limits)
+
+    def wait_until_sent(self, index: int, limits: Limits) -> Steps[None]:
+        def doom() -> Error | None:
+            if self.doomed is None or not self.sent <= self.doomed[0] <= index:
+                return None
+            return self.doomed[1] if self.doomed[0] == index else inherit(self.doomed[1])
+
+        yield from wait_locally(
+            self.link, self, lambda: index < self.sent or bool(doom()), limits, "waiting for a node"
+        )
+        if (error := doom()) is not None:
+            raise error.copy()
+
+    def sync(self, upto: int, limits: Limits, verdict_limits: Limits) -> Steps[Error | None]:
+        """Wait for the first `upto` nodes. Returns the first error, which `resume` then clears."""
+        link, call = self.link, Call(self.link)
+        with link.lock:
+            link.check()
+            link.collect()
+            if self.id not in link.parties:
+                return None  # Nobody held it, and it has finished without an error.
+            link.outbox.add(call.message("stream.sync", limits, self.id, upto))
+            link.flush()
+        failure = yield from call.answer(verdict_limits)
+        return None if failure is None else error_from_wire(failure)
+
+    def resume(self, reported: int) -> None:
+        with self.link.lock:
+            self.link.tell(("stream.resume", self.id, reported, self.submitted))
+
+    def cancel(self) -> int:
+        """Returns how many nodes that covers."""
+        with self.link.lock:
+            self.link.tell(("stream.cancel", self.id, self.submitted))
+            return self.submitted
+
+    def on_counts(self, counts: tuple[Any, ...]) -> None:
+        self.accepted, self.finished, self._finished_bytes, self.failed = counts[:4]
+        if self._dropped:
+            self.on_dropped()
+
+    def on_dropped(self) -> None:
+        """Nobody holds the stream, but its nodes run on, and `Client.sync` reports its error."""
+        self._dropped = True
+        kept = self.link.failed_streams
+        if self.finished < self.submitted:
+            return
+        if self.failed is None:
+            self._retire()
+        elif self not in kept:
+            kept.append(self)
+            if len(kept) > _FAILED_STREAMS_KEPT:
+                kept.popleft()._retire()
+
+    def on_link_ended(self) -> None:
+        self.held.clear()
+        self._held_with_limits.clear()
+
+    def tick(self, now: float) -> None:
+        watched = self._held_with_limits
+        while watched and watched[0].number < self.sent:
+            watched.popleft()
+        if not watched:
+            self.link.ticking.pop(self, None)
+        for held in watched:
+            limits = held.node.limits
+            if error := limits.cancellation or (limits.expired() and limits.timed_out("the node")):
+                self.doomed = (held.number, error)
+                self.wake()
+                return
+
+    def _can_send(self, node: Node, nbytes: int, staging: Staging | None) -> bool:
+        if not self.has_room(nbytes):
+            return False
+        if self.link.holding and any(each.index >= each.lane.sent for each in node.inputs):
+            return False
+        return staging is None or staging.advance()
+
+    def _hold(self, held: _Held) -> None:
+        if len(self.held) >= MAX_HELD_NODES or (
+            self._held_bytes and self._held_bytes + held.nbytes > MAX_HELD_BYTES
+        ):
+            raise ResourceExhaustedError(
+                f"the stream's in_flight is full, and the client holds at most {MAX_HELD_NODES} "
+                f"nodes or {MAX_HELD_BYTES} bytes beyond it; `await stream.drain()` as you submit"
+            )
+        self.link.holding[self] = None
+        self.held += (held,)
+        self.submitted += 1
+        self._held_bytes += held.nbytes
+        if held.staging is not None:
+            held.staging.used = True
+        if (limits := held.node.limits) is not UNLIMITED:
+            self._held_with_limits.append(held)
+            self.link.ticking[self] = None
+            if limits.token is not None:
+                limits.token.watch_on(self.link)
+
+    def _retire(self) -> None:
+        if self.link.parties.pop(self.id, None):
+            self.link.to_free.append(self.id)

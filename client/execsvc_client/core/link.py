@@ -1,0 +1,169 @@
+"""One connection's state, with no socket: ids, parties, and the way from a message to its party.
+
+Ctrl-C strikes at calls and loop turns, never between plain assignments. Wherever two things must
+change together, they do so in statements with no call between them.
+"""
+
+import random
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from execsvc.errors import Error, UnavailableError, error_from_wire
+from execsvc.wire.frames import Message, pack_frame
+from execsvc.wire.inbox import Bytes, Inbox
+from execsvc.wire.outbox import Outbox
+from execsvc_client.core.party import Party, Tracker
+from execsvc_client.core.shared_memory import SharedMemory
+
+_IDS_PER_MESSAGE = 2**16
+
+
+class Link(ABC):
+    def __init__(self, send_flags: int) -> None:
+        self.lock = threading.RLock()
+        self.key = random.SystemRandom().getrandbits(63)
+        self.facts: dict[str, Any] | None = None
+        """What the daemon said in the handshake, once that is over."""
+        self.failure: Error | None = None
+        self.closed_on_purpose = False
+        self.inherited = False
+        """True in a forked child, which must leave all of this to its parent."""
+        self.forks = 0
+        self.heard = 0.0
+        self.inbox = Inbox(_allocate)
+        self.outbox = Outbox(send_flags)
+        self.shared: SharedMemory | None = None
+        self.parties: dict[int, Party] = {}
+        self.changes = Party()
+        """Woken when the link opens or ends, sends bytes, or gets a slot."""
+        self.ticking: dict[Party, None] = {}
+        self.holding: dict[Any, None] = {}
+        """Streams with nodes that wait in the client."""
+        self.failed_streams: deque[Any] = deque()
+        """Streams that nobody holds, kept for `Client.sync` to report."""
+        self.to_free: deque[int] = deque()
+        self.postponed: deque[Message] = deque()
+        self.dropped: deque[Tracker] = deque()
+        self._trackers: dict[int, Tracker] = {}
+        self._next_id = 1
+        self._spent_transfers: list[int] = []
+
+    @abstractmethod
+    def flush(self) -> None:
+        """On a caller's behalf, write what the socket takes now. Hold the lock."""
+
+    @abstractmethod
+    def catch_up(self) -> None:
+        """Handle what has arrived, without waiting."""
+
+    @abstractmethod
+    def fail(self, error: Error) -> None: ...
+
+    def new_ids(self, count: int = 1) -> int:
+        first = self._next_id
+        self._next_id = first + count
+        return first
+
+    def check(self, outcome_unknown: bool = False) -> None:
+        if self.failure is not None:
+            error = self.failure.copy()
+            if isinstance(error, UnavailableError):
+                error.outcome_unknown = outcome_unknown
+            raise error
+
+    def send(self, message: Message) -> None:
+        with self.lock:
+            self.check()
+            self.collect()
+            self.outbox.frames += pack_frame(message)
+            self.flush()
+
+    def tell(self, message: Message) -> None:
+        """Send, unless the link has ended, which has the same effect on the daemon."""
+        with self.lock:
+            if self.failure is None:
+                self.send(message)
+
+    def track(self, holder: object, id: int) -> None:
+        """When `holder` goes, tell the party with this id, or else free the id."""
+        tracker = Tracker(holder, self.dropped.append)
+        tracker.id = id
+        self._trackers[id] = tracker
+
+    def collect(self) -> None:
+        """Queue the messages for everything that has been dropped. Hold the lock."""
+        while self.dropped:
+            id = self.dropped.popleft().id
+            del self._trackers[id]
+            if id in self.parties:
+                self.parties[id].on_dropped()
+            else:
+                self.to_free.append(id)
+        while self.to_free:
+            count = min(len(self.to_free), _IDS_PER_MESSAGE)
+            self.outbox.add(("free", 0, [self.to_free.popleft() for _ in range(count)]))
+        while self.shared is not None and self.shared.unreachable:
+            self.outbox.add(("unpin", 0, self.shared.take_unreachable_pins(_IDS_PER_MESSAGE)))
+
+    def dispatch(self) -> None:
+        messages = self.inbox.messages
+        while messages and self.failure is None:
+            self._handle(messages[0])
+            if messages:
+                del messages[0]
+        while self._spent_transfers:
+            self.inbox.forget(self._spent_transfers.pop())
+
+    def release_held_nodes(self) -> None:
+        # A node can wait for one on another stream, so go round until nothing moves.
+        while sum(stream.release_held() for stream in list(self.holding)):
+            pass
+
+    def end_parties(self) -> None:
+        for party in list(self.parties.values()):
+            party.on_link_ended()
+        self.inbox.clear()
+        self.ticking.clear()
+        self.holding.clear()
+
+    def _handle(self, message: Message) -> None:
+        name = message[0]
+        party = self.parties.get(message[1], _NOBODY)
+        if name == "items":
+            # Even for nobody, so that their pins and transfers are let go.
+            items = [
+                item if type(item[1]) is bytes else (item[0], self.body_of(item[1]))
+                for item in message[3]
+            ]
+            party.on_items(message[2], items, message[4])
+        elif name == "progress" or name == "confirm":
+            party.on_counts(message[2:])
+        elif name == "ok":
+            party.on_ok(message[2])
+        elif name == "slot" and self.shared is not None:
+            self.shared.add_slot(*message[2:5])
+            party = self.changes
+        elif name == "error":
+            party.on_error(error_from_wire(message[2]))
+        elif name == "fatal":
+            self.fail(UnavailableError(f"the connection ended: {message[2]['message']}"))
+        if party.waiters:
+            party.wake()
+
+    def body_of(self, body: Any) -> Bytes:
+        if type(body) is int:
+            self._spent_transfers.append(body)
+            return self.inbox.transferred(body)
+        assert self.shared is not None
+        return self.shared.pinned(*body[:3])
+
+
+_NOBODY = Party()
+
+
+def _allocate(nbytes: int) -> Bytes:
+    return np.empty(nbytes, np.uint8)

@@ -1,0 +1,73 @@
+"""What the daemon's messages are addressed to, and how an exchange waits for them."""
+
+import weakref
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from execsvc.cancellation import Scope
+from execsvc.errors import Error
+from execsvc.wire.inbox import Bytes
+
+if TYPE_CHECKING:
+    from execsvc_client.core.link import Link
+
+T = TypeVar("T")
+
+ReceivedItem = tuple[bytes, bytes | Bytes]
+
+
+class Party:
+    """A call, session, stream or token.
+
+    Ctrl-C can make a message be handled twice, so handling one again must change nothing.
+    """
+
+    __slots__ = ("waiters",)
+
+    def __init__(self) -> None:
+        self.waiters: dict[Callable[[], None], None] = {}
+
+    def wake(self) -> None:
+        for wake in self.waiters:
+            wake()
+
+    def on_ok(self, value: Any) -> None: ...
+
+    def on_error(self, error: Error) -> None: ...
+
+    def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None: ...
+
+    def on_counts(self, counts: tuple[Any, ...]) -> None: ...
+
+    def on_dropped(self) -> None:
+        """The object that the user held for this party is gone."""
+
+    def on_link_ended(self) -> None:
+        """Let go of received items, whose shared memory could otherwise never be reused."""
+
+    def tick(self, now: float) -> None:
+        """Called every few milliseconds while the party is in `Link.ticking`."""
+
+
+class Wait(NamedTuple):
+    """Asks a face to wait until `ready()`, which can change only when `party` or `scope` does."""
+
+    link: "Link"
+    party: Party
+    ready: Callable[[], bool]
+    until: float | None = None
+    scope: Scope | None = None
+
+
+Steps = Generator[Wait, None, T]
+
+
+class Tracker(weakref.ref[Any]):
+    """Joins a deque when its object goes.
+
+    The callback is `deque.append` itself: a finalizer written in Python could deadlock on the
+    connection's lock, and would swallow a Ctrl-C that struck inside it.
+    """
+
+    __slots__ = ("id",)
+    id: int

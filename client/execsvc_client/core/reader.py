@@ -1,0 +1,217 @@
+"""A reader session: leases fetched a little ahead of the caller, and given back when left lying."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from execsvc.checks import check_count
+from execsvc.errors import Error, FailedPreconditionError
+from execsvc.items.arrays import wants_torch
+from execsvc.items.codec import decode
+from execsvc.wire.limits import MAX_WINDOW_ITEMS
+from execsvc_client.core.calls import confirm, wait_locally, wait_until_written
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.pace import Pace
+from execsvc_client.core.party import Party, ReceivedItem, Steps
+from execsvc_client.core.queues import QueueCore
+
+NOTHING = object()
+
+_AUTO_WINDOW_BYTES = 32 * 2**20
+_STALE_SECONDS = 0.02
+
+
+class _Take(Party):
+    """One stretch of a reader's life in the daemon. Giving back ends it, and `get` starts anew."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.link = link
+        self.id = link.new_ids()
+        self.open = False
+        self.error: Error | None = None
+        self.items: deque[ReceivedItem] = deque()
+        self.counter: memoryview | None = None
+        self.received = self.taken = self.acked = self.upto = 0
+        self.refill_at = 0
+        self.callers_waiting = 0
+        self._last_seen = (-1, 0.0)
+
+    def on_ok(self, value: Any) -> None:
+        if value is not None:
+            self.counter = self.link.body_of(value).data.cast("Q")
+
+    def on_error(self, error: Error) -> None:
+        self.error = self.error or error
+
+    def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None:
+        received = first + len(items)
+        if first == self.received:
+            self.items += items
+            self.received = received
+
+    def on_link_ended(self) -> None:
+        was_open, self.open = self.open, False
+        if was_open and self.link.closed_on_purpose and self.acked > self.taken:
+            self.link.outbox.add(("give_back", self.id, self.taken))
+        self.items.clear()
+        self.counter = None
+
+    def on_dropped(self) -> None:
+        self.give_back()
+
+    def tick(self, now: float) -> None:
+        taken, since = self._last_seen
+        if self.callers_waiting or self.upto <= self.taken:
+            self.link.ticking.pop(self, None)
+        elif taken != self.taken:
+            self._last_seen = (self.taken, now)
+        elif now - since >= _STALE_SECONDS:
+            self.give_back()
+
+    def give_back(self) -> None:
+        """Queue the message. Hold the lock, and flush."""
+        link = self.link
+        self.open = False
+        if self.id in link.parties:
+            link.outbox.add(("give_back", self.id, self.taken))
+            del link.parties[self.id]
+        link.ticking.pop(self, None)
+        self.items.clear()
+        self.counter = None
+        self.wake()
+
+
+class ReaderCore:
+    def __init__(self, queue: QueueCore, prefetch: int | str, arrays: str) -> None:
+        wants_torch(arrays)
+        self._fixed_ahead: int | None = None
+        if prefetch != "auto":
+            self._fixed_ahead = check_count(
+                'prefetch, if not "auto",', prefetch, least=0, most=MAX_WINDOW_ITEMS
+            )
+        self._queue = queue
+        self._arrays = arrays
+        self._link = queue.source.link()
+        self._take = _Take(self._link)
+        self._pace = Pace()
+        self._closed = False
+
+    def get_nowait(self) -> Any:
+        """Return an item that is already here, or NOTHING."""
+        take = self._take
+        while take.items:
+            number = take.taken
+            layout, body = take.items[0]
+            try:
+                item = decode(layout, body, self._arrays)
+                if (
+                    take.counter is None
+                    or number >= take.refill_at
+                    or number + 1 == take.received
+                    or type(body) is not bytes
+                ) and not self._acknowledge(take, number + 1):
+                    return NOTHING
+            except BaseException:
+                self.give_back()
+                raise
+            # With no call from here to the return, neither Ctrl-C nor another thread can cut in.
+            if take.open and take.taken == number:
+                if take.counter is not None:
+                    take.counter[0] = number + 1
+                take.taken = number + 1
+                del take.items[0]
+                return item
+        return NOTHING
+
+    def get(self, limits: Limits) -> Steps[Any]:
+        try:
+            while True:
+                limits.check_token()
+                if (item := self.get_nowait()) is not NOTHING:
+                    return item
+                if self._take.items:
+                    yield from wait_until_written(self._link, limits)
+                else:
+                    yield from self._wait_for_items(limits)
+        except BaseException:
+            self.give_back()
+            raise
+
+    def give_back(self) -> None:
+        link = self._link
+        with link.lock:
+            if link.failure is None:
+                self._take.give_back()
+                link.flush()
+
+    def close(self) -> Steps[None]:
+        self.abandon()
+        # So that whoever looks next, in any process, finds the items back in the queue.
+        yield from confirm(self._link)
+
+    def abandon(self) -> None:
+        self._closed = True
+        self.give_back()
+
+    def _wait_for_items(self, limits: Limits) -> Steps[None]:
+        link = self._link
+        with link.lock:
+            if self._closed:
+                raise FailedPreconditionError("the reader is closed")
+            link.check()
+            take = self._take if self._take.open else self._start_take()
+            if take.items:
+                return
+            if take.error is not None:
+                raise take.error.copy()
+            wanted = take.taken + take.callers_waiting + 1
+            if take.upto < wanted:
+                link.send(("reader.want", take.id, take.acked, wanted))
+                take.upto = wanted
+        what = f"get on queue {self._queue.settings.name!r}"
+        started = time.monotonic()
+        take.callers_waiting += 1
+        try:
+            yield from wait_locally(
+                link, take, lambda: bool(take.items or take.error or not take.open), limits, what
+            )
+        finally:
+            take.callers_waiting -= 1
+            self._pace.waited += time.monotonic() - started
+
+    def _start_take(self) -> _Take:
+        link = self._link
+        take = self._take = _Take(link)
+        auto = self._fixed_ahead is None
+        window_bytes = _AUTO_WINDOW_BYTES if auto else self._queue.settings.max_bytes
+        self._pace = Pace()
+        link.parties[take.id] = take
+        link.track(self, take.id)
+        link.outbox.add(("reader.open", take.id, self._queue.id, window_bytes))
+        take.open = True
+        return take
+
+    def _acknowledge(self, take: _Take, count: int) -> bool:
+        """Tell the daemon, and ask for more when it is time. Returns whether that has left."""
+        link = self._link
+        with link.lock:
+            if take.open and take.acked < count:
+                message: tuple[Any, ...] = ("ack", take.id, count)
+                if count > take.refill_at:
+                    ahead = self._fixed_ahead
+                    if ahead is None:
+                        ahead = self._pace.items_ahead(count)
+                    take.refill_at = count + ahead // 2
+                    take.upto = max(take.upto, count + ahead)
+                    message = ("reader.want", take.id, count, take.upto)
+                if self._fixed_ahead is None and take.upto > count:
+                    link.ticking[take] = None
+                link.send(message)
+                take.acked = count
+            elif link.failure is None:
+                link.flush()
+            link.check()
+            return take.counter is not None or not link.outbox.frames

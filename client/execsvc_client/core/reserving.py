@@ -1,0 +1,80 @@
+"""`Writer.reserve`: an item that is filled in place, then put."""
+
+from typing import Any
+
+import numpy as np
+
+from execsvc.errors import FailedPreconditionError
+from execsvc.items.codec import plan_reservation
+from execsvc.wire.inbox import Bytes
+from execsvc.wire.limits import INLINE_BYTES
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.party import Steps
+from execsvc_client.core.staging import Staging
+from execsvc_client.core.writer import WriterCore
+
+
+class ReservationCore:
+    def __init__(self, writer: WriterCore, specs: object, extra: object, limits: Limits) -> None:
+        self._plan = plan_reservation(specs, extra)
+        writer.queue.settings.check_item(self._plan.layout, self._plan.nbytes)
+        self._writer = writer
+        self._limits = limits
+        self._staging = Staging(writer.link)
+        self._private: Bytes | None = None
+        self._entered = False
+        self.item: Any = None
+
+    def enter(self) -> Steps[None]:
+        if self._entered:
+            raise FailedPreconditionError("a reservation holds one item; call reserve() again")
+        self._entered = True
+        return self._writer.counting(self._enter())
+
+    def commit(self) -> Steps[None]:
+        return self._writer.counting(self._commit())
+
+    def discard(self) -> None:
+        _seal(self.item)
+        self.item = self._private = None
+        self._staging.discard()
+
+    def _enter(self) -> Steps[None]:
+        nbytes = self._plan.nbytes
+        try:
+            yield from self._writer.wait_for_room(self._limits)
+            target = None
+            if nbytes >= INLINE_BYTES:
+                target = yield from self._staging.claim_slot(nbytes, self._limits)
+            if target is None:
+                target = self._private = np.empty(nbytes, np.uint8)
+            self.item = self._plan.open(target)
+        except BaseException:
+            self.discard()
+            raise
+
+    def _commit(self) -> Steps[None]:
+        plan, staging = self._plan, self._staging
+        try:
+            if self._writer.link.inherited:
+                return
+            # The time spent filling the item was the caller's own, so the deadline starts again.
+            limits = self._limits.restarted()
+            _seal(self.item)
+            if self._private is not None and plan.nbytes < INLINE_BYTES:
+                staging.body = self._private.tobytes()
+            elif self._private is not None:
+                yield from staging.upload([self._private.data], limits)
+            yield from self._writer.send_staged(plan.layout, plan.nbytes, staging, limits)
+        finally:
+            self.item = None
+            self.discard()
+
+
+def _seal(item: Any) -> None:
+    """A write after the block would change a queued item, or a later one, so make it an error."""
+    if isinstance(item, np.ndarray):
+        item.setflags(write=False)
+    elif isinstance(item, dict | list | tuple):
+        for part in item.values() if isinstance(item, dict) else item:
+            _seal(part)

@@ -1,0 +1,223 @@
+"""What both faces' streams share: turning each call into a node."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+from execsvc.checks import check_count
+from execsvc.errors import Error, InvalidArgumentError
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.batches import check_pad
+from execsvc.items.codec import Body, encode
+from execsvc.items.layout import parse_layout
+from execsvc.items.spec import Spec, unpack_spec
+from execsvc.ops.op import Op
+from execsvc.ops.plan import plan
+from execsvc.ops.table import find_op
+from execsvc.queues.settings import BatchRule
+from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
+from execsvc_client.core import knowledge
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.inputs import cut_holes, split_inputs, to_array
+from execsvc_client.core.lane import Lane, Node, Remote
+from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.models import BaseModel
+from execsvc_client.core.party import Steps
+from execsvc_client.core.queues import BaseQueue, QueueCore
+from execsvc_client.core.source import LinkSource
+from execsvc_client.core.tokens import BaseToken
+
+HandleT = TypeVar("HandleT", bound=BaseHandle)
+
+
+class BaseStream(ABC, Generic[HandleT]):
+    _handle: type[HandleT]
+
+    def __init__(
+        self, source: LinkSource, in_flight: int, in_flight_bytes: int, cancel: BaseToken | None
+    ) -> None:
+        in_flight = check_count("in_flight", in_flight, most=MAX_WINDOW_ITEMS)
+        in_flight_bytes = check_count("in_flight_bytes", in_flight_bytes)
+        token = Limits(None, cancel).token_name
+        self._source = source
+        self._link = link = source.link()
+        self._lane = lane = Lane(link, in_flight, in_flight_bytes)
+        with link.lock:
+            link.send(("stream.open", lane.id, in_flight, in_flight_bytes, token))
+            link.parties[lane.id] = lane
+            link.track(self, lane.id)
+
+    @abstractmethod
+    def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]: ...
+
+    def tensor(
+        self, value: Any, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> HandleT:
+        """Copy an array, or a dict of items, into the daemon."""
+        if isinstance(value, BaseHandle):
+            raise InvalidArgumentError("this is a handle already; use it as an input as it is")
+        body = encode(value if isinstance(value, dict) else to_array(value))
+        node = Node("node.tensor", (), (), Limits(timeout, cancel))
+        return self._one(node, parse_layout(body.layout).tree, body)
+
+    def run(
+        self,
+        op: str,
+        /,
+        *inputs: Any,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+        **attributes: Any,
+    ) -> Any:
+        """Submit an op. Returns a handle, or a tuple of them. `timeout` is the node's deadline."""
+        record = find_op(op)
+        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        return self._apply(record, *record.bind(inputs, attributes), limits)
+
+    def enqueue(
+        self,
+        queue: BaseQueue,
+        item: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that enqueues `item`, in which handles may stand for arrays."""
+        core = _queue_core(queue)
+        carried, holes, remotes = cut_holes(item, self._link)
+        body = None if isinstance(item, BaseHandle) else encode(carried)
+        if body is not None and not holes:
+            core.settings.check_item(body.layout, body.nbytes)
+        node = Node("node.enqueue", (holes, core.id), remotes, Limits(timeout, cancel))
+        return self._one(node, type(None), body)
+
+    def dequeue(
+        self, queue: BaseQueue, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> HandleT:
+        """Submit a node that takes one item, for good once the node completes."""
+        return self._dequeue(_queue_core(queue), None, None, Limits(timeout, cancel))
+
+    def dequeue_batch(
+        self,
+        queue: BaseQueue,
+        n: int,
+        within: float | None = None,
+        exact: bool = False,
+        pad: Any = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that stacks `n` items, as `Queue.dequeue_batch` does."""
+        batch = BatchRule.checked(n, within, exact)
+        check_pad(pad)
+        return self._dequeue(_queue_core(queue), batch, pad, Limits(timeout, cancel))
+
+    def infer(
+        self,
+        model: BaseModel,
+        inputs: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that runs a model. Index its handle with an output's name."""
+        if not isinstance(model, BaseModel):
+            raise InvalidArgumentError(f"expected a model from svc.model(), not {model!r:.60}")
+        carried, holes, remotes = cut_holes(inputs, self._link)
+        body = None if isinstance(inputs, BaseHandle) else encode(carried)
+        node = Node("node.infer", (holes, model.name), remotes, Limits(timeout, cancel))
+        return self._one(node, knowledge.from_spec(model.outputs), body)
+
+    def __repr__(self) -> str:
+        return f"<execsvc stream, {self._lane.submitted - self._lane.finished} nodes unfinished>"
+
+    def _one(self, node: Node, known: Any, body: Body | None) -> HandleT:
+        return self._handle(self, self._submit(node, (known,), body)[0])
+
+    def _apply(self, op: Op, inputs: Sequence[Any], attrs: bytes, limits: Limits) -> Any:
+        named, operands, remotes, arrays = split_inputs(inputs, self._link)
+        small = False
+        known: Sequence[Any]
+        if None not in operands:
+            planned = plan(op.name, tuple(operands), attrs)
+            small = planned.cheap and planned.nbytes < INLINE_BYTES
+            known = planned.outputs
+            if not planned.exact:
+                known = [Spec(each.dtype, (None,) * len(each.shape)) for each in known]
+        elif (count := op.count_outputs(len(inputs), attrs)) is not None:
+            known = (None,) * count
+        else:
+            return self._apply(op, [_with_shape(each) for each in inputs], attrs, limits)
+        node = Node("node.run", (op.name, named, attrs, len(known)), remotes, limits, small)
+        outputs = self._submit(node, known, encode(tuple(arrays)) if arrays else None)
+        if op.several:
+            return tuple(self._handle(self, output) for output in outputs)
+        return self._handle(self, outputs[0])
+
+    def _select(self, handle: BaseHandle, key: Any) -> Any:
+        nest = handle._remote.known
+        if not knowledge.is_nest(nest):
+            return self.run("getitem", handle, key)
+        known = knowledge.part_of(nest, key)
+        part = self.run("getitem", handle, key)
+        part._remote.known = known
+        return part
+
+    def _dequeue(
+        self, queue: QueueCore, batch: BatchRule | None, pad: Any, limits: Limits
+    ) -> HandleT:
+        spec = queue.settings.spec
+        known = None if spec is None else knowledge.from_spec(unpack_spec(spec), batch)
+        rule = (None, None, None) if batch is None else (batch.count, batch.within, batch.exact)
+        node = Node("node.dequeue", (queue.id, *rule), (), limits)
+        return self._one(node, known, None if pad is None else encode(pad))
+
+    def _abort(self) -> None:
+        """Cancel everything, and clear that error: an exception is already on its way up."""
+        with self._link.lock:
+            self._lane.resume(self._lane.cancel())
+
+
+def _queue_core(queue: object) -> QueueCore:
+    if not isinstance(queue, BaseQueue):
+        raise InvalidArgumentError(f"expected a queue from svc.queue(), not {queue!r:.60}")
+    return queue._queue
+
+
+def _with_shape(given: Any) -> Any:
+    """The number of outputs depends on the shapes, so wait for them."""
+    if isinstance(given, BaseHandle) and type(given._remote.known) is not ArrayType:
+        given._remote.known = ArrayType(given.dtype, given.shape)
+    return given
+
+
+def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = None) -> Steps[None]:
+    """Wait for the streams, then raise and clear their errors. A timeout clears nothing.
+
+    With `nodes`, those limits are the nodes' own, and the daemon already enforces them.
+    """
+    failed: list[tuple[Lane, int, Error]] = []
+    for lane in lanes:
+        upto = lane.submitted
+        if (error := (yield from lane.sync(upto, limits, nodes or limits))) is not None:
+            failed.append((lane, upto, error))
+    for lane, upto, _ in failed:
+        lane.resume(upto)
+    errors = tuple(error for _, _, error in failed)
+    if len(errors) == 1:
+        errors[0].errors = (errors[0].copy(),)
+        raise errors[0]
+    if errors:
+        combined = type(errors[0])(f"{len(errors)} streams failed: {'; '.join(map(str, errors))}")
+        combined.errors = errors
+        raise combined from errors[0]
+
+
+def lanes_of(link: Link) -> list[Lane]:
+    return [party for party in list(link.parties.values()) if isinstance(party, Lane)]
+
+
+def has_unreported_nodes(link: Link) -> bool:
+    return any(lane.finished < lane.submitted or lane.failed is not None for lane in lanes_of(link))

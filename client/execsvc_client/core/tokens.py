@@ -1,0 +1,204 @@
+"""Cancellation tokens: a local scope that mirrors the daemon's."""
+
+import contextlib
+import logging
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from execsvc.cancellation import Scope, Watcher
+from execsvc.checks import check_seconds
+from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
+from execsvc_client.core.calls import request
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Party, Steps
+from execsvc_client.core.source import LinkSource, open_link
+
+TokenName = tuple[int, int]
+
+
+class Callback:
+    """A user's function that waits for a token, which it keeps alive. It runs at most once."""
+
+    pending: "dict[Callback, TokenCore]" = {}  # noqa: RUF012
+
+    def __init__(self, token: "TokenCore", function: Callable[[], object]) -> None:
+        self._function = function
+        self.pending[self] = token
+
+    def __call__(self, _error: Error) -> None:
+        if self.pending.pop(self, None) is not None:
+            try:
+                self._function()
+            except Exception:
+                logging.getLogger("execsvc").exception("a token's on_cancel callback failed")
+
+    def undo(self) -> None:
+        if (token := self.pending.pop(self, None)) is not None:
+            token.scope.unwatch(self)
+
+
+def _cancel_scope(scope: Scope, error: Error) -> list[Watcher]:
+    """Wake the calls that wait, and return the users' callbacks in the order they were added."""
+    callbacks: list[Watcher] = []
+    for watcher in reversed(scope.cancel(error)):
+        if isinstance(watcher, Callback):
+            callbacks.append(watcher)
+        else:
+            watcher(error)
+    return callbacks
+
+
+def _run_all(callbacks: list[Watcher], error: Error) -> None:
+    for callback in callbacks:
+        callback(error)
+
+
+class _Watch(Party):
+    """The daemon's word on one token, over one link."""
+
+    def __init__(self, link: Link, scope: Scope, created_here: bool) -> None:
+        super().__init__()
+        self.id = link.new_ids()
+        self.shared = False
+        self._link = link
+        self._scope = scope
+        self._created_here = created_here
+        self._forks = link.forks
+        self._dropped = False
+        link.parties[self.id] = self
+
+    def on_error(self, error: Error) -> None:
+        if callbacks := _cancel_scope(self._scope, error):
+            # On a thread of their own, since this one holds the connection's lock.
+            with contextlib.suppress(RuntimeError):
+                threading.Thread(target=_run_all, args=(callbacks, error), daemon=True).start()
+        if self._dropped:
+            self.on_dropped()
+
+    def on_dropped(self) -> None:
+        self._dropped = True
+        # Another process may have the token's name. Once cancelled, an unknown name means the same.
+        known_elsewhere = self._created_here and (self.shared or self._forks != self._link.forks)
+        if self._scope.error is not None or not known_elsewhere:
+            self._link.parties.pop(self.id, None)
+            self._link.to_free.append(self.id)
+
+    def on_link_ended(self) -> None:
+        if self._link.inherited or (self._link.closed_on_purpose and not self._created_here):
+            return
+        error = CancelledError(f"the token has ended: {self._link.failure}")
+        if not self._link.closed_on_purpose:
+            self.on_error(error)
+            return
+        for callback in _cancel_scope(self._scope, error):
+            assert isinstance(callback, Callback)
+            callback.undo()
+
+
+class TokenCore:
+    def __init__(self, source: LinkSource, name: TokenName, scope: Scope | None = None) -> None:
+        self.source = source
+        self.name = name
+        self.scope = scope or Scope()
+        self.deadline: float | None = None
+        self._watches: weakref.WeakKeyDictionary[Link, int] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def create(cls, source: LinkSource, timeout: Any, parent: "TokenCore | None") -> "TokenCore":
+        seconds = check_seconds("timeout", timeout)
+        started = time.monotonic()
+        link = source.link()
+        scope = Scope(parent.scope if parent else None)
+        # Under the lock, so that ids reach the daemon in rising order.
+        with link.lock:
+            watch = _Watch(link, scope, created_here=True)
+            token = cls(source, (link.key, watch.id), scope)
+            token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
+        deadlines = (
+            None if seconds is None else started + seconds,
+            parent.deadline if parent else None,
+        )
+        token.deadline = min((each for each in deadlines if each is not None), default=None)
+        return token
+
+    @property
+    def error(self) -> Error | None:
+        if self.scope.error is None and self.deadline and time.monotonic() >= self.deadline:
+            return DeadlineExceededError("the token's time ran out")
+        return self.scope.error
+
+    def watch_on(self, link: Link) -> None:
+        with link.lock:
+            if link not in self._watches and self.scope.error is None:
+                watch = _Watch(link, self.scope, created_here=False)
+                self._start(link, watch, ("token.watch", watch.id, None, self.name))
+
+    def share(self) -> None:
+        """Another process is about to learn the name, so it must outlive this object."""
+        for link, id in list(self._watches.items()):
+            if isinstance(watch := link.parties.get(id), _Watch):
+                watch.shared = True
+
+    def cancel(self) -> Link | None:
+        """Returns the link on which the daemon was told, if a caller may wait on it."""
+        if self.error is not None:
+            return None
+        error = CancelledError("the token was cancelled")
+        told = None
+        with contextlib.suppress(Error):
+            link = self.source.link()
+            message = ("token.cancel", 0, None, None, self.name)
+            # A signal handler can get here from the middle of another call's bookkeeping.
+            if link.lock._is_owned():  # type: ignore[attr-defined]
+                link.postponed.append(message)
+            else:
+                # Together, or the daemon's echo could start the callbacks on another thread.
+                with link.lock:
+                    link.send(message)
+                    callbacks = _cancel_scope(self.scope, error)
+                told = link
+        if told is None:
+            callbacks = _cancel_scope(self.scope, error)
+        _run_all(callbacks, error)
+        return told
+
+    def ask_if_cancelled(self) -> Steps[bool]:
+        if self.error is None:
+            limits = Limits(0)
+            link = yield from open_link(self.source, limits)
+            self.watch_on(link)
+            yield from request(link, "ping", limits)
+        return self.error is not None
+
+    def on_cancel(self, function: Callable[[], object]) -> Callable[[], None]:
+        callback = Callback(self, function)
+        self.scope.watch(callback)
+        if (error := self.error) is not None:
+            callback(error)
+        else:
+            self.watch_on(self.source.link())
+        return callback.undo
+
+    def _start(self, link: Link, watch: _Watch, message: tuple[Any, ...]) -> None:
+        self._watches[link] = watch.id
+        link.track(self, watch.id)
+        link.send(message)
+
+
+class BaseToken:
+    """A cancellation token of either face. Each face accepts both as `cancel=`."""
+
+    def __init__(self, token: TokenCore) -> None:
+        self._token = token
+
+    def __repr__(self) -> str:
+        return f"<execsvc token, {'live' if self._token.error is None else 'cancelled'}>"
+
+
+def check_callback(callback: object) -> None:
+    if not callable(callback):
+        raise InvalidArgumentError(f"on_cancel needs a function, not {type(callback).__name__}")

@@ -1,0 +1,199 @@
+"""A writer session: puts that do not wait for an answer, within a window."""
+
+import contextlib
+from typing import Any
+
+from execsvc.checks import check_count
+from execsvc.errors import Error, FailedPreconditionError, UnavailableError
+from execsvc.items.codec import Body, encode
+from execsvc.wire.frames import pack_frame
+from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
+from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wait_until_written
+from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Party, Steps
+from execsvc_client.core.queues import QueueCore
+from execsvc_client.core.staging import Staging
+
+_AUTO_WINDOW_ITEMS = (8, 512)
+_AUTO_WINDOW_BYTES = 32 * 2**20
+
+
+class _Window(Party):
+    def __init__(self, link: Link, items: int, nbytes: int) -> None:
+        super().__init__()
+        self.link = link
+        self.id = link.new_ids()
+        self.items = items
+        self.nbytes = nbytes
+        self.opened = False
+        self.error: Error | None = None
+        self.sent = self.sent_bytes = 0
+        self.confirmed = self.confirmed_bytes = 0
+
+    def has_room(self) -> bool:
+        unconfirmed = self.sent - self.confirmed
+        # Two always fit, so that one large item can be written while one travels.
+        return unconfirmed < self.items and (
+            self.sent_bytes - self.confirmed_bytes < self.nbytes or unconfirmed < 2
+        )
+
+    def on_ok(self, value: Any) -> None:
+        self.opened = True
+
+    def on_counts(self, counts: tuple[Any, ...]) -> None:
+        self.confirmed, self.confirmed_bytes = counts[:2]
+
+    def on_error(self, error: Error) -> None:
+        self.error = self.error or error
+
+    def on_dropped(self) -> None:
+        if self.link.parties.pop(self.id, None):
+            self.link.to_free.append(self.id)
+
+
+class WriterCore:
+    def __init__(self, queue: QueueCore, window: int | str) -> None:
+        settings = queue.settings
+        if window == "auto":
+            least, most = _AUTO_WINDOW_ITEMS
+            items = min(max(settings.capacity, least), most)
+            nbytes = min(settings.max_bytes, _AUTO_WINDOW_BYTES)
+        else:
+            items = check_count('window, if not "auto",', window, most=MAX_WINDOW_ITEMS)
+            nbytes = settings.max_bytes
+        self.queue = queue
+        self.link = link = queue.source.link()
+        self.window = _Window(link, items, nbytes)
+        self._checked_layout = b""
+        self._inline_bytes = min(INLINE_BYTES, settings.max_bytes + 1)
+        self._raised: Error | None = None
+        link.parties[self.window.id] = self.window
+        link.track(self, self.window.id)
+        link.send(("writer.open", self.window.id, queue.id, items, nbytes))
+
+    def wait_until_open(self) -> Steps[None]:
+        window = self.window
+        yield from wait_for_daemon(
+            self.link, window, lambda: window.opened or window.error is not None, UNLIMITED
+        )
+        self._check()
+
+    def put(self, item: object, timeout: Any, cancel: Any) -> Steps[None] | None:
+        """Put at once if that needs no waiting. Otherwise return the steps that are left."""
+        try:
+            body = encode(item)
+            if body.layout is not self._checked_layout or body.nbytes >= self._inline_bytes:
+                self.queue.settings.check_item(body.layout, body.nbytes)
+                self._checked_layout = body.layout
+        except Error as error:
+            error.enqueued = self.window.confirmed
+            raise
+        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        if body.nbytes < INLINE_BYTES and (cancel is None or limits.cancellation is None):
+            link = self.link
+            if self.commit(body.layout, body.tobytes(), body.nbytes):
+                stuck = link.outbox.frames or link.failure is not None
+                return self.counting(wait_until_written(link, limits)) if stuck else None
+        return self.counting(self._put_slowly(body, limits))
+
+    def commit(self, layout: bytes, body: Any, nbytes: int, staging: Staging | None = None) -> bool:
+        """Send a put if the window has room. Returns whether."""
+        link, window = self.link, self.window
+        with link.lock:
+            if window.error or link.failure or not window.has_room():
+                return False
+            frame = pack_frame(("put", window.id, layout, body))
+            link.outbox.frames += frame
+            window.sent += 1
+            window.sent_bytes += nbytes
+            if staging is not None:
+                staging.used = True
+            link.flush()
+        return True
+
+    def wait_for_room(self, limits: Limits) -> Steps[None]:
+        window = self.window
+        limits.check_token()
+        if not window.has_room():
+            what = f"put on queue {self.queue.settings.name!r}"
+            yield from wait_locally(
+                self.link, window, lambda: bool(window.error) or window.has_room(), limits, what
+            )
+        self._check()
+
+    def send_staged(
+        self, layout: bytes, nbytes: int, staging: Staging, limits: Limits
+    ) -> Steps[None]:
+        while not self.commit(layout, staging.body, nbytes, staging):
+            yield from self.wait_for_room(limits)
+        if self.link.outbox.frames or self.link.failure is not None:
+            yield from wait_until_written(self.link, limits)
+
+    def flush(self, limits: Limits) -> Steps[None]:
+        return self.counting(self._flush(limits))
+
+    def close(self, limits: Limits) -> Steps[None]:
+        if self.link.inherited or self.window.id not in self.link.parties:
+            return
+        try:
+            yield from self.flush(limits)
+        except Error as error:
+            yield from self.leave_after(error)
+            raise
+        finally:
+            self.end()
+
+    def leave_after(self, exception: BaseException) -> Steps[None]:
+        """End without flushing. Puts that wait for room stay in line, as if the process had died.
+
+        But after an error of this writer's own they are withdrawn, so that its count is final.
+        """
+        try:
+            if exception is self._raised and not isinstance(exception, UnavailableError):
+                assert self._raised is not None
+                with contextlib.suppress(Error):
+                    self._raised.enqueued = yield from request(
+                        self.link, "writer.withdraw", Limits(0), self.window.id
+                    )
+        finally:
+            self.end()
+
+    def counting(self, steps: Steps[None]) -> Steps[None]:
+        """Give any error the count of what went in."""
+        try:
+            yield from steps
+        except Error as error:
+            error.enqueued = self.window.confirmed
+            if isinstance(error, UnavailableError) and self.window.sent > self.window.confirmed:
+                error.outcome_unknown = True
+            self._raised = error
+            raise
+
+    def _put_slowly(self, body: Body, limits: Limits) -> Steps[None]:
+        yield from self.wait_for_room(limits)
+        staging = Staging(self.link)
+        try:
+            yield from staging.stage(body, limits)
+            yield from self.send_staged(body.layout, body.nbytes, staging, limits)
+        finally:
+            staging.discard()
+
+    def _flush(self, limits: Limits) -> Steps[None]:
+        window = self.window
+        if window.confirmed < window.sent:
+            self._check()
+            yield from request(self.link, "writer.flush", limits, window.id, window.sent)
+
+    def _check(self) -> None:
+        if self.window.error is not None:
+            raise self.window.error.copy()
+        self.link.check()
+
+    def end(self) -> None:
+        with self.link.lock:
+            self._raised = None
+            self.window.on_error(FailedPreconditionError("the writer is closed"))
+            self.window.wake()
+            if self.link.parties.pop(self.window.id, None):
+                self.link.tell(("cancel", self.window.id))

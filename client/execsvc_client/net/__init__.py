@@ -1,0 +1,1 @@
+"""Sockets, the housekeeping thread and processes: what both faces stand on."""

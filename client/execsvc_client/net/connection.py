@@ -1,0 +1,196 @@
+"""A link with its socket, and the rule for who reads it.
+
+A caller that waits reads the socket itself, which saves a hop between threads. Of several callers
+one is the leader and reads for all; the others sleep until their own party changes.
+"""
+
+import contextlib
+import socket
+import time
+from collections.abc import Callable
+
+from execsvc.errors import Error, FailedPreconditionError, UnavailableError
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Wait
+from execsvc_client.net.dial import SEND_FLAGS, Dialed
+
+Waker = Callable[[], None]
+
+
+class Connection(Link):
+    def __init__(self) -> None:
+        super().__init__(SEND_FLAGS)
+        self.socket: socket.socket | None = None
+        self.target = ""
+        self.leader: Waker | None = None
+        self.waiters: dict[Waker, None] = {}
+        self.active = False
+        """Set by callers and cleared by the housekeeper, which stays out of a busy caller's way."""
+        self.housekeeper_dozes = False
+        self.housekeeper_done = False
+        # One pair makes two bells: each side listens on its own end, and is rung from the other.
+        self.leader_bell, self.housekeeper_bell = socket.socketpair()
+        self.leader_bell.setblocking(False)
+        self.housekeeper_bell.setblocking(False)
+
+    def attach(self, dialed: Dialed) -> None:
+        with self.lock:
+            if self.failure is not None:
+                dialed.socket.close()
+                return
+            self.socket, self.shared, self.target = (
+                dialed.socket,
+                dialed.shared,
+                str(dialed.address),
+            )
+            self.heard = time.monotonic()
+            self.facts = dialed.facts
+            self.write()
+            self._wake_all()
+
+    def flush(self) -> None:
+        if not self.active:
+            self._note_activity()
+        self.write()
+
+    def write(self) -> None:
+        if self.socket is None or self.failure is not None:
+            return
+        try:
+            emptied = self.outbox.flush(self.socket)
+            while self.holding and emptied:
+                self.release_held_nodes()
+                if not self.outbox.busy:
+                    break
+                emptied = self.outbox.flush(self.socket)
+        except OSError as error:
+            if error.errno is None:
+                raise  # From a signal handler, not from the socket.
+            self._read()  # The daemon may have said why.
+            self._lost(error)
+            return
+        if self.changes.waiters:
+            self.changes.wake()
+        if not emptied and self.leader is not None:
+            self.leader()  # So that it waits for room to write, too.
+
+    def catch_up(self) -> None:
+        with self.lock:
+            if self.socket is not None and self.failure is None:
+                self._read()
+                if self.holding:
+                    self.release_held_nodes()
+                if self.outbox.frames or self.outbox.busy:
+                    self.write()
+
+    def enlist(self, wait: Wait, waker: Waker) -> bool:
+        """Register a caller that is about to sleep. Hold the lock. Returns whether it leads."""
+        wait.party.waiters[waker] = self.waiters[waker] = None
+        if self.leader is None and self.socket is not None and self.failure is None:
+            self.leader = waker
+        elif self.leader is waker and self.failure is not None:
+            self.leader = None
+        return self.leader is waker
+
+    def dismiss(self, wait: Wait, waker: Waker) -> None:
+        """Call this after giving up the lead, which is done first and with no call before it."""
+        with self.lock:
+            wait.party.waiters.pop(waker, None)
+            self.waiters.pop(waker, None)
+            if self.waiters and self.leader is None:
+                next(iter(self.waiters))()
+            if not self.active:
+                self._note_activity()
+            if self.housekeeper_done:
+                self.close_if_unused()
+
+    def ring_leader(self) -> None:
+        with contextlib.suppress(OSError):
+            self.housekeeper_bell.send(b"\0", SEND_FLAGS)
+
+    def ring_housekeeper(self) -> None:
+        with contextlib.suppress(OSError):
+            self.leader_bell.send(b"\0", SEND_FLAGS)
+
+    def fail(self, error: Error) -> None:
+        with self.lock:
+            if self.failure is not None:
+                return
+            self.failure = error
+            self.ring_housekeeper()
+            self.end_parties()
+            self._wake_all()
+
+    def close(self) -> None:
+        """End every call. The housekeeper then says goodbye to the daemon."""
+        with self.lock:
+            if self.failure is None:
+                self.closed_on_purpose = True
+                self.fail(UnavailableError("the client was closed"))
+
+    def close_if_unused(self) -> None:
+        """Never while a leader polls: the descriptors' numbers could be given to other files."""
+        if self.leader is None:
+            for each in (self.socket, self.leader_bell, self.housekeeper_bell):
+                if each is not None:
+                    each.close()
+
+    def leave_to_parent(self) -> None:
+        """In a forked child: close the inherited descriptors, and tell nobody."""
+        self.inherited = self.housekeeper_done = True
+        self.failure = FailedPreconditionError(
+            "this session, stream or handle belongs to the parent process; "
+            "make a new one after the fork"
+        )
+        self.leader = None
+        self.waiters.clear()
+        self.end_parties()
+        self.outbox.clear()
+        self.parties.clear()
+        self.shared = None
+        self.close_if_unused()
+
+    def _read(self) -> None:
+        assert self.socket is not None
+        try:
+            self.inbox.receive(self.socket)
+            self.heard = time.monotonic()
+            self.dispatch()
+        except BlockingIOError:
+            pass
+        except BaseException as error:
+            if isinstance(error, EOFError) or getattr(error, "errno", None) is not None:
+                self._lost(error)
+            elif self._finish_reading():
+                raise
+
+    def _finish_reading(self) -> bool:
+        """Ctrl-C struck mid-message, so finish it before anyone else sees the half-way state.
+
+        Returns False if the fault repeats, and so lies with the message.
+        """
+        try:
+            self.inbox.parse()
+            self.dispatch()
+        except EOFError as error:
+            self._lost(error)
+        except Exception as error:
+            self.fail(UnavailableError(f"cannot handle a message from {self.target}: {error!r}"))
+            return False
+        except BaseException:
+            self.fail(UnavailableError("the connection was interrupted twice in one message"))
+            raise
+        return True
+
+    def _lost(self, cause: BaseException) -> None:
+        reason = getattr(cause, "strerror", None) or "it closed the connection"
+        self.fail(UnavailableError(f"lost the daemon at {self.target}: {reason}"))
+
+    def _note_activity(self) -> None:
+        self.active = True
+        if self.housekeeper_dozes:
+            self.ring_housekeeper()
+
+    def _wake_all(self) -> None:
+        for wake in self.waiters:
+            wake()

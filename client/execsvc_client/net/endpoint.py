@@ -1,0 +1,193 @@
+"""A client's way to its daemon: connecting, connecting again, closing and pickling."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from execsvc.address import default_address, parse_targets
+from execsvc.checks import check_seconds
+from execsvc.errors import FailedPreconditionError, InvalidArgumentError
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.party import Party, Steps, Wait
+from execsvc_client.core.source import open_link
+from execsvc_client.core.streams import has_unreported_nodes
+from execsvc_client.net import forking, private_daemon
+from execsvc_client.net.connection import Connection
+from execsvc_client.net.dial import Dialed, Route, dial
+from execsvc_client.net.housekeeping import Housekeeper
+
+_LEAST_KEEP_ALIVE = 0.05
+
+
+class _Dialer:
+    """The part of an endpoint that its housekeeping thread may keep alive."""
+
+    def __init__(self, route: Route, wait: float | None) -> None:
+        self.route = route
+        self.wait = wait
+        self.daemon: private_daemon.PrivateDaemon | None = None
+        self.closed = False
+
+    def dial(self, connection: Connection) -> Dialed:
+        if self.daemon is not None and not self.route.addresses:
+            address, auth = self.daemon.wait_until_ready()
+            self.route = replace(self.route, addresses=(address,), auth=auth)
+        wait, self.wait = self.wait, 0
+        dialed = dial(self.route, connection.key, wait, lambda: connection.failure is not None)
+        # From now on only this daemon's address: the others hold other queues.
+        self.route = replace(self.route, addresses=(dialed.address,))
+        return dialed
+
+    def after(self, connection: Connection) -> None:
+        if self.closed and self.daemon in private_daemon.RUNNING:
+            assert self.daemon is not None
+            self.daemon.stop()
+        with forking.LOCK:
+            forking.CONNECTIONS.discard(connection)
+
+
+class _CloseWhenDropped(Party):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def on_dropped(self) -> None:
+        self._connection.close()
+
+
+class Endpoint:
+    def __init__(self, route: Route, wait: float | None = 0) -> None:
+        self._dialer = _Dialer(route, wait)
+        self._connection: Connection | None = None
+        self._lost_nodes: Connection | None = None
+        self.facts: dict[str, Any] = {}
+        """From the latest handshake."""
+
+    @classmethod
+    def to(
+        cls,
+        target: str | None,
+        auth: str | None,
+        keep_alive: float | None,
+        wait: float | None,
+        shared_memory: bool,
+        settings: Mapping[str, Any],
+    ) -> "Endpoint":
+        if target is None:
+            target = os.environ.get("EXECSVC_TARGET", "").strip() or None
+        if not isinstance(target, str | None):
+            raise InvalidArgumentError(f'the target must be a str like "unix:PATH", not {target!r}')
+        if not isinstance(auth, str | None):
+            raise InvalidArgumentError(f"auth must be a str, not {type(auth).__name__}")
+        keep_alive = check_seconds("keep_alive", keep_alive)
+        if keep_alive is not None and keep_alive < _LEAST_KEEP_ALIVE:
+            raise InvalidArgumentError(f"keep_alive must be None, or {_LEAST_KEEP_ALIVE} s or more")
+        wait = check_seconds("wait", wait)
+        route = Route((), auth or os.environ.get("EXECSVC_AUTH") or None, keep_alive, shared_memory)
+        if target == "local":
+            endpoint = cls(route)
+            given = {**settings, "auth": auth} if auth else settings
+            endpoint._dialer.daemon = private_daemon.PrivateDaemon(given)
+            return endpoint
+        if settings:
+            raise InvalidArgumentError(
+                f"connect() has no option {next(iter(settings))!r}; a daemon's settings can only "
+                'be given to connect("local"), or to `execsvc serve`'
+            )
+        addresses = (default_address(),) if target is None else tuple(parse_targets(target))
+        return cls(replace(route, addresses=addresses, is_default=target is None), wait)
+
+    @property
+    def route(self) -> Route:
+        return self._dialer.route
+
+    def link(self) -> Connection:
+        connection = self._connection
+        if connection is not None and connection.failure is None:
+            return connection
+        with forking.LOCK:
+            if self._dialer.closed:
+                raise FailedPreconditionError("the client is closed")
+            self._note_ended_connection()
+            if self._connection is None:
+                self._connection = self._start_connection()
+            return self._connection
+
+    def fact(self, name: str) -> Any:
+        """Return what the daemon said of itself, the last time that it was reached."""
+        if self._connection is not None and self._connection.facts is not None:
+            self.facts = self._connection.facts
+        return self.facts[name]
+
+    def report_lost_nodes(self) -> None:
+        """Raise, once, if a connection ended with nodes that were not known to have succeeded."""
+        with forking.LOCK:
+            self._note_ended_connection()
+            lost, self._lost_nodes = self._lost_nodes, None
+        if lost is not None:
+            lost.check(outcome_unknown=True)
+
+    def open(self, limits: Limits) -> Steps[None]:
+        try:
+            link = yield from open_link(self, limits)
+        except BaseException:
+            self.start_closing()
+            raise
+        assert link.facts is not None
+        self.facts = link.facts
+
+    def start_closing(self) -> Connection | None:
+        """Returns the connection whose housekeeper finishes the job."""
+        dialer = self._dialer
+        with forking.LOCK:
+            connection = self._connection
+            owns_daemon = dialer.daemon in private_daemon.RUNNING
+            dialer.closed = True
+        if connection is not None:
+            connection.close()
+        if owns_daemon and (connection is None or connection.facts is None):
+            assert dialer.daemon is not None
+            dialer.daemon.ask_to_stop()
+        return connection
+
+    def close(self) -> Steps[None]:
+        if (connection := self.start_closing()) is not None:
+            yield Wait(connection, connection.changes, lambda: connection.housekeeper_done)
+        # Only if the connection had ended earlier, so that no housekeeper was left to do it.
+        if (daemon := self._dialer.daemon) is not None and daemon in private_daemon.RUNNING:
+            daemon.stop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_shared_endpoint, (self.route,))
+
+    def _note_ended_connection(self) -> None:
+        connection = self._connection
+        if connection is None or connection.failure is None or self._dialer.closed:
+            return
+        self.facts = connection.facts or self.facts
+        self._connection = None
+        if has_unreported_nodes(connection):
+            self._lost_nodes = connection
+
+    def _start_connection(self) -> Connection:
+        connection, dialer = Connection(), self._dialer
+        id = connection.new_ids()
+        connection.parties[id] = _CloseWhenDropped(connection)
+        connection.track(self, id)
+        forking.CONNECTIONS.add(connection)
+        Housekeeper(
+            connection,
+            lambda: dialer.dial(connection),
+            dialer.route.keep_alive,
+            lambda: dialer.after(connection),
+        )
+        return connection
+
+
+_SHARED: dict[Route, Endpoint] = {}
+
+
+def _shared_endpoint(route: Route) -> Endpoint:
+    """Unpickled queues, models and tokens share one connection, made when first used."""
+    return _SHARED.setdefault(route, Endpoint(route))

@@ -1,0 +1,54 @@
+"""The one cancellation mechanism: a tree of scopes, as a plain state machine."""
+
+import weakref
+from collections.abc import Callable
+
+from execsvc.errors import Error
+
+Watcher = Callable[[Error], None]
+
+
+class Scope:
+    """What a token names. It is cancelled once, together with everything below it."""
+
+    __slots__ = ("__weakref__", "_children", "_parent", "_watchers", "error")
+
+    def __init__(self, parent: "Scope | None" = None) -> None:
+        self.error: Error | None = None
+        self._parent: Scope | None = None
+        # Weak, so that a long-lived parent does not collect a child for every request.
+        self._children: weakref.WeakSet[Scope] | None = None
+        self._watchers: dict[Watcher, None] = {}
+        if parent is not None:
+            self.attach(parent)
+
+    def attach(self, parent: "Scope") -> list[Watcher]:
+        """Hang this scope below `parent`. Returns who must be told, if that cancels it."""
+        self._parent = parent
+        if parent._children is None:
+            parent._children = weakref.WeakSet()
+        parent._children.add(self)
+        return [] if parent.error is None else self.cancel(parent.error)
+
+    def watch(self, watcher: Watcher) -> None:
+        """Register for the cancellation. Check `error` afterwards: it may have come already."""
+        self._watchers[watcher] = None
+
+    def unwatch(self, watcher: Watcher) -> None:
+        self._watchers.pop(watcher, None)
+
+    def cancel(self, error: Error) -> list[Watcher]:
+        """Returns who must be told, the latest first.
+
+        In that order, withdrawing one waiter never lets a cancelled one behind it through.
+        """
+        told: list[Watcher] = []
+        scopes = [self]
+        while scopes:
+            scope = scopes.pop()
+            if scope.error is None:
+                scope.error = error
+                watchers, scope._watchers = scope._watchers, {}
+                told += watchers
+                scopes += scope._children or ()
+        return told[::-1]

@@ -1,0 +1,44 @@
+"""Checks of plain arguments, which the client and the daemon both apply."""
+
+import math
+import operator
+from typing import Any
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.wire.limits import MAX_COUNT, MAX_NAME_CHARACTERS
+
+# Past this, system calls overflow, and nobody can tell the wait from an endless one.
+_FOR_EVER_SECONDS = 10**9
+
+
+def check_count(setting: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool) or not least <= count <= most:
+        span = f"of at least {least}" if most == MAX_COUNT else f"from {least} to {most}"
+        raise InvalidArgumentError(f"{setting} must be an integer {span}, not {value!r}")
+    return count
+
+
+def check_seconds(setting: str, value: Any) -> float | None:
+    """Return a time in seconds, or None for no limit."""
+    if value is None:
+        return None
+    try:
+        seconds = math.nan if isinstance(value, str | bytes | bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        seconds = math.nan
+    if not seconds >= 0:
+        raise InvalidArgumentError(f"{setting} must be None or seconds, 0 or more, not {value!r}")
+    return seconds if seconds < _FOR_EVER_SECONDS else None
+
+
+def check_name(what: str, name: Any) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_CHARACTERS:
+        raise InvalidArgumentError(
+            f"a {what}'s name must be a str of 1 to {MAX_NAME_CHARACTERS} characters, "
+            f"not {name!r:.80}"
+        )
+    return str(name)

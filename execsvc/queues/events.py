@@ -1,0 +1,79 @@
+"""Who takes part in a queue, and what the queue tells its host to do for them."""
+
+from collections import deque
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from execsvc.errors import Error
+from execsvc.queues.settings import BatchRule
+from execsvc.wire.limits import MAX_COUNT
+
+
+class Entry(Protocol):
+    """A reference to an item. The queue never looks at the item itself."""
+
+    nbytes: int
+    sequence: int
+
+
+EntryT = TypeVar("EntryT", bound=Entry)
+
+
+class Producer:
+    """One enqueue call or one writer."""
+
+    def __init__(self) -> None:
+        self.waiting = 0
+        self.accepted = 0
+        self.accepted_bytes = 0
+
+
+class Consumer(Generic[EntryT]):
+    """One dequeue call or one reader. What it is given stays a lease until it acks."""
+
+    def __init__(self, batch: BatchRule | None = None, window_bytes: int = MAX_COUNT) -> None:
+        self.batch = batch
+        self.window_bytes = window_bytes
+        self.wanted = 0
+        self.gathered: list[EntryT] = []
+        self.gathering = False
+        self.leases: deque[EntryT] = deque()
+        self.leased_bytes = 0
+
+    @property
+    def hungry(self) -> bool:
+        # Two leases are always allowed, so that one large item can travel while one is used.
+        return self.wanted > 0 and (self.leased_bytes < self.window_bytes or len(self.leases) < 2)
+
+
+class Accepted(NamedTuple):
+    """More of the producer's items are in the queue."""
+
+    producer: Any
+
+
+class Refused(NamedTuple):
+    """The producer's latest offer, and any that no longer count as `waiting`, stay out."""
+
+    producer: Any
+    error: Error
+
+
+class Delivered(NamedTuple):
+    consumer: Any
+    entries: list[Any]
+
+
+class Gathering(NamedTuple):
+    """A batch with `within` has its first item: call `expire` when that time has passed."""
+
+    consumer: Any
+
+
+class Ended(NamedTuple):
+    """The consumer waits no longer. It keeps its leases."""
+
+    consumer: Any
+    error: Error
+
+
+Action = Accepted | Refused | Delivered | Gathering | Ended

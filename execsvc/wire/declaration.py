@@ -1,0 +1,56 @@
+"""How a message is declared, and checked against its declaration."""
+
+from dataclasses import dataclass
+from types import NoneType
+from typing import Any, NamedTuple
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.wire.frames import Message
+
+
+class Kind(NamedTuple):
+    """A field's name in the protocol reference, and the msgpack types that it may have."""
+
+    label: str
+    types: tuple[type, ...]
+
+
+def optional(kind: Kind) -> Kind:
+    """Allow nil, which is also what a field is when the message ends before it."""
+    return Kind(f"{kind.label}?", (*kind.types, NoneType))
+
+
+INT = Kind("int", (int,))
+BOOL = Kind("bool", (bool,))
+STR = Kind("str", (str,))
+BIN = Kind("bin", (bytes,))
+ARRAY = Kind("array", (tuple,))
+MAP = Kind("map", (dict,))
+SECONDS = Kind("seconds", (int, float))
+TOKEN = Kind("token", (tuple,))
+BODY = Kind("body", (bytes, int, tuple))
+ANY = Kind("any", (NoneType, bool, int, float, str, bytes, tuple, dict))
+
+_MSGPACK_NAMES: dict[type, str] = {NoneType: "nil", bytes: "bin", tuple: "array", dict: "map"}
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    name: str
+    about: str
+    """What the id after the name stands for."""
+    fields: dict[str, Kind]
+    summary: str
+    since: int = 1
+
+    def arguments(self, message: Message) -> tuple[Any, ...]:
+        """Return the id and exactly the declared fields, checked."""
+        values = message[2 : 2 + len(self.fields)]
+        values += (None,) * (len(self.fields) - len(values))
+        for (field, kind), value in zip(self.fields.items(), values, strict=True):
+            if type(value) not in kind.types:
+                got = _MSGPACK_NAMES.get(type(value), type(value).__name__)
+                raise InvalidArgumentError(
+                    f"field {field!r} of message {self.name!r} must be {kind.label}, not {got}"
+                )
+        return (message[1], *values)

@@ -1,0 +1,25 @@
+"""The protocol's fixed numbers, which both sides must agree on."""
+
+PROTOCOL_VERSION = 1
+
+MAX_FRAME_BYTES = 4 * 2**20
+MAX_HANDSHAKE_FRAME_BYTES = 4096
+MAX_CHUNK_BYTES = 2**20
+MAX_OPEN_TRANSFERS = 4096
+
+INLINE_BYTES = 32 * 2**10
+"""Smaller bodies ride inside the frame, where copying them costs less than managing a slot."""
+
+MAX_NAME_CHARACTERS = 255
+MAX_WINDOW_ITEMS = 2**20
+MAX_BATCH_ITEMS = 1_000_000
+MAX_COUNT = 2**63 - 1
+
+PAGE_BYTES = 2**16
+"""Slots start and end on multiples of this, the largest page size in use."""
+
+
+def slot_size(nbytes: int) -> int:
+    """Round up to one of four sizes for each doubling, so that similar items share slots."""
+    step = max(PAGE_BYTES, 1 << max(0, nbytes.bit_length() - 3))
+    return max(step, -(-nbytes // step) * step)

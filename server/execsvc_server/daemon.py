@@ -1,0 +1,61 @@
+"""Everything that one daemon holds, whichever front a request comes through."""
+
+import os
+import secrets
+import time
+from typing import Any
+
+from execsvc.version import VERSION
+from execsvc_server import handlers  # noqa: F401
+from execsvc_server.memory.arena import Arena
+from execsvc_server.memory.budget import Budget
+from execsvc_server.models.model import Model
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.router import ROUTER
+from execsvc_server.queues.hosting import QueueTable
+from execsvc_server.runtime.directory import Directory
+from execsvc_server.runtime.reactor import Reactor
+from execsvc_server.settings import Settings
+from execsvc_server.streams.stream import Stream
+from execsvc_server.tokens import TokenTable
+
+_NO_SHARED_MEMORY = {"used": 0, "resident": 0, "limit": 0}
+
+
+class Daemon:
+    def __init__(self, settings: Settings, reactor: Reactor) -> None:
+        self.settings = settings
+        self.reactor = reactor
+        self.router = ROUTER
+        self.incarnation = secrets.randbits(63)
+        self.budget = Budget(settings.max_memory)
+        self.arena = Arena.open(settings.max_shared_memory)
+        self.queues = QueueTable(reactor)
+        self.tokens = TokenTable(reactor)
+        self.models: Directory[Model] = Directory(
+            "model", "start the daemon with --model NAME=PATH"
+        )
+        for name, source in settings.model.items():
+            self.models.add(name, Model(name, source))
+        self.connections: set[Connection] = set()
+        self.messages = 0
+        self.stopping = False
+        self._started = time.monotonic()
+
+    def stats(self) -> dict[str, Any]:
+        parties = (party for each in self.connections for party in each.parties.values())
+        return {
+            "version": VERSION,
+            "pid": os.getpid(),
+            "incarnation": self.incarnation,
+            "uptime": time.monotonic() - self._started,
+            "clients": len(self.connections),
+            "streams": sum(isinstance(party, Stream) for party in parties),
+            "handles": sum(len(each.handles) for each in self.connections),
+            "tokens": len(self.tokens),
+            "messages": self.messages,
+            "memory": {"used": self.budget.used, "limit": self.budget.limit},
+            "shared_memory": _NO_SHARED_MEMORY if self.arena is None else self.arena.stats(),
+            "queues": self.queues.stats(),
+            "models": {name: model.stats() for name, model in self.models.by_name.items()},
+        }

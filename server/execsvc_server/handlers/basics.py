@@ -1,0 +1,54 @@
+"""Messages about the connection itself, and its shared memory."""
+
+from typing import Any
+
+from execsvc.checks import check_count
+from execsvc.errors import InvalidArgumentError
+from execsvc_server.net.calls import Call
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.router import handles, handles_call
+
+
+@handles_call("ping")
+def ping(call: Call) -> None:
+    call.answer()
+
+
+@handles_call("stats")
+def stats(call: Call) -> None:
+    call.answer(call.connection.daemon.stats())
+
+
+@handles("cancel")
+def cancel(connection: Connection, id: int) -> None:
+    connection.end(id)
+
+
+@handles("free")
+def free(connection: Connection, _zero: int, ids: tuple[Any, ...]) -> None:
+    for id in _integers("ids", ids):
+        if connection.handles.pop(id, None) is None:
+            connection.end(id)
+
+
+@handles_call("slot.request")
+def request_slot(call: Call, nbytes: int) -> None:
+    call.answer(call.connection.bodies.grant(check_count("nbytes", nbytes)))
+
+
+@handles("slot.return")
+def return_slots(connection: Connection, _zero: int, offsets: tuple[Any, ...]) -> None:
+    for offset in _integers("offsets", offsets):
+        connection.bodies.granted.pop(offset, None)
+
+
+@handles("unpin")
+def unpin(connection: Connection, _zero: int, pins: tuple[Any, ...]) -> None:
+    for pin in _integers("pins", pins):
+        connection.bodies.pinned.pop(pin, None)
+
+
+def _integers(field: str, values: tuple[Any, ...]) -> tuple[int, ...]:
+    if not set(map(type, values)) <= {int}:
+        raise InvalidArgumentError(f"{field} must hold only integers")
+    return values

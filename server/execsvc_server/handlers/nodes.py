@@ -1,0 +1,162 @@
+"""Messages that put a node on a stream."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from execsvc.checks import check_count, check_seconds
+from execsvc.errors import DeadlineExceededError, InvalidArgumentError
+from execsvc.items.batches import check_pad
+from execsvc.ops.op import MAX_OUTPUTS
+from execsvc.ops.table import find_op
+from execsvc.queues.settings import BatchRule
+from execsvc_server.net.bodies import WireBody
+from execsvc_server.net.calls import WireToken
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.router import handles
+from execsvc_server.runtime.jobs import as_error
+from execsvc_server.streams import programs
+from execsvc_server.streams.nodes import JobNode, KernelNode, Node, TensorNode
+from execsvc_server.streams.stream import Stream
+from execsvc_server.streams.values import Value
+
+Builder = Callable[..., Node]
+"""Takes the connection, the carried item, the outputs, then the message's own fields."""
+
+_NOTHING = Value.of(None)
+_NUMBERS = frozenset({bool, int, float})
+
+
+def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
+    def register(build: Builder) -> Builder:
+        @handles(name)
+        def submit(
+            connection: Connection,
+            id: int,
+            timeout: float | None,
+            token: WireToken,
+            output: int,
+            layout: bytes | None,
+            body: WireBody | None,
+            *fields: Any,
+        ) -> None:
+            stream = connection.find(id, Stream)
+            count = fields[-1] if has_output_count and fields[-1] is not None else 1
+            outputs = _new_values(connection, stream, output, count)
+            nbytes = 0
+            try:
+                carried = _NOTHING
+                if body is not None:
+                    nbytes = connection.bodies.length_of(body)
+                    payload = connection.bodies.receive_item(layout or b"", body)
+                    carried = Value.of(payload.decode(), payload.owner)
+                node = build(connection, carried, outputs, *fields)
+                seconds = None if timeout is None else _time_left(timeout)
+                scope = None if token is None else connection.daemon.tokens.resolve(token)
+            except Exception as failure:
+                stream.refuse(Node((), outputs), nbytes, as_error(failure))
+            else:
+                stream.submit(node, nbytes, seconds, scope)
+            # Only now, so that a node cannot name its own output and wait for itself.
+            connection.handles.update(enumerate(outputs, output))
+
+        return build
+
+    return register
+
+
+def _time_left(timeout: float) -> float | None:
+    if timeout < 0:
+        raise DeadlineExceededError("the node timed out while it waited in the client")
+    return check_seconds("timeout", timeout)
+
+
+def _new_values(connection: Connection, stream: Stream, first: int, count: int) -> list[Value]:
+    table = connection.handles
+    if count == 1 and first not in table:
+        return [Value(stream.executor)]
+    ids = range(first, first + check_count("outputs", count, least=0, most=MAX_OUTPUTS))
+    if not table.keys().isdisjoint(ids):
+        raise InvalidArgumentError(f"a handle from {first} to {ids[-1]} is already in use")
+    return [Value(stream.executor) for _ in ids]
+
+
+@_handles_node("node.tensor")
+def tensor(_connection: Connection, carried: Value, outputs: list[Value]) -> Node:
+    return TensorNode((carried,), outputs)
+
+
+@_handles_node("node.run", has_output_count=True)
+def run(
+    connection: Connection,
+    carried: Value,
+    outputs: list[Value],
+    op: str,
+    inputs: tuple[Any, ...],
+    attrs: bytes | None,
+    _count: int | None,
+) -> Node:
+    find_op(op)
+    arrays = iter(carried.data if type(carried.data) is tuple else ())
+    values = []
+    for given in inputs:
+        if type(given) is int:
+            values.append(connection.value_of(given))
+        elif given is None and (array := next(arrays, None)) is not None:
+            values.append(Value.of(array, carried.owner))
+        elif type(given) is tuple and len(given) in (1, 2) and set(map(type, given)) <= _NUMBERS:
+            values.append(Value.of(given[0] if len(given) == 1 else complex(*given)))
+        else:
+            raise InvalidArgumentError(
+                f"an input of {op} is {given!r:.80}; expected a handle, [number], "
+                "[real, imaginary], or nil for the next array of the tuple that the node carries"
+            )
+    return KernelNode(values, outputs, op, attrs or b"", connection.daemon.budget)
+
+
+@_handles_node("node.enqueue")
+def enqueue(
+    connection: Connection, carried: Value, outputs: list[Value], holes: Sequence[Any], queue: int
+) -> Node:
+    daemon, item = connection.daemon, _template(connection, carried, holes)
+    program = functools.partial(
+        programs.enqueue_node, daemon.queues.find(queue), item, daemon.arena, daemon.budget
+    )
+    return JobNode(item.inputs, outputs, program)
+
+
+@_handles_node("node.dequeue")
+def dequeue(
+    connection: Connection,
+    pad: Value,
+    outputs: list[Value],
+    queue: int,
+    count: int | None,
+    within: float | None,
+    exact: bool | None,
+) -> Node:
+    daemon = connection.daemon
+    batch = None if count is None else BatchRule.checked(count, within, exact)
+    check_pad(pad.data)
+    program = functools.partial(
+        programs.dequeue_node, daemon.queues.find(queue), batch, pad.data, daemon.budget
+    )
+    return JobNode((), outputs, program)
+
+
+@_handles_node("node.infer")
+def infer(
+    connection: Connection, carried: Value, outputs: list[Value], holes: Sequence[Any], model: str
+) -> Node:
+    daemon, inputs = connection.daemon, _template(connection, carried, holes)
+    program = functools.partial(
+        programs.infer_node, daemon.models.find(model), inputs, daemon.budget
+    )
+    return JobNode(inputs.inputs, outputs, program)
+
+
+def _template(connection: Connection, carried: Value, holes: Sequence[Any]) -> programs.Template:
+    for hole in holes:
+        if type(hole) is not tuple or tuple(map(type, hole)) != (tuple, int):
+            raise InvalidArgumentError(f"a hole is [path, handle], not {hole!r:.80}")
+    return programs.Template(carried, [(path, connection.value_of(id)) for path, id in holes])

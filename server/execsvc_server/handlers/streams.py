@@ -1,0 +1,58 @@
+"""Messages about streams and handles."""
+
+from execsvc.checks import check_count
+from execsvc.errors import Error, error_to_wire
+from execsvc.items.codec import encode
+from execsvc.wire.limits import MAX_WINDOW_ITEMS
+from execsvc_server.memory.payload import Payload
+from execsvc_server.net.calls import Call, WireToken
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.router import handles, handles_call
+from execsvc_server.runtime.jobs import Steps
+from execsvc_server.streams.stream import Stream
+
+
+@handles("stream.open")
+def open_stream(
+    connection: Connection, id: int, in_flight: int, in_flight_bytes: int, token: WireToken
+) -> None:
+    connection.check_unused(id)
+    in_flight = check_count("in_flight", in_flight, most=MAX_WINDOW_ITEMS)
+    in_flight_bytes = check_count("in_flight_bytes", in_flight_bytes)
+    scope = connection.daemon.tokens.resolve(token)
+    connection.add(id, Stream(connection, id, in_flight, in_flight_bytes, scope))
+
+
+@handles_call("stream.sync")
+def sync(call: Call, stream: int, upto: int) -> None:
+    # An answer, not an error, so that a node's deadline is never mistaken for this call's.
+    def answer(failure: Error | None) -> None:
+        call.answer(None if failure is None else error_to_wire(failure))
+
+    call.run("sync", call.connection.find(stream, Stream).executor.sync(upto), answer)
+
+
+@handles("stream.cancel")
+def cancel(connection: Connection, id: int, upto: int) -> None:
+    connection.find(id, Stream).executor.cancel(upto)
+
+
+@handles("stream.resume")
+def resume(connection: Connection, id: int, reported: int, upto: int) -> None:
+    connection.find(id, Stream).executor.resume(reported, upto)
+
+
+@handles_call("fetch")
+def fetch(call: Call, handle: int) -> None:
+    value = call.connection.value_of(handle)
+
+    def packed() -> Steps[Payload]:
+        return (yield from call.pack((yield from value.wait())))
+
+    call.run("waiting for a result", packed(), call.answer_with_item)
+
+
+@handles_call("describe")
+def describe(call: Call, handle: int) -> None:
+    value = call.connection.value_of(handle)
+    call.run("waiting for a shape", value.wait(), lambda item: call.answer(encode(item).layout))

@@ -1,0 +1,56 @@
+"""Messages about cancellation tokens."""
+
+from typing import Any
+
+from execsvc.cancellation import Scope
+from execsvc.checks import check_seconds
+from execsvc.errors import CancelledError, Error
+from execsvc_server.net.calls import Call, WireToken
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.party import Party
+from execsvc_server.net.router import handles, handles_call
+from execsvc_server.runtime.jobs import Event, Steps
+from execsvc_server.tokens import cancel_scope
+
+
+class _CreatedToken(Party):
+    def __init__(self, connection: Connection, id: int, scope: Scope) -> None:
+        self._connection = connection
+        self._id = id
+        self._scope = scope
+        scope.watch(self._tell_creator)
+        if scope.error is not None:
+            self._tell_creator(scope.error)
+
+    def end(self) -> None:
+        """Only the name goes. Work that uses the token keeps it, with its deadline and parent."""
+        self._scope.unwatch(self._tell_creator)
+        if not self._connection.closed:
+            del self._connection.tokens.scopes[self._id]
+
+    def _tell_creator(self, error: Error) -> None:
+        self._connection.send_error(self._id, error)
+
+
+@handles("token.create")
+def create(connection: Connection, id: int, timeout: float | None, parent: WireToken) -> None:
+    connection.check_unused(id)
+    above = connection.daemon.tokens.resolve(parent)
+    scope = connection.tokens.create(id, check_seconds("timeout", timeout), above)
+    connection.add(id, _CreatedToken(connection, id, scope))
+
+
+@handles_call("token.watch")
+def watch(call: Call) -> None:
+    def for_ever() -> Steps[None]:
+        yield Event()
+
+    call.run("token.watch", for_ever())
+
+
+@handles_call("token.cancel")
+def cancel(call: Call, target: tuple[Any, ...]) -> None:
+    scope = call.connection.daemon.tokens.resolve(target)
+    assert scope is not None
+    cancel_scope(scope, CancelledError("the token was cancelled"))
+    call.answer()

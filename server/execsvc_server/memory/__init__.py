@@ -1,0 +1,1 @@
+"""Where bodies and tensors live, and the limits on them."""

@@ -1,0 +1,1 @@
+"""The native front: listeners, the handshake and connections."""

@@ -1,0 +1,95 @@
+"""The three ways a body travels on one connection: in the frame, in a slot or as a transfer."""
+
+import itertools
+from typing import Any
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.items.layout import parse_layout
+from execsvc.wire.inbox import Inbox
+from execsvc.wire.limits import INLINE_BYTES
+from execsvc.wire.outbox import Outbox
+from execsvc_server.memory.arena import Arena, Slot
+from execsvc_server.memory.budget import Budget, Charge
+from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
+
+WireBody = bytes | int | tuple[Any, ...]
+
+
+class Bodies:
+    def __init__(self, budget: Budget, inbox: Inbox, outbox: Outbox) -> None:
+        self.arena: Arena | None = None
+        """Set if the client has mapped it."""
+        self.granted: dict[int, Slot] = {}
+        """Slots that the client may write, by offset."""
+        self.pinned: dict[int, object] = {}
+        """Slots that the client may still see, by pin."""
+        self._budget = budget
+        self._inbox = inbox
+        self._outbox = outbox
+        self._pins = itertools.count()
+
+    def receive_item(self, packed_layout: bytes, body: WireBody) -> Payload:
+        """Take a body, checked so that it cannot trip the reader who gets it."""
+        payload = self.receive(packed_layout, body)
+        layout = parse_layout(packed_layout)
+        if not layout.length_decides or layout.fixed_bytes != payload.nbytes:
+            layout.check(payload.data)
+        payload.layout = layout.packed
+        return payload
+
+    def receive(self, layout: bytes, body: WireBody) -> Payload:
+        if isinstance(body, bytes):
+            charge = Charge(self._budget, len(body) + len(layout) + OVERHEAD_BYTES, "an item")
+            return Payload(layout, body, charge)
+        if isinstance(body, int):
+            try:
+                return Payload(layout, self._inbox.transferred(body).data, None)
+            finally:
+                self._inbox.forget(body)
+        if tuple(map(type, body[:2])) != (int, int) or body[0] not in self.granted:
+            raise InvalidArgumentError(f"{body!r:.80} is not [offset, nbytes] of a granted slot")
+        offset, nbytes = body[:2]
+        slot = self.granted.pop(offset)
+        if not 0 <= nbytes <= slot.size:
+            raise InvalidArgumentError(f"{nbytes} bytes do not fit a slot of {slot.size}")
+        assert self.arena is not None
+        # Replace it at once, so that a busy writer never has to ask.
+        self.grant(slot.size)
+        return Payload(layout, self.arena.view[offset : offset + nbytes], slot, offset)
+
+    def length_of(self, body: WireBody) -> int:
+        """Return what the sender counted against its window, even if the body is refused."""
+        if isinstance(body, bytes):
+            return len(body)
+        if isinstance(body, int):
+            return self._inbox.length_of(body)
+        return body[1] if len(body) > 1 and type(body[1]) is int and body[1] > 0 else 0
+
+    def grant(self, nbytes: int) -> bool:
+        slot = None if self.arena is None else self.arena.allocate(nbytes)
+        if slot is None:
+            return False
+        self.granted[slot.offset] = slot
+        self._outbox.add(("slot", 0, slot.offset, slot.size, slot.cold))
+        return True
+
+    def refer(self, payload: Payload) -> Any:
+        """Return the payload's body for a message, or None if it needs a transfer."""
+        if payload.offset is not None and self.arena is not None:
+            pin = next(self._pins)
+            self.pinned[pin] = payload.owner
+            return (payload.offset, payload.nbytes, pin)
+        return payload.data if payload.nbytes < INLINE_BYTES else None
+
+    def shared_counter(self) -> Payload | None:
+        """Return eight zero bytes that both sides can see."""
+        if self.arena is None or (slot := self.arena.allocate(8)) is None:
+            return None
+        view = self.arena.view[slot.offset : slot.offset + 8]
+        view[:] = bytes(8)
+        return Payload(b"", view, slot, slot.offset)
+
+    def release_slots(self) -> None:
+        """No process can see this connection's slots any more."""
+        self.granted.clear()
+        self.pinned.clear()

@@ -1,0 +1,73 @@
+"""Runs a request as a job, under its deadline and token, and answers it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from execsvc.checks import check_seconds
+from execsvc.errors import CancelledError, Error
+from execsvc.items.codec import encode
+from execsvc_server.memory.packing import pack_body
+from execsvc_server.memory.payload import Payload
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.delivery import Delivery
+from execsvc_server.net.party import Party
+from execsvc_server.runtime.jobs import DECIDED, Guard, Job, Steps, as_error
+
+WireToken = tuple[Any, ...] | None
+
+
+class Call(Party):
+    """One request. Making it checks its deadline and token."""
+
+    __slots__ = ("_job", "_scope", "_then", "connection", "id", "timeout")
+
+    def __init__(
+        self, connection: Connection, id: int, timeout: float | None, token: WireToken
+    ) -> None:
+        self.connection = connection
+        self.id = id
+        self.timeout = None if timeout is None else check_seconds("timeout", timeout)
+        self._scope = None if token is None else connection.daemon.tokens.resolve(token)
+        self._job: Job | None = None
+        self._then: Callable[[Any], None] | None = None
+        if self._scope is not None and self._scope.error is not None:
+            raise self._scope.error.copy()
+
+    def answer(self, value: Any = None) -> None:
+        self.connection.answer(("ok", self.id, value))
+
+    def answer_with_item(self, payload: Payload) -> None:
+        delivery = Delivery(self.connection, self.id)
+        self.connection.add(self.id, delivery)
+        delivery.send([payload], last=True)
+
+    def run(self, what: str, steps: Steps[Any], then: Callable[[Any], None] | None = None) -> None:
+        """Pass the job's result to `then`, which is `answer` by default."""
+        self.connection.add(self.id, self)
+        self._then = then
+        job = self._job = Job(steps, self._finish)
+        if self.timeout is not None or self._scope is not None:
+            job.guard = Guard(self.connection.reactor, what, self.timeout, self._scope, job.cancel)
+        job.advance()
+
+    def pack(self, item: Any) -> Steps[Payload]:
+        """Encode the call's result. The wait is over, so the deadline no longer applies."""
+        yield DECIDED
+        connection = self.connection
+        arena, budget = connection.bodies.arena, connection.daemon.budget
+        return (yield from pack_body(encode(item), arena, budget, connection.reactor))
+
+    def end(self) -> None:
+        if self._job is not None:
+            self._job.cancel(CancelledError("the caller withdrew the call"))
+
+    def _finish(self, result: Any, error: Error | None) -> None:
+        then, self._then, self._job = self._then, None, None
+        self.connection.forget(self.id, self)
+        if error is None:
+            try:
+                (then or self.answer)(result)
+            except Exception as failure:
+                error = as_error(failure)
+        if error is not None:
+            self.connection.send_error(self.id, error)

@@ -1,0 +1,173 @@
+"""One socket on the reactor: reads, hands over messages at a fair pace, and writes."""
+
+import contextlib
+import functools
+import socket
+import time
+from abc import ABC, abstractmethod
+
+from execsvc.errors import Error, error_to_wire
+from execsvc.wire.frames import Message, ProtocolError, pack_frame
+from execsvc.wire.inbox import Inbox
+from execsvc.wire.outbox import Outbox
+from execsvc_server.memory.budget import Budget
+from execsvc_server.memory.payload import allocate_on_heap
+from execsvc_server.runtime.reactor import READABLE, WRITABLE, Reactor
+from execsvc_server.runtime.timers import Callback
+
+# With this much unread, a client gets no more service until it reads. It stalls only itself.
+_CONGESTED_BYTES = 2**20
+_TURN_SECONDS = 0.002
+
+
+class Channel(ABC):
+    def __init__(self, reactor: Reactor, budget: Budget, sock: socket.socket) -> None:
+        self.reactor = reactor
+        self.socket = sock
+        self.inbox = Inbox(functools.partial(allocate_on_heap, budget))
+        self.outbox = Outbox()
+        self.closed = False
+        self.signs_of_life = 0
+        self._events = 0
+        self._flush_due = False
+        self._resume_due = False
+        self._deaf = False
+        self._peer_gone = False
+        self._input_ended = False
+        self._input_error: Error | None = None
+        self._when_drained: dict[Callback, None] = {}
+        self._watch(READABLE)
+
+    @abstractmethod
+    def handle_messages(self, until: float) -> None:
+        """Take messages from the inbox, until that time or until `congested`."""
+
+    @abstractmethod
+    def before_flush(self) -> None: ...
+
+    @abstractmethod
+    def on_closed(self, error: Error | None) -> None: ...
+
+    @property
+    def congested(self) -> bool:
+        return len(self.outbox.frames) > _CONGESTED_BYTES
+
+    def send(self, message: Message) -> None:
+        self.outbox.frames += pack_frame(message)
+        if not self._flush_due:
+            self.flush_soon()
+
+    def flush_soon(self) -> None:
+        if not self._flush_due:
+            self._flush_due = True
+            self.reactor.at_end_of_turn(self._flush)
+
+    def when_drained(self, callback: Callback) -> None:
+        self._when_drained[callback] = None
+
+    def peer_died(self) -> None:
+        """Serve what the peer wrote before it died, and then close."""
+        if not self.closed:
+            self._peer_gone = self._deaf = True
+            self._resume_soon()
+
+    def close(self, error: Error | None = None) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._watch(0)
+        if error is not None:
+            self.outbox.transfers.clear()
+            self.outbox.add(("fatal", 0, error_to_wire(error)))
+        with contextlib.suppress(OSError):
+            self.outbox.flush(self.socket)
+        try:
+            self.on_closed(error)
+        finally:
+            # Last, because a client that closes takes this as word that its leases are back.
+            self.socket.close()
+            self.inbox.clear()
+            self.outbox.clear()
+            self._when_drained.clear()
+
+    def _on_ready(self, events: int) -> None:
+        if self.closed:
+            return
+        self.signs_of_life += 1
+        if events & WRITABLE:
+            self.flush_soon()
+        if events & READABLE:
+            self._serve()
+
+    def _serve(self) -> None:
+        inbox = self.inbox
+        if not inbox.messages and not self._input_ended:
+            self._receive()
+        if inbox.messages:
+            self.handle_messages(time.monotonic() + _TURN_SECONDS)
+        if self.closed:
+            return
+        if self._input_ended and not inbox.messages:
+            self.close(self._input_error)
+            return
+        if self.outbox.frames:
+            self.flush_soon()
+        if (inbox.messages or self._peer_gone) and (self._deaf or not self.congested):
+            self._resume_soon()
+
+    def _receive(self) -> None:
+        try:
+            self.inbox.receive(self.socket)
+        except BlockingIOError:
+            self._input_ended = self._peer_gone
+        except ProtocolError as error:
+            self._input_ended, self._input_error = True, error.copy()
+        except (EOFError, OSError):
+            self._input_ended = True
+            if self.inbox.mid_frame:
+                self._input_error = ProtocolError("truncated frame: the connection ended inside it")
+
+    def _resume_soon(self) -> None:
+        if not self._resume_due:
+            self._resume_due = True
+            self.reactor.soon(self._resume)
+
+    def _resume(self) -> None:
+        self._resume_due = False
+        if self._deaf:
+            self.outbox.clear()
+        if not self.closed:
+            self._serve()
+
+    def _flush(self) -> None:
+        if self.closed:
+            self.outbox.clear()
+            return
+        self.before_flush()
+        self._flush_due = False
+        emptied = self._write()
+        congested = self.congested
+        if not congested:
+            if self.inbox.messages:
+                self._resume_soon()
+            if self._when_drained and not self._deaf:
+                waiting, self._when_drained = self._when_drained, {}
+                for callback in waiting:
+                    callback()
+        events = (0 if congested else READABLE) | (0 if emptied else WRITABLE)
+        if events != self._events:
+            self._watch(events)
+
+    def _write(self) -> bool:
+        if not self._deaf:
+            try:
+                return self.outbox.flush(self.socket)
+            except OSError:
+                # Keep reading: the peer's last puts and acks may still be in the socket.
+                self._deaf = True
+        self.outbox.clear()
+        return True
+
+    def _watch(self, events: int) -> None:
+        self._events = events
+        self.reactor.watch(self.socket.fileno(), events, self._on_ready)

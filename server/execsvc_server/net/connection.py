@@ -1,0 +1,165 @@
+"""One client: its ids, its calls, and the way from a message to its handler."""
+
+import itertools
+import logging
+import socket
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from execsvc.errors import Error, InvalidArgumentError, NotFoundError, error_to_wire
+from execsvc.wire.frames import Message
+from execsvc.wire.outbox import Transfer
+from execsvc_server.net.bodies import Bodies
+from execsvc_server.net.channel import Channel
+from execsvc_server.net.handshake import Handshake
+from execsvc_server.net.party import Party
+from execsvc_server.runtime.jobs import as_error
+from execsvc_server.runtime.timers import Callback
+from execsvc_server.streams.values import Value
+from execsvc_server.tokens import OwnedTokens
+
+if TYPE_CHECKING:
+    from execsvc_server.daemon import Daemon
+
+logger = logging.getLogger("execsvc")
+
+P = TypeVar("P", bound=Party)
+
+# Running counts that nobody waits for go out with the next answer, or after this long.
+_REPORT_SECONDS = 0.001
+_MESSAGES_PER_CLOCK_CHECK = 16
+
+
+class Connection(Channel):
+    tokens: OwnedTokens
+
+    def __init__(self, daemon: "Daemon", sock: socket.socket) -> None:
+        super().__init__(daemon.reactor, daemon.budget, sock)
+        self.daemon = daemon
+        self.bodies = Bodies(daemon.budget, self.inbox, self.outbox)
+        self.parties: dict[int, Party] = {}
+        self.handles: dict[int, Value] = {}
+        self.cleanups: list[Callback] = []
+        self._transfer_ids = itertools.count()
+        self._reports: dict[Party, None] = {}
+        self._report_timer_set = False
+        self._end_of_run: Callback | None = None
+        self._handshake = Handshake(self)
+
+    def check_unused(self, id: int) -> None:
+        if id in self.parties:
+            raise InvalidArgumentError(f"id {id} is already in use on this connection")
+
+    def add(self, id: int, party: Party) -> None:
+        self.check_unused(id)
+        self.parties[id] = party
+
+    def value_of(self, handle: int) -> Value:
+        value = self.handles.get(handle)
+        if value is None:
+            raise NotFoundError(f"handle {handle} was freed, or never made on this connection")
+        return value
+
+    def find(self, id: int, kind: type[P]) -> P:
+        party = self.parties.get(id)
+        if not isinstance(party, kind):
+            raise NotFoundError(f"this connection has no open {kind.__name__.lower()} with id {id}")
+        return party
+
+    def forget(self, id: int, party: Party) -> None:
+        if self.parties.get(id) is party:
+            del self.parties[id]
+
+    def end(self, id: int) -> None:
+        if (party := self.parties.pop(id, None)) is not None:
+            party.end()
+
+    def answer(self, message: Message) -> None:
+        """Send a reply, behind the running counts that its caller may go on to look at."""
+        if self._reports:
+            self._send_reports()
+        self.send(message)
+
+    def send_error(self, id: int, error: Error) -> None:
+        self.answer(("error", id, error_to_wire(error)))
+
+    def report(self, party: Party, urgent: bool) -> None:
+        self._reports[party] = None
+        if urgent:
+            self.flush_soon()
+        elif not self._report_timer_set:
+            self._report_timer_set = True
+            self.reactor.later(_REPORT_SECONDS, self._on_report_timer)
+
+    def begin_transfer(self, data: memoryview, on_done: Callback) -> Transfer:
+        transfer = Transfer(next(self._transfer_ids), [data], on_done)
+        self.outbox.begin(transfer)
+        self.flush_soon()
+        return transfer
+
+    def abandon_transfer(self, transfer: Transfer) -> None:
+        self.outbox.abandon(transfer)
+        self.flush_soon()
+
+    def after_this_run(self, callback: Callback) -> None:
+        """Call back when the puts that arrived together end, before any other message."""
+        self.end_run()
+        self._end_of_run = callback
+
+    def end_run(self) -> None:
+        if (callback := self._end_of_run) is not None:
+            self._end_of_run = None
+            callback()
+
+    def handle_messages(self, until: float) -> None:
+        messages = self.inbox.messages
+        while messages and not self._handshake.done and not self.closed:
+            self._handshake.receive(messages.popleft())
+        route: Callable[[Message], Callable[..., Any]] = self.daemon.router.route
+        while messages and not self.congested:
+            count = min(len(messages), _MESSAGES_PER_CLOCK_CHECK)
+            self.daemon.messages += count
+            for _ in range(count):
+                message = messages.popleft()
+                if self._end_of_run is not None and message[0] != "put":
+                    self.end_run()
+                try:
+                    route(message)(self, *message[1:])
+                except Exception as failure:
+                    self._refuse(message[1], as_error(failure))
+            if messages and time.monotonic() > until:
+                break
+        self.end_run()
+
+    def before_flush(self) -> None:
+        if self._reports:
+            self._send_reports()
+
+    def on_closed(self, error: Error | None) -> None:
+        if error is not None and not self.daemon.stopping:
+            logger.warning("dropped a client: %s", error)
+        self.daemon.connections.discard(self)
+        with self.daemon.queues.withdrawing_together():
+            while self.parties:
+                self.parties.popitem()[1].end()
+        self.handles.clear()
+        self._reports.clear()
+        for cleanup in self.cleanups:
+            cleanup()
+        self.cleanups.clear()
+
+    def _refuse(self, id: int, error: Error) -> None:
+        party = self.parties.get(id)
+        if party is None or not party.fail(error):
+            self.send_error(id, error)
+
+    def _on_report_timer(self) -> None:
+        self._report_timer_set = False
+        if self._reports:
+            self.flush_soon()
+
+    def _send_reports(self) -> None:
+        reports, self._reports = self._reports, {}
+        for party in reports:
+            party.report()

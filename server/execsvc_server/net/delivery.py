@@ -1,0 +1,89 @@
+"""Sends the items of one call or reader in order, at the pace of the connection."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from execsvc.errors import Error
+from execsvc.wire.outbox import Transfer
+from execsvc_server.memory.payload import Payload
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.party import Party
+
+_FRAME_BYTES = 2**16
+
+
+class Delivery(Party):
+    __slots__ = ("_connection", "_ended", "_error", "_id", "_last", "_transfer", "_unsent", "sent")
+
+    def __init__(self, connection: Connection, id: int) -> None:
+        self.sent = 0
+        self._connection = connection
+        self._id = id
+        self._unsent: deque[Payload] = deque()
+        self._transfer: Transfer | None = None
+        self._error: Error | None = None
+        self._last = False
+        self._ended = False
+
+    def send(self, payloads: Iterable[Payload], last: bool = False) -> None:
+        if not self._ended:
+            self._unsent += payloads
+            self._last = last
+            self._continue()
+
+    def send_error(self, error: Error) -> None:
+        """Tell the client, after the items that are still on their way."""
+        if not self._ended:
+            self._error = error
+            self._continue()
+
+    def end(self) -> None:
+        self._ended = True
+        self._unsent.clear()
+        self._error = None
+        if self._transfer is not None:
+            self._connection.abandon_transfer(self._transfer)
+            self._transfer = None
+
+    def _continue(self) -> None:
+        connection = self._connection
+        while self._unsent and self._transfer is None:
+            if connection.congested:
+                connection.when_drained(self._continue)
+                return
+            if items := self._next_frame():
+                self._announce(items)
+            else:
+                data = memoryview(self._unsent[0].data)
+                self._transfer = connection.begin_transfer(data, self._transferred)
+        if self._error is not None and not self._unsent:
+            connection.send_error(self._id, self._error)
+            self._error = None
+
+    def _next_frame(self) -> list[tuple[bytes, Any]]:
+        unsent, refer = self._unsent, self._connection.bodies.refer
+        items = []
+        room = _FRAME_BYTES
+        while unsent and room > 0:
+            payload = unsent[0]
+            body = refer(payload)
+            if body is None:
+                break
+            items.append((payload.layout, body))
+            room -= len(payload.layout) + (32 if type(body) is tuple else payload.nbytes + 16)
+            unsent.popleft()
+        return items
+
+    def _transferred(self) -> None:
+        assert self._transfer is not None
+        transfer, self._transfer = self._transfer, None
+        self._announce([(self._unsent.popleft().layout, transfer.id)])
+        self._continue()
+
+    def _announce(self, items: list[tuple[bytes, Any]]) -> None:
+        last = self._last and not self._unsent
+        self._connection.answer(("items", self._id, self.sent, items, last))
+        self.sent += len(items)
+        if last:
+            self._connection.forget(self._id, self)

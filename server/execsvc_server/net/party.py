@@ -1,0 +1,17 @@
+"""Anything that a client has named with an id: a call, a session, a stream or a token."""
+
+from execsvc.errors import Error
+
+
+class Party:
+    __slots__ = ()
+
+    def end(self) -> None:
+        """The client is done with this id, or has gone. Free or put back what it holds."""
+
+    def fail(self, error: Error) -> bool:
+        """A message for this id was refused. Returns whether the party tells the client itself."""
+        return False
+
+    def report(self) -> None:
+        """Send running counts. `Connection.report` decides when."""

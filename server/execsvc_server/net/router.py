@@ -1,0 +1,66 @@
+"""Finds the handler for a message, and checks the message against its declaration."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from execsvc.errors import UnimplementedError
+from execsvc.wire.frames import Message
+from execsvc.wire.messages import TO_DAEMON
+from execsvc_server.net.calls import Call, WireToken
+from execsvc_server.net.connection import Connection
+
+Handler = Callable[..., None]
+H = TypeVar("H", bound=Handler)
+
+
+class Router:
+    def __init__(self) -> None:
+        self.handlers: dict[str, Handler] = {}
+        # A name with a row of field types that has passed once needs no second look.
+        self._checked: dict[tuple[Any, ...], Handler] = {}
+
+    def handles(self, name: str) -> Callable[[H], H]:
+        """Register a function of the connection, the message's id and its declared fields."""
+
+        def register(handler: H) -> H:
+            self.handlers[TO_DAEMON[name].name] = handler
+            return handler
+
+        return register
+
+    def handles_call(self, name: str) -> Callable[[H], H]:
+        """Register a function of the `Call` and the fields after its deadline and token."""
+
+        def register(handler: H) -> H:
+            @self.handles(name)
+            def start(
+                connection: Connection,
+                id: int,
+                timeout: float | None,
+                token: WireToken,
+                *fields: Any,
+            ) -> None:
+                handler(Call(connection, id, timeout, token), *fields)
+
+            return handler
+
+        return register
+
+    def route(self, message: Message) -> Handler:
+        signature = (message[0], *map(type, message))
+        return self._checked.get(signature) or self._check(message, signature)
+
+    def _check(self, message: Message, signature: tuple[Any, ...]) -> Handler:
+        handler = self.handlers.get(message[0])
+        if handler is None:
+            raise UnimplementedError(f"this daemon does not know the message {message[0]!r:.80}")
+        arguments = TO_DAEMON[message[0]].arguments(message)
+        if len(arguments) + 1 != len(message):
+            return lambda connection, *_: handler(connection, *arguments)
+        self._checked[signature] = handler
+        return handler
+
+
+ROUTER = Router()
+handles = ROUTER.handles
+handles_call = ROUTER.handles_call

@@ -1,0 +1,1 @@
+"""Queues in the daemon: the state machine joined to timers, calls and sessions."""

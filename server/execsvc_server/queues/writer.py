@@ -1,0 +1,112 @@
+"""A writer session: a window of puts, confirmed by running counts."""
+
+from execsvc.errors import Error, FailedPreconditionError, ResourceExhaustedError
+from execsvc.queues.events import Producer
+from execsvc_server.memory.payload import Payload
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.party import Party
+from execsvc_server.queues.hosting import HostedQueue
+from execsvc_server.runtime.jobs import Event, Steps
+
+
+class Writer(Producer, Party):
+    def __init__(
+        self, connection: Connection, id: int, queue: HostedQueue, window: int, window_bytes: int
+    ) -> None:
+        super().__init__()
+        self._connection = connection
+        self._id = id
+        self._queue = queue
+        self._window = window
+        self._window_bytes = window_bytes
+        self._received = 0
+        self._received_bytes = 0
+        self._reported = 0
+        self._reported_bytes = 0
+        self._run: list[Payload] = []
+        self._checked_layout = b""
+        self._error: Error | None = None
+        self._error_sent = False
+        self._closed = False
+        self._moved = Event()
+
+    def put(self, payload: Payload) -> None:
+        """Gather the puts that arrive together, so that the queue takes them as one run."""
+        if self._error is not None:
+            return
+        settings = self._queue.settings
+        if payload.layout is not self._checked_layout or payload.nbytes > settings.max_bytes:
+            settings.check_item(payload.layout, payload.nbytes)
+            self._checked_layout = payload.layout
+        if (
+            self._received - self.accepted >= self._window
+            or self._received_bytes - self.accepted_bytes >= self._window_bytes
+        ) and self._received - self.accepted >= min(2, self._window):
+            raise ResourceExhaustedError(
+                f"the writer put more than its window of {self._window} items "
+                f"or {self._window_bytes} bytes; wait for `confirm`"
+            )
+        if not self._run:
+            self._connection.after_this_run(self._offer_run)
+        self._run.append(payload)
+        self._received += 1
+        self._received_bytes += payload.nbytes
+
+    def flush(self, upto: int) -> Steps[None]:
+        try:
+            while self.accepted < upto:
+                if self._error is not None and not self.waiting:
+                    raise self._error.copy()
+                yield self._moved
+        except Error as error:
+            error.enqueued = self.accepted
+            raise
+
+    def withdraw(self) -> int:
+        self._queue.perform(self._queue.core.withdraw_offers(self))
+        self.fail(FailedPreconditionError("the writer's puts were withdrawn"))
+        return self.accepted
+
+    def fail(self, error: Error) -> bool:
+        """Ignore every later put, so that what the queue accepts stays a prefix."""
+        self._connection.end_run()
+        self.on_refused(error)
+        return True
+
+    def end(self) -> None:
+        # Puts that wait for room stay in line: they had left the client, and items outlive it.
+        self._closed = True
+
+    def on_accepted(self) -> None:
+        self._announce()
+
+    def on_refused(self, error: Error) -> None:
+        self._error = self._error or error
+        self._announce()
+
+    def report(self) -> None:
+        if self._closed:
+            return
+        if self.accepted > self._reported:
+            self._reported, self._reported_bytes = self.accepted, self.accepted_bytes
+            self._connection.send(("confirm", self._id, self.accepted, self.accepted_bytes))
+        # Held back until earlier puts have gone in, so that its count is final.
+        if self._error is not None and not self.waiting and not self._error_sent:
+            self._error_sent = True
+            error = self._error.copy()
+            error.enqueued = self.accepted
+            self._connection.send_error(self._id, error)
+
+    def _offer_run(self) -> None:
+        run, self._run = self._run, []
+        self._queue.perform(self._queue.core.offer(self, run))
+
+    def _announce(self) -> None:
+        urgent = (
+            self._error is not None
+            or 2 * (self._received - self._reported) >= self._window
+            or 2 * (self._received_bytes - self._reported_bytes) >= self._window_bytes
+        )
+        self._connection.report(self, urgent)
+        moved, self._moved = self._moved, Event()
+        moved.set()

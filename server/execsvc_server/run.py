@@ -1,0 +1,110 @@
+"""The daemon's life under Trio, from binding its addresses to its last connection."""
+
+import contextlib
+import functools
+import gc
+import logging
+import resource
+import signal
+import socket
+import warnings
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import trio
+
+from execsvc.address import Address, default_address
+from execsvc.errors import Error, UnavailableError
+from execsvc_server.daemon import Daemon
+from execsvc_server.memory.sweeper import sweep_memory
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.listeners import accept_all, listening
+from execsvc_server.runtime.jobs import Job
+from execsvc_server.runtime.reactor import Reactor
+from execsvc_server.settings import Settings
+
+logger = logging.getLogger("execsvc")
+
+_WANTED_DESCRIPTORS = 65536
+
+
+class Owner(NamedTuple):
+    """The process that a private daemon belongs to."""
+
+    on_ready: Callable[[list[Address]], None]
+    wait_until_gone: Callable[[], Awaitable[None]]
+
+
+def run_daemon(settings: Settings, owner: Owner | None = None) -> None:
+    """Serve until SIGINT or SIGTERM, or until the owner has gone."""
+    _raise_descriptor_limit()
+    # Such as the mean of nothing: the client gets NaN, and nobody would read the warning.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    with contextlib.ExitStack() as stack:
+        listeners = [
+            stack.enter_context(listening(address, settings.auth is not None))
+            for address in settings.listen or (default_address(),)
+        ]
+        failure = trio.run(_serve, settings, listeners, owner)
+    if failure is not None:
+        raise failure
+
+
+async def _serve(
+    settings: Settings, listeners: list[tuple[socket.socket, Address]], owner: Owner | None
+) -> Error | None:
+    reactor = Reactor()
+    daemon = Daemon(settings, reactor)
+    failures: list[Error] = []
+    stopping = trio.Event()
+
+    def serve(sock: socket.socket) -> None:
+        reactor.post(functools.partial(_connect, daemon, sock))
+
+    def on_loaded(name: str, _result: Any, error: Error | None) -> None:
+        if error is None:
+            logger.info("model %r is ready", name)
+        elif owner is None:
+            # A private daemon stays, since its owner learns the cause from `svc.model`.
+            failures.append(error)
+            stopping.set()
+
+    async def stop_after(wait: Callable[[], Awaitable[object]]) -> None:
+        await wait()
+        stopping.set()
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(reactor.run)
+            nursery.start_soon(sweep_memory, reactor, daemon.budget, daemon.arena)
+            nursery.start_soon(stop_after, signals.__anext__)
+            for listener, address in listeners:
+                nursery.start_soon(accept_all, listener, serve)
+                logger.info("listening on %s", address)
+            if owner is not None:
+                nursery.start_soon(stop_after, owner.wait_until_gone)
+                owner.on_ready([address for _, address in listeners])
+            for name, model in daemon.models.by_name.items():
+                Job(model.load(reactor), functools.partial(on_loaded, name)).advance()
+            # What start-up made lives for ever, so spare the collector from walking it.
+            gc.freeze()
+            await stopping.wait()
+            daemon.stopping = True
+            reason = f": {failures[0]}" if failures else ""
+            for connection in list(daemon.connections):
+                connection.close(UnavailableError(f"the daemon is shutting down{reason}"))
+            nursery.cancel_scope.cancel()
+    return failures[0] if failures else None
+
+
+def _connect(daemon: Daemon, sock: socket.socket) -> None:
+    daemon.connections.add(Connection(daemon, sock))
+
+
+def _raise_descriptor_limit() -> None:
+    """A local client takes three descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = min(_WANTED_DESCRIPTORS, hard) if hard != resource.RLIM_INFINITY else soft
+    if 0 <= soft < wanted:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

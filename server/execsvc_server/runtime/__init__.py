@@ -1,0 +1,1 @@
+"""Scheduling: the reactor, timers, and jobs that can be cancelled."""

@@ -1,0 +1,158 @@
+"""Work that waits, written as a generator that yields the events it waits for.
+
+Unlike a Trio task, a job is resumed or cancelled within the very call that decides it. That is
+what lets the daemon decide each race between a result and a cancellation.
+"""
+
+import logging
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from execsvc.cancellation import Scope, Watcher
+from execsvc.errors import DeadlineExceededError, Error, InternalError, ResourceExhaustedError
+from execsvc_server.runtime.scheduler import Scheduler, Workers
+from execsvc_server.runtime.timers import Callback
+
+logger = logging.getLogger("execsvc")
+
+T = TypeVar("T")
+
+
+class Event:
+    """Happens once."""
+
+    __slots__ = ("_listeners", "happened")
+
+    def __init__(self) -> None:
+        self.happened = False
+        self._listeners: dict[Callback, None] | None = None
+
+    def listen(self, callback: Callback) -> None:
+        if self._listeners is None:
+            self._listeners = {}
+        self._listeners[callback] = None
+
+    def ignore(self, callback: Callback) -> None:
+        if self._listeners:
+            self._listeners.pop(callback, None)
+
+    def set(self) -> None:
+        self.happened = True
+        if listeners := self._listeners:
+            self._listeners = None
+            for callback in listeners:
+                callback()
+
+
+Steps = Generator[Event, None, T]
+
+DECIDED = Event()
+"""A job yields this when its outcome is settled, after which no deadline or token may undo it."""
+
+
+class Guard:
+    """Calls `cancel` when a deadline passes or a token is cancelled, until it is released."""
+
+    __slots__ = ("_cancel", "_scope", "_timer")
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        what: str,
+        timeout: float | None,
+        scope: Scope | None,
+        cancel: Watcher,
+    ) -> None:
+        def expire() -> None:
+            cancel(DeadlineExceededError(f"{what} timed out after {timeout:.3g} s"))
+
+        self._cancel = cancel
+        self._scope = scope
+        self._timer = None if timeout is None else scheduler.later(timeout, expire)
+        if scope is not None:
+            scope.watch(cancel)
+
+    def release(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._scope is not None:
+            self._scope.unwatch(self._cancel)
+
+
+class Job:
+    __slots__ = ("_awaited", "_finish", "_steps", "guard")
+
+    def __init__(self, steps: Steps[Any], finish: Callable[[Any, Error | None], None]) -> None:
+        self.guard: Guard | None = None
+        self._steps: Steps[Any] | None = steps
+        self._finish = finish
+        self._awaited: Event | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self._steps is None
+
+    def advance(self, cancellation: Error | None = None) -> None:
+        """Run until the job waits. A cancellation is raised inside it, so that it can clean up."""
+        steps = self._steps
+        if steps is None:
+            return
+        try:
+            event = next(steps) if cancellation is None else steps.throw(cancellation)
+            while event.happened or event is DECIDED:
+                if event is DECIDED and self.guard is not None:
+                    self.guard.release()
+                event = next(steps)
+        except StopIteration as stop:
+            self._end(stop.value, None)
+        except Exception as failure:
+            self._end(None, as_error(failure))
+        else:
+            self._awaited = event
+            event.listen(self.advance)
+
+    def cancel(self, error: Error) -> None:
+        if self._awaited is not None:
+            self._awaited.ignore(self.advance)
+        self.advance(error.copy())
+
+    def _end(self, result: Any, error: Error | None) -> None:
+        self._steps = self._awaited = None
+        if self.guard is not None:
+            self.guard.release()
+            self.guard = None
+        self._finish(result, error)
+
+
+def as_error(failure: Exception) -> Error:
+    """Return what to tell a client. It has no traceback, which would keep tensors alive."""
+    if isinstance(failure, Error):
+        return failure.copy()
+    if isinstance(failure, MemoryError):
+        return ResourceExhaustedError("the daemon's machine is out of memory; lower max_memory")
+    logger.error("internal error", exc_info=failure)
+    return InternalError(f"{type(failure).__name__} in the daemon: {failure}")
+
+
+def in_thread(workers: Workers, work: Callable[[], T], then: Callback | None = None) -> Steps[T]:
+    """Wait for `work`. `then` runs when the thread is done, even if the job was cancelled."""
+    done = Event()
+    outcome: list[Any] = []
+
+    def run() -> None:
+        try:
+            outcome.append(work())
+        except Exception as failure:
+            outcome.append(as_error(failure))
+
+    def finish() -> None:
+        if then is not None:
+            then()
+        done.set()
+
+    workers.in_thread(run, finish)
+    yield done
+    if isinstance(outcome[0], Error):
+        raise outcome.pop()
+    result: T = outcome.pop()
+    return result

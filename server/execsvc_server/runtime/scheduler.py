@@ -1,0 +1,20 @@
+"""What the daemon's logic needs from its event loop, so that tests can drive it without one."""
+
+from typing import Protocol
+
+from execsvc_server.runtime.timers import Callback, Timer
+
+
+class Workers(Protocol):
+    def in_thread(self, work: Callback, then: Callback) -> None:
+        """Run `work` on a thread, and after it `then` on the loop."""
+
+
+class Scheduler(Workers, Protocol):
+    def soon(self, callback: Callback) -> None:
+        """Run `callback` once the present one has returned."""
+
+    def later(self, seconds: float, callback: Callback) -> Timer: ...
+
+    def post(self, callback: Callback) -> None:
+        """Like `soon`, but from another thread or Trio task."""

@@ -1,0 +1,1 @@
+"""Streams in the daemon: executors, nodes and the values behind handles."""

@@ -1,0 +1,253 @@
+"""Runs one stream's nodes in order. It touches no socket, and waits without a thread."""
+
+import functools
+import itertools
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from execsvc.cancellation import Scope
+from execsvc.errors import CancelledError, Error, inherit
+from execsvc_server.runtime.jobs import Event, Guard, Job, Steps, as_error
+from execsvc_server.runtime.scheduler import Scheduler
+from execsvc_server.runtime.timers import Callback
+from execsvc_server.streams.nodes import ComputeNode, JobNode, Node
+from execsvc_server.streams.values import Value
+
+_NODES_PER_TURN = 32
+_NODES_PER_THREAD_RUN = 256
+
+
+class Poison(NamedTuple):
+    """The first failure, which fails every node behind it."""
+
+    first_node: int
+    error: Error
+    inherited: Error
+
+
+class Executor:
+    def __init__(self, scheduler: Scheduler, on_progress: Callback) -> None:
+        self.accepted = 0
+        self.finished_bytes = 0
+        self.poison: Poison | None = None
+        self._scheduler = scheduler
+        self._on_progress = on_progress
+        self._nodes: deque[Node] = deque()
+        self._resume_at: int | None = None
+        self._threads = 0
+        self._job: Job | None = None
+        self._blocker: Value | None = None
+        self._advance_due = False
+        self._syncs: dict[Event, int] = {}
+
+    @property
+    def finished(self) -> int:
+        """How many nodes precede the first unfinished one."""
+        return self._nodes[0].index if self._nodes else self.accepted
+
+    def submit(self, node: Node, timeout: float | None = None, scope: Scope | None = None) -> None:
+        node.index = self.accepted
+        self.accepted += 1
+        if self._resume_at is not None and node.index >= self._resume_at:
+            self.poison = self._resume_at = None
+        if self.poison is not None:
+            first = node.index == self.poison.first_node
+            self._fail_one(node, self.poison.error if first else self.poison.inherited)
+        else:
+            self._nodes.append(node)
+            if timeout is not None or scope is not None:
+                self._guard(node, timeout, scope)
+            if len(self._nodes) == 1:
+                self._advance()
+        if not node.over:
+            self._on_progress()
+        self._wake_syncs()
+
+    def fail(self, node: Node, error: Error) -> None:
+        """Fail an unfinished node and all behind it. Those ahead of it go on."""
+        if node.over:
+            return
+        self.poison = poison = Poison(node.index, error, inherit(error))
+        self._resume_at = None
+        failing = [self._nodes.pop() for _ in range(self._nodes[-1].index - node.index + 1)]
+        for each in reversed(failing):
+            self._fail_one(each, error if each is node else poison.inherited)
+        if not self._nodes:
+            self._stop_waiting(error)
+        self._wake_syncs()
+
+    def cancel(self, upto: int, error: Error | None = None) -> None:
+        """Cancel the first `upto` nodes, including those that have yet to arrive."""
+        error = error or CancelledError("the stream was cancelled")
+        if self._nodes and self._nodes[0].index < upto:
+            self.fail(self._nodes[0], error)
+        elif upto > self.accepted and (self.poison is None or self._resume_at is not None):
+            self.poison = Poison(max(self.accepted, self._resume_at or 0), error, inherit(error))
+            self._resume_at = None
+
+    def sync(self, upto: int) -> Steps[Error | None]:
+        """Wait for the first `upto` nodes, and return the first error that is not yet cleared."""
+        if self.finished < upto:
+            reached = Event()
+            self._syncs[reached] = upto
+            try:
+                yield reached
+            finally:
+                del self._syncs[reached]
+        if self.poison is None or self._resume_at is not None or self.poison.first_node >= upto:
+            return None
+        return self.poison.error
+
+    def resume(self, reported: int, upto: int) -> None:
+        """The client has seen the error, so nodes after the first `upto` may run."""
+        if self.poison is None or self.poison.first_node >= reported:
+            return
+        if self._nodes:
+            # Nodes ahead of the failure still run, so the client cannot have synced.
+            return
+        self._resume_at = upto
+        if self.accepted >= upto:
+            self.poison = self._resume_at = None
+        self._on_progress()
+
+    def in_thread(self, work: Callback, then: Callback) -> None:
+        """Work that cannot stop keeps the stream until it returns, even once cancelled."""
+
+        def returned() -> None:
+            self._threads -= 1
+            then()
+            self._advance_soon()
+
+        self._threads += 1
+        self._scheduler.in_thread(work, returned)
+
+    def _guard(self, node: Node, timeout: float | None, scope: Scope | None) -> None:
+        if scope is not None and scope.error is not None:
+            self.fail(node, scope.error)
+        else:
+            cancel = functools.partial(self.fail, node)
+            node.guard = Guard(self._scheduler, "the node", timeout, scope, cancel)
+
+    def _advance_soon(self) -> None:
+        if not self._advance_due:
+            self._advance_due = True
+            self._scheduler.soon(self._advance_now)
+
+    def _advance_now(self) -> None:
+        self._advance_due = False
+        self._advance()
+        self._wake_syncs()
+
+    def _advance(self) -> None:
+        for _ in range(_NODES_PER_TURN):
+            if not self._nodes or self._threads or self._job is not None:
+                return
+            node = self._nodes[0]
+            for value in node.inputs:
+                if not value.happened:
+                    self._blocker = value
+                    value.listen(self._advance_soon)
+                    return
+                if value.error is not None:
+                    self.fail(node, inherit(value.error))
+                    return
+            self._blocker = None
+            self._start(node)
+        self._advance_soon()
+
+    def _start(self, node: Node) -> None:
+        if isinstance(node, ComputeNode):
+            try:
+                done = node.compute(only_if_cheap=True)
+            except Exception as failure:
+                self.fail(node, as_error(failure))
+                return
+            if done:
+                self._complete(node)
+            else:
+                self._start_run()
+        else:
+            assert isinstance(node, JobNode)
+            self._job = Job(node.program(self), functools.partial(self._job_ended, node))
+            self._job.advance()
+
+    def _job_ended(self, node: Node, result: Any, error: Error | None) -> None:
+        self._job = None
+        if node.over:
+            return
+        if error is not None:
+            self.fail(node, error)
+        else:
+            node.outputs[0].fill(*result)
+            self._complete(node)
+            self._wake_syncs()
+        self._advance_soon()
+
+    def _start_run(self) -> None:
+        """Give the thread every node that it can run without coming back to the loop."""
+        run: deque[ComputeNode] = deque()
+        for node in itertools.islice(self._nodes, _NODES_PER_THREAD_RUN):
+            if not isinstance(node, ComputeNode) or not all(map(self._will_be_ready, node.inputs)):
+                break
+            run.append(node)
+        self.in_thread(functools.partial(self._work_through, run), lambda: None)
+
+    def _will_be_ready(self, value: Value) -> bool:
+        return value.error is None and (value.happened or value.stream is self)
+
+    def _work_through(self, run: deque[ComputeNode]) -> None:
+        """On the thread. The loop may fail any node meanwhile, which fails all behind it too."""
+        while run and not (node := run.popleft()).over:
+            outputs, error = node.outputs, None
+            try:
+                node.compute(only_if_cheap=False)
+            except Exception as failure:
+                if not node.over:
+                    error = as_error(failure)
+            self._scheduler.post(functools.partial(self._computed, node, outputs, error))
+            if error is not None:
+                return
+
+    def _computed(self, node: Node, outputs: Sequence[Value], error: Error | None) -> None:
+        if node.over:
+            for output in outputs:
+                output.data = output.owner = None
+        elif error is not None:
+            self.fail(node, error)
+        else:
+            self._complete(node)
+            self._wake_syncs()
+
+    def _complete(self, node: Node) -> None:
+        self._nodes.popleft()
+        self.finished_bytes += node.nbytes
+        outputs = node.outputs
+        node.release()
+        # First, so that a caller who is woken by a value sees its node counted.
+        self._on_progress()
+        for output in outputs:
+            output.set()
+
+    def _fail_one(self, node: Node, error: Error) -> None:
+        self.finished_bytes += node.nbytes
+        outputs = node.outputs
+        node.release()
+        self._on_progress()
+        for output in outputs:
+            output.fail(error)
+
+    def _stop_waiting(self, error: Error) -> None:
+        if self._blocker is not None:
+            self._blocker.ignore(self._advance_soon)
+            self._blocker = None
+        if (job := self._job) is not None:
+            self._job = None
+            job.cancel(error)
+
+    def _wake_syncs(self) -> None:
+        if self._syncs:
+            finished = self.finished
+            for reached, upto in list(self._syncs.items()):
+                if upto <= finished:
+                    reached.set()

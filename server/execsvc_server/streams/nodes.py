@@ -1,0 +1,136 @@
+"""The kinds of node that an executor runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.ops.plan import plan
+from execsvc.ops.table import find_op
+from execsvc_server.kernels.run import run_kernel
+from execsvc_server.memory.budget import Budget, Charge
+from execsvc_server.runtime.jobs import Guard, Steps
+from execsvc_server.runtime.scheduler import Workers
+from execsvc_server.streams.values import Value
+
+
+class Node:
+    __slots__ = ("guard", "index", "inputs", "nbytes", "outputs", "over")
+
+    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self.nbytes = 0
+        """The bytes that it carried, which count against `in_flight_bytes`."""
+        self.index = 0
+        self.guard: Guard | None = None
+        self.over = False
+
+    def release(self) -> None:
+        self.over = True
+        self.inputs = self.outputs = ()
+        if self.guard is not None:
+            self.guard.release()
+            self.guard = None
+
+
+class ComputeNode(Node):
+    """Work that never waits, and so may run on the loop or on the stream's thread."""
+
+    __slots__ = ()
+
+    def compute(self, only_if_cheap: bool) -> bool:
+        """Fill the outputs. Returns False, having done nothing, if it is not cheap enough."""
+        raise NotImplementedError
+
+
+class JobNode(Node):
+    """Work that waits for something other than its inputs: a queue or a model."""
+
+    __slots__ = ("program",)
+
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        program: Callable[[Workers], Steps[tuple[Any, object]]],
+    ) -> None:
+        super().__init__(inputs, outputs)
+        self.program = program
+        """Returns the output's data, and what that lives on."""
+
+
+class TensorNode(ComputeNode):
+    __slots__ = ()
+
+    def compute(self, only_if_cheap: bool) -> bool:
+        for carried, output in zip(self.inputs, self.outputs, strict=False):
+            output.fill(carried.data, carried.owner)
+        return True
+
+
+class KernelNode(ComputeNode):
+    __slots__ = ("_attrs", "_budget", "_op")
+
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        op: str,
+        attrs: bytes,
+        budget: Budget,
+    ) -> None:
+        super().__init__(inputs, outputs)
+        self._op = op
+        self._attrs = attrs
+        self._budget = budget
+
+    def compute(self, only_if_cheap: bool) -> bool:
+        inputs, outputs = self.inputs, self.outputs
+        operands: tuple[Any, ...] = tuple([value.operand for value in inputs])
+        if None in operands:
+            part = self._select(inputs)
+            for output in outputs:
+                output.fill(part, inputs[0].owner)
+            return True
+        planned = plan(self._op, operands, self._attrs)
+        if only_if_cheap and not planned.cheap:
+            return False
+        if len(planned.outputs) != len(outputs):
+            raise InvalidArgumentError(
+                f"{self._op} has {len(planned.outputs)} outputs here, not {len(outputs)}"
+            )
+        charge = Charge(self._budget, planned.nbytes, f"the output of {self._op}")
+        arrays = run_kernel(np, planned, [value.data for value in inputs])
+        if planned.exact and len(arrays) == 1:
+            output = outputs[0]
+            output.data, output.operand, output.owner = arrays[0], planned.outputs[0], charge
+        else:
+            del charge
+            self._fill_one_by_one(arrays, outputs)
+        return True
+
+    def _fill_one_by_one(self, arrays: Sequence[Any], outputs: Sequence[Value]) -> None:
+        """Charge what each output really takes, so that each is given back on its own."""
+        for output, array in zip(outputs, arrays, strict=True):
+            output.fill(array, Charge(self._budget, array.nbytes, f"the output of {self._op}"))
+
+    def _select(self, inputs: Sequence[Value]) -> Any:
+        """Index a nested item. Every other op needs arrays."""
+        item = next(value.data for value in inputs if value.operand is None)
+        if self._op != "getitem" or len(inputs) != 1 or not isinstance(item, dict | tuple | list):
+            raise InvalidArgumentError(
+                f"{self._op} needs arrays or numbers, but an input is a {type(item).__name__}; "
+                'pick an array out of a nested item first, as in item["image"]'
+            )
+        key = find_op("getitem").parse_attrs(self._attrs)["key"]
+        try:
+            (part,) = key
+            return item[part]
+        except (LookupError, TypeError, ValueError):
+            holds = f"keys {list(item)}" if isinstance(item, dict) else f"length {len(item)}"
+            shown = key[0] if len(key) == 1 else key
+            raise InvalidArgumentError(
+                f"cannot index a {type(item).__name__} of {holds:.200} with {shown!r}"
+            ) from None

@@ -1,0 +1,100 @@
+"""The nodes that wait for a queue or a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from execsvc.errors import Error, InvalidArgumentError
+from execsvc.items.batches import stack_items
+from execsvc.items.codec import encode
+from execsvc.queues.settings import BatchRule
+from execsvc_server.memory.arena import Arena
+from execsvc_server.memory.budget import Budget, Charge
+from execsvc_server.memory.packing import pack_body
+from execsvc_server.models.model import Model
+from execsvc_server.queues.calls import Dequeuer, enqueue
+from execsvc_server.queues.hosting import HostedQueue
+from execsvc_server.runtime.jobs import Steps, in_thread
+from execsvc_server.runtime.scheduler import Workers
+from execsvc_server.streams.values import Value
+
+Output = tuple[Any, object]
+
+# Small batches are stacked on the loop, so that one with `timeout=0` is done in time.
+_STACK_ON_LOOP_ITEMS = 64
+_STACK_ON_LOOP_BYTES = 2**19
+
+
+class Template:
+    """An item that a node carries, with holes where the values of handles go."""
+
+    def __init__(self, carried: Value, holes: Sequence[tuple[tuple[Any, ...], Value]]) -> None:
+        self.inputs = [carried, *(value for _, value in holes)]
+        self._holes = holes
+
+    def fill(self) -> Any:
+        item = self.inputs[0].data
+        for path, value in self._holes:
+            try:
+                item = _with_part(item, path, value.data)
+            except (LookupError, TypeError, RecursionError):
+                raise InvalidArgumentError(f"the item has no place {path!r:.80}") from None
+        return item
+
+
+def _with_part(item: Any, path: Sequence[Any], part: Any) -> Any:
+    if not path:
+        return part
+    if not isinstance(item, dict | list | tuple):
+        raise TypeError
+    changed: Any = dict(item) if isinstance(item, dict) else list(item)
+    changed[path[0]] = _with_part(item[path[0]], path[1:], part)
+    return tuple(changed) if isinstance(item, tuple) else changed
+
+
+def enqueue_node(
+    queue: HostedQueue, item: Template, arena: Arena | None, budget: Budget, workers: Workers
+) -> Steps[Output]:
+    body = encode(item.fill())
+    queue.settings.check_item(body.layout, body.nbytes)
+    yield from enqueue(queue, [(yield from pack_body(body, arena, budget, workers))])
+    return None, None
+
+
+def dequeue_node(
+    queue: HostedQueue, batch: BatchRule | None, pad: Any, budget: Budget, workers: Workers
+) -> Steps[Output]:
+    consumer = Dequeuer(queue, batch)
+    yield from consumer.wait()
+    try:
+        if batch is None:
+            output = consumer.leases[0].decode(), consumer.leases[0].owner
+        else:
+            output = yield from _stack(consumer, pad, budget, workers)
+    except (Error, MemoryError):
+        queue.withdraw(consumer)
+        raise
+    queue.perform(queue.core.ack(consumer, len(consumer.leases)))
+    return output
+
+
+def _stack(consumer: Dequeuer, pad: Any, budget: Budget, workers: Workers) -> Steps[Output]:
+    payloads = list(consumer.leases)
+    charges: list[Charge] = []
+
+    def stack() -> Output:
+        batch = stack_items(
+            [(payload.layout, payload.body()) for payload in payloads],
+            pad,
+            check_size=lambda nbytes: charges.append(Charge(budget, nbytes, "the batch")),
+        )
+        return batch, charges
+
+    if len(payloads) <= _STACK_ON_LOOP_ITEMS and consumer.leased_bytes <= _STACK_ON_LOOP_BYTES:
+        return stack()
+    return (yield from in_thread(workers, stack))
+
+
+def infer_node(model: Model, inputs: Template, budget: Budget, workers: Workers) -> Steps[Output]:
+    outputs = yield from model.infer(inputs.fill(), workers)
+    nbytes = sum(array.nbytes for array in outputs.values())
+    return outputs, Charge(budget, nbytes, f"the output of model {model.name!r}")

@@ -1,0 +1,87 @@
+"""A client's stream: an executor, its windows, and the progress that the client is told."""
+
+from execsvc.cancellation import Scope
+from execsvc.errors import CancelledError, Error, ResourceExhaustedError
+from execsvc.wire.limits import MAX_COUNT
+from execsvc_server.net.connection import Connection
+from execsvc_server.net.party import Party
+from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.nodes import Node
+
+
+class Stream(Party):
+    def __init__(
+        self,
+        connection: Connection,
+        id: int,
+        in_flight: int,
+        in_flight_bytes: int,
+        scope: Scope | None,
+    ) -> None:
+        self.executor = Executor(connection.reactor, self._on_progress)
+        self._connection = connection
+        self._id = id
+        self._in_flight = in_flight
+        self._in_flight_bytes = in_flight_bytes
+        self._accepted_bytes = 0
+        self._reported = 0
+        self._reported_bytes = 0
+        self._scope = scope
+        self._ended = False
+        if scope is not None:
+            scope.watch(self._cancel_all)
+
+    def submit(self, node: Node, nbytes: int, timeout: float | None, scope: Scope | None) -> None:
+        executor = self.executor
+        unfinished = executor.accepted - executor.finished
+        node.nbytes = nbytes
+        self._accepted_bytes += nbytes
+        if unfinished and (
+            unfinished >= self._in_flight
+            or (nbytes and self._accepted_bytes - executor.finished_bytes > self._in_flight_bytes)
+        ):
+            scope = _cancelled_by(
+                ResourceExhaustedError(
+                    f"the stream got more than its in_flight of {self._in_flight} nodes or its "
+                    f"in_flight_bytes of {self._in_flight_bytes}; wait for `progress`"
+                )
+            )
+        elif self._scope is not None and self._scope.error is not None:
+            scope = self._scope
+        executor.submit(node, timeout, scope)
+
+    def refuse(self, node: Node, nbytes: int, error: Error) -> None:
+        """A node that cannot be built still takes its place, and fails like any other."""
+        self.submit(node, nbytes, None, _cancelled_by(error))
+
+    def end(self) -> None:
+        self._ended = True
+        if self._scope is not None:
+            self._scope.unwatch(self._cancel_all)
+        self.executor.cancel(MAX_COUNT, CancelledError("the stream has ended"))
+
+    def report(self) -> None:
+        if self._ended:
+            return
+        executor = self.executor
+        self._reported, self._reported_bytes = executor.finished, executor.finished_bytes
+        failed = None if executor.poison is None else executor.poison.first_node
+        self._connection.send(
+            ("progress", self._id, executor.accepted, self._reported, self._reported_bytes, failed)
+        )
+
+    def _cancel_all(self, error: Error) -> None:
+        self.executor.cancel(self.executor.accepted, error)
+
+    def _on_progress(self) -> None:
+        urgent = (
+            2 * (self.executor.accepted - self._reported) >= self._in_flight
+            or 2 * (self._accepted_bytes - self._reported_bytes) >= self._in_flight_bytes
+        )
+        self._connection.report(self, urgent)
+
+
+def _cancelled_by(error: Error) -> Scope:
+    scope = Scope()
+    scope.cancel(error)
+    return scope

@@ -1,0 +1,86 @@
+"""Cancellation tokens, by the name `[key, id]` that their creator gave them."""
+
+import weakref
+from typing import Any
+
+from execsvc.cancellation import Scope, Watcher
+from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
+from execsvc_server.runtime.scheduler import Scheduler
+
+_ENDED = "the token has ended, because the client that made it is gone"
+
+
+def cancel_scope(scope: Scope, error: Error) -> None:
+    _tell(scope.cancel(error), error)
+
+
+def _tell(watchers: list[Watcher], error: Error) -> None:
+    for watcher in watchers:
+        watcher(error)
+
+
+class OwnedTokens:
+    """The tokens of one connection."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scopes: dict[int, Scope] = {}
+        self._scheduler = scheduler
+        self._latest = -1
+
+    def find(self, id: int) -> Scope | None:
+        # Another process can name a token before its creator's message has been read.
+        if id > self._latest and id not in self.scopes:
+            self.scopes[id] = Scope()
+        return self.scopes.get(id)
+
+    def create(self, id: int, timeout: float | None, parent: Scope | None) -> Scope:
+        if id <= self._latest:
+            raise InvalidArgumentError(f"token ids must rise, but {id} follows {self._latest}")
+        scope = self.scopes.setdefault(id, Scope())
+        self._latest = id
+        if parent is not None and (watchers := scope.attach(parent)):
+            assert scope.error is not None
+            _tell(watchers, scope.error)
+        if timeout is not None:
+            self._cancel_after(weakref.ref(scope), timeout)
+        return scope
+
+    def _cancel_after(self, reference: "weakref.ref[Scope]", timeout: float) -> None:
+        def expire() -> None:
+            if (scope := reference()) is not None:
+                cancel_scope(scope, DeadlineExceededError(f"the token's {timeout:.3g} s ran out"))
+
+        # Weakly, so that a token with a distant deadline goes as soon as nothing uses it.
+        weakref.finalize(reference(), self._scheduler.later(timeout, expire).cancel)
+
+
+class TokenTable:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._owners: dict[int, OwnedTokens] = {}
+
+    def __len__(self) -> int:
+        return sum(len(owner.scopes) for owner in self._owners.values())
+
+    def add_owner(self, key: int) -> OwnedTokens:
+        if key in self._owners:
+            raise InvalidArgumentError("another connection has this key; choose it at random")
+        owner = self._owners[key] = OwnedTokens(self._scheduler)
+        return owner
+
+    def remove_owner(self, key: int) -> None:
+        for scope in self._owners.pop(key).scopes.values():
+            cancel_scope(scope, CancelledError(_ENDED))
+
+    def resolve(self, token: tuple[Any, ...] | None) -> Scope | None:
+        """Return the token's scope. One that no longer exists counts as cancelled."""
+        if token is None:
+            return None
+        if tuple(map(type, token)) != (int, int):
+            raise InvalidArgumentError(f"a token is [key, id], not {token!r:.80}")
+        owner = self._owners.get(token[0])
+        scope = None if owner is None else owner.find(token[1])
+        if scope is None:
+            scope = Scope()
+            scope.cancel(CancelledError(_ENDED))
+        return scope
