@@ -29,6 +29,8 @@ MAP = Kind("map", (dict,))
 SECONDS = Kind("seconds", (int, float))
 TOKEN = Kind("token", (tuple,))
 BODY = Kind("body", (bytes, int, tuple))
+BODY_OR_RUN = Kind("body", (*BODY.types, list))
+"""A list is the inbox's own doing: the bodies of a run of like messages."""
 ANY = Kind("any", (NoneType, bool, int, float, str, bytes, tuple, dict))
 
 _MSGPACK_NAMES: dict[type, str] = {NoneType: "nil", bytes: "bin", tuple: "array", dict: "map"}

@@ -37,8 +37,25 @@ class _Incoming:
         self.filled = 0
 
 
+def _join_run(message: Message, data: bytes, start: int, stop: int) -> tuple[Message, int]:
+    """Frames that begin with the same bytes hold the same fields, so they need no decoding."""
+    size, tail = stop - start, len(message[3])
+    head = data[start : stop - tail]
+    tails = [message[3]]
+    last_start = len(data) - size
+    while stop <= last_start and data.startswith(head, stop):
+        stop += size
+        tails.append(data[stop - tail : stop])
+    return (*message[:3], tails), stop
+
+
 class Inbox:
-    def __init__(self, allocate: Callable[[int], Bytes]) -> None:
+    def __init__(self, allocate: Callable[[int], Bytes], joins: str | None = None) -> None:
+        """Messages named `joins` that differ only in their last field, a bin, arrive as one.
+
+        That field is then a list, which msgpack itself never gives us.
+        """
+        self._joins = joins
         self.messages: deque[Message] = deque()
         self.max_frame_bytes = MAX_FRAME_BYTES
         self._allocate = allocate
@@ -70,8 +87,15 @@ class Inbox:
         self.parse()
 
     def parse(self) -> None:
-        if self._reads:
-            self._absorb_read()
+        if reads := self._reads:
+            if not reads[0]:
+                raise EOFError
+            if type(reads[0]) is int:
+                self._advance_chunk(reads[0], self._start)
+            else:
+                self._data = self._data[self._start :] + reads[0]
+                self._start = 0
+                del reads[0]
         data = self._data
         end = len(data)
         unpack_length = LENGTH.unpack_from
@@ -90,9 +114,11 @@ class Inbox:
             message = unpack_message(data[start + 4 : stop])
             if message[0] in _TRANSFER_MESSAGES:
                 self._steer_transfer(message, stop)
-            else:
-                self.messages += (message,)
-                self._start = stop
+                continue
+            if message[0] == self._joins and len(message) == 4 and type(message[3]) is bytes:
+                message, stop = _join_run(message, data, start, stop)
+            self.messages += (message,)
+            self._start = stop
 
     def transferred(self, transfer: int) -> Bytes:
         """Return a finished transfer's bytes. They are kept until `forget`."""
@@ -118,17 +144,6 @@ class Inbox:
         self.messages.clear()
         self._transfers.clear()
         self._filling, self._chunk_left, self._data, self._start = None, 0, b"", 0
-
-    def _absorb_read(self) -> None:
-        read = self._reads[0]
-        if not read:
-            raise EOFError
-        if type(read) is int:
-            self._advance_chunk(read, self._start)
-        else:
-            self._data = self._data[self._start :] + read
-            self._start = 0
-            del self._reads[:]
 
     def _copy_raw(self, data: bytes, start: int) -> None:
         filling = self._filling

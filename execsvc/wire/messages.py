@@ -5,6 +5,7 @@ from execsvc.wire.declaration import (
     ARRAY,
     BIN,
     BODY,
+    BODY_OR_RUN,
     BOOL,
     INT,
     MAP,
@@ -149,7 +150,9 @@ TO_DAEMON = _by_name(
         window=INT,
         window_bytes=INT,
     ),
-    _message("put", "writer", "Adds an item. `confirm` counts it later.", layout=BIN, body=BODY),
+    _message(
+        "put", "writer", "Adds an item. `confirm` counts it later.", layout=BIN, body=BODY_OR_RUN
+    ),
     _call("writer.flush", "Answers nil once `upto` puts are confirmed.", writer=INT, upto=INT),
     _call(
         "writer.withdraw",
@@ -241,9 +244,9 @@ TO_CLIENT = _by_name(
     _message(
         "slot",
         "0",
-        "The client may write one body here. A `cold` slot has no pages yet.",
-        offset=INT,
+        "The client may write one body at each of these offsets. `cold` slots have no pages yet.",
         size=INT,
-        cold=BOOL,
+        warm=ARRAY,
+        cold=ARRAY,
     ),
 )

@@ -76,6 +76,21 @@ class Outbox:
 
     def flush(self, transport: Transport) -> bool:
         """Send what the transport takes now. Returns whether nothing is left."""
+        counts, frames = self._counts, self.frames
+        if counts or self._chunk or self._finishing or self.transfers:
+            return self._flush_with_chunks(transport)
+        if frames:
+            try:
+                # `extend(map(...))` stores the count before Ctrl-C gets its next chance.
+                counts.extend(map(transport.send, (frames,), self._flags))
+            except BlockingIOError:
+                return False
+            del frames[: counts[0]]
+            self.frame_bytes_sent += counts[0]
+            del counts[0]
+        return not frames
+
+    def _flush_with_chunks(self, transport: Transport) -> bool:
         if self._counts:
             self._commit_send()
         try:

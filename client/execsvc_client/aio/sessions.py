@@ -21,15 +21,16 @@ class AsyncReservation:
 
     async def __aenter__(self) -> Any:
         await self._turns.take()
-        await run(self._reservation.enter())
+        if (steps := self._reservation.enter()) is not None:
+            await run(steps)
         return self._reservation.item
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
-            if error is None:
-                await run(self._reservation.commit())
+            if error is None and (steps := self._reservation.commit()) is not None:
+                await run(steps)
         finally:
             self._reservation.discard()
 

@@ -4,7 +4,7 @@ import contextlib
 import select
 import time
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from execsvc_client.core.party import Steps, Wait
 from execsvc_client.net.connection import Connection
@@ -44,7 +44,7 @@ class _Sleeper:
 
 
 def _wait(wait: Wait) -> None:
-    connection = cast(Connection, wait.link)
+    connection: Connection = wait.link  # type: ignore[assignment]
     sleeper = _Sleeper(connection)
     try:
         if wait.scope is not None:
@@ -80,17 +80,20 @@ def _sleep_once(connection: Connection, wait: Wait, sleeper: _Sleeper) -> bool:
         with contextlib.suppress(Empty):
             sleeper.mailbox.get(timeout=seconds)
         return True
-    assert connection.socket is not None
-    bell = connection.leader_bell
-    poll = select.poll()
-    poll.register(connection.socket, select.POLLIN | select.POLLOUT if writing else select.POLLIN)
-    poll.register(bell, select.POLLIN)
-    ready = poll.poll(None if wait.until is None else 1000 * seconds)
-    sleeper.polling = False
+    sock, poll = connection.socket, connection.poll
+    assert sock is not None
+    try:
+        if writing:
+            poll.modify(sock, select.POLLIN | select.POLLOUT)
+        ready = poll.poll(None if wait.until is None else 1000 * seconds)
+    finally:
+        sleeper.polling = False
+        if writing:
+            poll.modify(sock, select.POLLIN)
     for descriptor, _ in ready:
-        if descriptor == bell.fileno():
-            with contextlib.suppress(BlockingIOError):
-                bell.recv(4096)
-        else:
+        if descriptor == sock.fileno():
             connection.catch_up()
+        else:
+            with contextlib.suppress(BlockingIOError):
+                connection.leader_bell.recv(4096)
     return not wait.ready()

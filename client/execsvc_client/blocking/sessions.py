@@ -19,14 +19,15 @@ class Reservation:
         self._reservation = reservation
 
     def __enter__(self) -> Any:
-        run(self._reservation.enter())
+        if (steps := self._reservation.enter()) is not None:
+            run(steps)
         return self._reservation.item
 
     def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        if error is None:
-            run(self._reservation.commit())
-        else:
+        if error is not None:
             self._reservation.discard()
+        elif (steps := self._reservation.commit()) is not None:
+            run(steps)
 
 
 class Writer:
@@ -53,7 +54,8 @@ class Writer:
         cancel: BaseToken | None = None,
     ) -> Reservation:
         """Get arrays for a Spec, or a nest of them, in the memory where readers will find them."""
-        return Reservation(ReservationCore(self._writer, spec, extra, Limits(timeout, cancel)))
+        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        return Reservation(ReservationCore(self._writer, spec, extra, limits))
 
     def flush(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Wait until the queue has accepted everything put so far."""
@@ -89,8 +91,9 @@ class Reader:
         return self
 
     def __next__(self) -> Any:
+        item = self._reader.get_nowait()
         try:
-            return self.get()
+            return run(self._reader.get(UNLIMITED)) if item is NOTHING else item
         except QueueClosedError:
             raise StopIteration from None
 

@@ -37,14 +37,22 @@ class Call(Party):
         self.done = last
 
     def message(self, name: str, limits: Limits, *fields: Any) -> Message:
-        limits.check_token()
+        if limits.token is not None:
+            limits.check_token()
         self.link.parties[self.id] = self
-        return (name, self.id, limits.remaining(), limits.token_name, *fields)
+        timeout = None if limits.deadline is None else limits.remaining()
+        return (name, self.id, timeout, limits.token_name, *fields)
+
+    def is_over(self) -> bool:
+        return self.done or self.link.failure is not None
 
     def answer(self, limits: Limits) -> Steps[Any]:
         """Wait for the daemon's verdict. Interrupted, it withdraws the call."""
         try:
-            yield from wait_for_daemon(self.link, self, lambda: self.done, limits)
+            if limits.deadline is None and limits.token is None:
+                yield Wait(self.link, self, self.is_over)
+            if not self.done:
+                yield from wait_for_daemon(self.link, self, lambda: self.done, limits)
         finally:
             self.link.parties.pop(self.id, None)
             if not self.done:

@@ -204,9 +204,11 @@ def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
     if remote.index >= remote.lane.sent:
         yield from remote.lane.wait_until_sent(remote.index, limits)
     call = Call(link)
-    link.send(call.message("fetch", limits, remote.id))
+    link.send(call.message("fetch", limits, remote.id), small=remote.small)
     yield from call.answer(limits)
     layout, body = call.items[0]
+    if remote.index >= remote.lane.fetched:
+        remote.lane.fetched = remote.index + 1
     if type(remote.known) is not ArrayType:
         remote.known = parse_layout(layout).tree
     return decode(layout, body, arrays)

@@ -8,7 +8,7 @@ from execsvc.errors import Error, ResourceExhaustedError, error_from_wire, inher
 from execsvc.wire.frames import pack_frame
 from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
 from execsvc_client.core.limits import UNLIMITED, Limits
-from execsvc_client.core.link import Link
+from execsvc_client.core.link import FREES_WORTH_A_MESSAGE, Link
 from execsvc_client.core.party import Party, Steps
 from execsvc_client.core.staging import Staging
 
@@ -16,20 +16,20 @@ MAX_HELD_NODES = 2**17
 MAX_HELD_BYTES = 2**30
 
 _FAILED_STREAMS_KEPT = 100
-_FREES_WORTH_A_MESSAGE = 16
 _ALREADY_EXPIRED = -1
 
 
 class Remote:
     """One value in the daemon. When this object goes, the daemon frees it."""
 
-    __slots__ = ("__weakref__", "id", "index", "known", "lane")
+    __slots__ = ("__weakref__", "id", "index", "known", "lane", "small")
 
     def __init__(self, lane: "Lane", id: int, known: Any) -> None:
         self.lane = lane
         self.id = id
         self.known = known
         """An ArrayType, a Spec, a Python type, a nest of those, or None."""
+        self.small = False
         self.index = 0
         """The place of its node in the stream."""
 
@@ -60,6 +60,8 @@ class Lane(Party):
         self.in_flight = in_flight
         self.in_flight_bytes = in_flight_bytes
         self.submitted = self.sent = self.accepted = self.finished = 0
+        self.fetched = 0
+        """A fetched value shows that its node and those ahead have finished, before `progress`."""
         self.failed: int | None = None
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
@@ -79,7 +81,7 @@ class Lane(Party):
         )
 
     def is_finished(self, index: int) -> bool:
-        return index < self.finished or (
+        return index < max(self.finished, self.fetched) or (
             self.failed is not None and self.failed <= index < self.accepted
         )
 
@@ -94,17 +96,20 @@ class Lane(Party):
         """Send the node, or hold it if it cannot go yet. Returns one output for each of `known`."""
         link, limits = self.link, node.limits
         first = link.new_ids(len(known))
-        outputs = [Remote(self, id, each) for id, each in enumerate(known, first)]
+        if len(known) == 1:
+            outputs = [Remote(self, first, known[0])]
+        else:
+            outputs = [Remote(self, id, each) for id, each in enumerate(known, first)]
         tail = (first, layout, None if staging is None else staging.body, *node.fields)
         timeout = None if limits is UNLIMITED else limits.remaining()
         frame = pack_frame((node.name, self.id, timeout, limits.token_name, *tail))
         with link.lock:
             if link.failure is not None:
                 link.check()
-            if not node.small or len(link.dropped) >= _FREES_WORTH_A_MESSAGE:
+            if not node.small or len(link.dropped) >= FREES_WORTH_A_MESSAGE:
                 link.collect()
             for output in outputs:
-                output.index = self.submitted
+                output.index, output.small = self.submitted, node.small
                 link.track(output, output.id)
             if not self.held and self._can_send(node, nbytes, staging):
                 link.outbox.frames += frame

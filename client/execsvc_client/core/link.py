@@ -19,6 +19,8 @@ from execsvc.wire.outbox import Outbox
 from execsvc_client.core.party import Party, Tracker
 from execsvc_client.core.shared_memory import SharedMemory
 
+FREES_WORTH_A_MESSAGE = 16
+
 _IDS_PER_MESSAGE = 2**16
 
 
@@ -75,10 +77,13 @@ class Link(ABC):
                 error.outcome_unknown = outcome_unknown
             raise error
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, small: bool = False) -> None:
+        """A `small` message takes no memory, so frees need not go ahead of it one by one."""
         with self.lock:
-            self.check()
-            self.collect()
+            if self.failure is not None:
+                self.check()
+            if not small or len(self.dropped) >= FREES_WORTH_A_MESSAGE:
+                self.collect()
             self.outbox.frames += pack_frame(message)
             self.flush()
 
@@ -135,17 +140,18 @@ class Link(ABC):
         party = self.parties.get(message[1], _NOBODY)
         if name == "items":
             # Even for nobody, so that their pins and transfers are let go.
-            items = [
-                item if type(item[1]) is bytes else (item[0], self.body_of(item[1]))
-                for item in message[3]
-            ]
+            items = message[3]
+            for item in items:
+                if type(item[1]) is not bytes:
+                    items = [(item[0], self.body_of(item[1])) for item in items]
+                    break
             party.on_items(message[2], items, message[4])
         elif name == "progress" or name == "confirm":
             party.on_counts(message[2:])
         elif name == "ok":
             party.on_ok(message[2])
         elif name == "slot" and self.shared is not None:
-            self.shared.add_slot(*message[2:5])
+            self.shared.add_slots(*message[2:5])
             party = self.changes
         elif name == "error":
             party.on_error(error_from_wire(message[2]))
@@ -154,7 +160,9 @@ class Link(ABC):
         if party.waiters:
             party.wake()
 
-    def body_of(self, body: Any) -> Bytes:
+    def body_of(self, body: Any) -> Any:
+        if type(body) is bytes:
+            return body
         if type(body) is int:
             self._spent_transfers.append(body)
             return self.inbox.transferred(body)

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from execsvc.cancellation import Scope
 from execsvc.errors import Error
@@ -49,14 +49,24 @@ class Party:
         """Called every few milliseconds while the party is in `Link.ticking`."""
 
 
-class Wait(NamedTuple):
+class Wait:
     """Asks a face to wait until `ready()`, which can change only when `party` or `scope` does."""
 
-    link: "Link"
-    party: Party
-    ready: Callable[[], bool]
-    until: float | None = None
-    scope: Scope | None = None
+    __slots__ = ("link", "party", "ready", "scope", "until")
+
+    def __init__(
+        self,
+        link: "Link",
+        party: Party,
+        ready: Callable[[], bool],
+        until: float | None = None,
+        scope: Scope | None = None,
+    ) -> None:
+        self.link = link
+        self.party = party
+        self.ready = ready
+        self.until = until
+        self.scope = scope
 
 
 Steps = Generator[Wait, None, T]

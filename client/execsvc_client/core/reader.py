@@ -19,7 +19,7 @@ from execsvc_client.core.queues import QueueCore
 
 NOTHING = object()
 
-_AUTO_WINDOW_BYTES = 32 * 2**20
+_AUTO_WINDOW_BYTES = 64 * 2**20
 _STALE_SECONDS = 0.02
 
 
@@ -107,11 +107,13 @@ class ReaderCore:
             layout, body = take.items[0]
             try:
                 item = decode(layout, body, self._arrays)
+                # The counter is an ack that the daemon reads only at the end. It hears of the rest
+                # when the reader needs more, has run dry, or is half through its large items.
                 if (
                     take.counter is None
                     or number >= take.refill_at
                     or number + 1 == take.received
-                    or type(body) is not bytes
+                    or (type(body) is not bytes and take.acked + take.received <= 2 * number)
                 ) and not self._acknowledge(take, number + 1):
                     return NOTHING
             except BaseException:

@@ -25,14 +25,30 @@ class ReservationCore:
         self._entered = False
         self.item: Any = None
 
-    def enter(self) -> Steps[None]:
+    def enter(self) -> Steps[None] | None:
+        """Open `item` at once if that needs no waiting. Otherwise return the steps to do it."""
         if self._entered:
             raise FailedPreconditionError("a reservation holds one item; call reserve() again")
         self._entered = True
-        return self._writer.counting(self._enter())
+        writer, nbytes = self._writer, self._plan.nbytes
+        if nbytes >= INLINE_BYTES and self._limits.token is None and writer.can_put():
+            target = self._staging.claim_slot_at_hand(nbytes)
+            if target is not None:
+                self.item = self._plan.open(target)
+                return None
+        return writer.counting(self._enter())
 
-    def commit(self) -> Steps[None]:
-        return self._writer.counting(self._commit())
+    def commit(self) -> Steps[None] | None:
+        """Put the item at once if that needs no waiting. Otherwise return the steps to do it."""
+        writer, plan, staging = self._writer, self._plan, self._staging
+        _seal(self.item)
+        self.item = None
+        if self._private is None and writer.commit(plan.layout, staging.body, plan.nbytes, staging):
+            link = writer.link
+            return (
+                writer.until_written(self._limits) if link.outbox.frames or link.failure else None
+            )
+        return writer.counting(self._commit())
 
     def discard(self) -> None:
         _seal(self.item)
@@ -60,14 +76,12 @@ class ReservationCore:
                 return
             # The time spent filling the item was the caller's own, so the deadline starts again.
             limits = self._limits.restarted()
-            _seal(self.item)
             if self._private is not None and plan.nbytes < INLINE_BYTES:
                 staging.body = self._private.tobytes()
             elif self._private is not None:
                 yield from staging.upload([self._private.data], limits)
             yield from self._writer.send_staged(plan.layout, plan.nbytes, staging, limits)
         finally:
-            self.item = None
             self.discard()
 
 

@@ -6,6 +6,7 @@ import mmap
 import os
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,12 +84,14 @@ class SharedMemory:
                 pins.append(tracker.id)
         return pins
 
-    def add_slot(self, offset: int, size: int, cold: bool) -> None:
+    def add_slots(self, size: int, warm: Sequence[int], cold: Sequence[int]) -> None:
         self._granted_at[size] = time.monotonic()
-        self._slots.setdefault(size, {})[offset] = cold
+        held = self._slots.get(size, {})
+        self._slots[size] = dict.fromkeys(cold, True) | held | dict.fromkeys(warm, False)
 
-    def has_slot(self, nbytes: int) -> bool:
-        return bool(self._slots.get(slot_size(nbytes)))
+    def return_slot(self, slot: Slot) -> None:
+        offsets = (slot.offset,)
+        self.add_slots(slot.size, () if slot.cold else offsets, offsets if slot.cold else ())
 
     def take_slot(self, nbytes: int) -> Slot | None:
         """Return the slot granted last, whose pages are the likeliest to be in cache."""

@@ -65,9 +65,10 @@ class Staging:
         if shared is None:
             return None
         with link.lock:
-            if not shared.has_slot(nbytes):
-                link.catch_up()
             self._slot = slot = shared.take_slot(nbytes)
+            if slot is None:
+                link.catch_up()
+                self._slot = slot = shared.take_slot(nbytes)
         if slot is None:
             return None
         if slot.cold and not shared.back_with_pages(slot.offset, nbytes):
@@ -127,7 +128,7 @@ class Staging:
             if link.failure is not None:
                 return
             if slot is not None and link.shared is not None:
-                link.shared.add_slot(*slot)
+                link.shared.return_slot(slot)
             if transfer is not None and not self._unbegun:
                 link.outbox.abandon(transfer)
                 link.flush()

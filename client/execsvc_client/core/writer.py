@@ -16,7 +16,7 @@ from execsvc_client.core.queues import QueueCore
 from execsvc_client.core.staging import Staging
 
 _AUTO_WINDOW_ITEMS = (8, 512)
-_AUTO_WINDOW_BYTES = 32 * 2**20
+_AUTO_WINDOW_BYTES = 64 * 2**20
 
 
 class _Window(Party):
@@ -90,12 +90,22 @@ class WriterCore:
             error.enqueued = self.window.confirmed
             raise
         limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
-        if body.nbytes < INLINE_BYTES and (cancel is None or limits.cancellation is None):
-            link = self.link
-            if self.commit(body.layout, body.tobytes(), body.nbytes):
-                stuck = link.outbox.frames or link.failure is not None
-                return self.counting(wait_until_written(link, limits)) if stuck else None
-        return self.counting(self._put_slowly(body, limits))
+        link = self.link
+        if cancel is not None and limits.cancellation is not None:
+            sent = False
+        elif body.nbytes < INLINE_BYTES:
+            sent = self.commit(body.layout, body.tobytes(), body.nbytes)
+        else:
+            sent = self.can_put() and self._put_in_slot_at_hand(body)
+        if not sent:
+            return self.counting(self._put_slowly(body, limits))
+        return self.until_written(limits) if link.outbox.frames or link.failure else None
+
+    def can_put(self) -> bool:
+        return not (self.window.error or self.link.failure) and self.window.has_room()
+
+    def until_written(self, limits: Limits) -> Steps[None]:
+        return self.counting(wait_until_written(self.link, limits))
 
     def commit(self, layout: bytes, body: Any, nbytes: int, staging: Staging | None = None) -> bool:
         """Send a put if the window has room. Returns whether."""
@@ -169,6 +179,17 @@ class WriterCore:
                 error.outcome_unknown = True
             self._raised = error
             raise
+
+    def _put_in_slot_at_hand(self, body: Body) -> bool:
+        staging = Staging(self.link)
+        try:
+            if (target := staging.claim_slot_at_hand(body.nbytes)) is None:
+                return False
+            body.write_into(target)
+            return self.commit(body.layout, staging.body, body.nbytes, staging)
+        finally:
+            if not staging.used:
+                staging.discard()
 
     def _put_slowly(self, body: Body, limits: Limits) -> Steps[None]:
         yield from self.wait_for_room(limits)

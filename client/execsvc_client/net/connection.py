@@ -5,6 +5,7 @@ one is the leader and reads for all; the others sleep until their own party chan
 """
 
 import contextlib
+import select
 import socket
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ class Connection(Link):
         super().__init__(SEND_FLAGS)
         self.socket: socket.socket | None = None
         self.target = ""
+        self.poll = select.poll()
+        """The blocking leader's: the socket, and its bell."""
         self.leader: Waker | None = None
         self.waiters: dict[Waker, None] = {}
         self.active = False
@@ -43,17 +46,16 @@ class Connection(Link):
                 dialed.shared,
                 str(dialed.address),
             )
+            self.poll.register(dialed.socket, select.POLLIN)
+            self.poll.register(self.leader_bell, select.POLLIN)
             self.heard = time.monotonic()
             self.facts = dialed.facts
-            self.write()
+            self.flush(for_caller=False)
             self._wake_all()
 
-    def flush(self) -> None:
-        if not self.active:
+    def flush(self, for_caller: bool = True) -> None:
+        if for_caller and not self.active:
             self._note_activity()
-        self.write()
-
-    def write(self) -> None:
         if self.socket is None or self.failure is not None:
             return
         try:
@@ -78,10 +80,8 @@ class Connection(Link):
         with self.lock:
             if self.socket is not None and self.failure is None:
                 self._read()
-                if self.holding:
-                    self.release_held_nodes()
-                if self.outbox.frames or self.outbox.busy:
-                    self.write()
+                if self.holding or self.outbox.busy:
+                    self.flush(for_caller=False)
 
     def enlist(self, wait: Wait, waker: Waker) -> bool:
         """Register a caller that is about to sleep. Hold the lock. Returns whether it leads."""

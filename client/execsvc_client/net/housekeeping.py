@@ -96,7 +96,7 @@ class Housekeeper:
             connection.collect()
             self._check_daemon(now)
             if connection.outbox.busy:
-                connection.write()
+                connection.flush(for_caller=False)
 
     def _check_daemon(self, now: float) -> None:
         """Judged from a ping, not from silence, so that a suspended client blames nobody."""

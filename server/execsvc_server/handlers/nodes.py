@@ -8,7 +8,7 @@ from execsvc.checks import check_count, check_seconds
 from execsvc.errors import DeadlineExceededError, InvalidArgumentError
 from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
-from execsvc.ops.table import find_op
+from execsvc.ops.table import OPS, find_op
 from execsvc.queues.settings import BatchRule
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
@@ -96,12 +96,13 @@ def run(
     attrs: bytes | None,
     _count: int | None,
 ) -> Node:
-    find_op(op)
+    if op not in OPS:
+        find_op(op)
     arrays = iter(carried.data if type(carried.data) is tuple else ())
     values = []
     for given in inputs:
         if type(given) is int:
-            values.append(connection.value_of(given))
+            values.append(connection.handles.get(given) or connection.value_of(given))
         elif given is None and (array := next(arrays, None)) is not None:
             values.append(Value.of(array, carried.owner))
         elif type(given) is tuple and len(given) in (1, 2) and set(map(type, given)) <= _NUMBERS:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from execsvc.checks import check_count, check_name
-from execsvc.errors import Error, NotFoundError
+from execsvc.errors import Error
 from execsvc.queues.settings import BatchRule, QueueSettings
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_server.net.bodies import WireBody
@@ -148,12 +148,18 @@ def open_writer(
 
 
 @handles("put")
-def put(connection: Connection, id: int, layout: bytes, body: WireBody) -> None:
-    payload = connection.bodies.receive_item(layout, body)
-    writer = connection.parties.get(id)
-    if type(writer) is not Writer:
-        raise NotFoundError(f"this connection has no open writer with id {id}")
-    writer.put(payload)
+def put(connection: Connection, id: int, layout: bytes, body: WireBody | list[bytes]) -> None:
+    if isinstance(body, list):
+        try:
+            connection.find(id, Writer).put(connection.bodies.receive_run(layout, body))
+            connection.daemon.messages += len(body) - 1
+        except Error:
+            # Again one at a time, so that the puts ahead of the faulty one still go in.
+            for each in body:
+                put(connection, id, layout, each)
+    else:
+        payload = connection.bodies.receive_item(layout, body)
+        connection.find(id, Writer).put([payload])
 
 
 @handles_call("writer.flush")

@@ -3,7 +3,7 @@
 from execsvc.checks import check_count
 from execsvc.errors import Error, error_to_wire
 from execsvc.items.codec import encode
-from execsvc.wire.limits import MAX_WINDOW_ITEMS
+from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
@@ -42,9 +42,18 @@ def resume(connection: Connection, id: int, reported: int, upto: int) -> None:
     connection.find(id, Stream).executor.resume(reported, upto)
 
 
-@handles_call("fetch")
-def fetch(call: Call, handle: int) -> None:
-    value = call.connection.value_of(handle)
+@handles("fetch")
+def fetch(
+    connection: Connection, id: int, timeout: float | None, token: WireToken, handle: int
+) -> None:
+    value = connection.value_of(handle)
+    if value.happened and value.error is None and timeout is None and token is None:
+        body = encode(value.data)
+        # Nothing to wait for and little to copy, which is most fetches: no job is needed.
+        if body.nbytes < INLINE_BYTES:
+            connection.send(("items", id, 0, ((body.layout, body.tobytes()),), True))
+            return
+    call = Call(connection, id, timeout, token)
 
     def packed() -> Steps[Payload]:
         return (yield from call.pack((yield from value.wait())))

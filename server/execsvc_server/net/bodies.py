@@ -1,22 +1,24 @@
 """The three ways a body travels on one connection: in the frame, in a slot or as a transfer."""
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.layout import parse_layout
-from execsvc.wire.inbox import Inbox
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc.wire.outbox import Outbox
 from execsvc_server.memory.arena import Arena, Slot
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
+from execsvc_server.net.party import Party
+
+if TYPE_CHECKING:
+    from execsvc_server.net.connection import Connection
 
 WireBody = bytes | int | tuple[Any, ...]
 
 
-class Bodies:
-    def __init__(self, budget: Budget, inbox: Inbox, outbox: Outbox) -> None:
+class Bodies(Party):
+    def __init__(self, budget: Budget, connection: "Connection") -> None:
         self.arena: Arena | None = None
         """Set if the client has mapped it."""
         self.granted: dict[int, Slot] = {}
@@ -24,8 +26,9 @@ class Bodies:
         self.pinned: dict[int, object] = {}
         """Slots that the client may still see, by pin."""
         self._budget = budget
-        self._inbox = inbox
-        self._outbox = outbox
+        self._connection = connection
+        self._inbox = connection.inbox
+        self._slots_owed: dict[int, int] = {}
         self._pins = itertools.count()
 
     def receive_item(self, packed_layout: bytes, body: WireBody) -> Payload:
@@ -37,6 +40,16 @@ class Bodies:
         payload.layout = layout.packed
         return payload
 
+    def receive_run(self, packed_layout: bytes, bodies: list[bytes]) -> list[Payload]:
+        """Take inline bodies of one layout and one length. They share a charge."""
+        layout, nbytes = parse_layout(packed_layout), len(bodies[0])
+        if not layout.length_decides or layout.fixed_bytes != nbytes:
+            for body in bodies:
+                layout.check(body)
+        total = len(bodies) * (nbytes + OVERHEAD_BYTES) + len(packed_layout)
+        charge, packed = Charge(self._budget, total, "an item"), layout.packed
+        return [Payload(packed, body, charge) for body in bodies]
+
     def receive(self, layout: bytes, body: WireBody) -> Payload:
         if isinstance(body, bytes):
             charge = Charge(self._budget, len(body) + len(layout) + OVERHEAD_BYTES, "an item")
@@ -46,15 +59,21 @@ class Bodies:
                 return Payload(layout, self._inbox.transferred(body).data, None)
             finally:
                 self._inbox.forget(body)
-        if tuple(map(type, body[:2])) != (int, int) or body[0] not in self.granted:
+        if (
+            len(body) < 2
+            or not type(body[0]) is type(body[1]) is int
+            or body[0] not in self.granted
+        ):
             raise InvalidArgumentError(f"{body!r:.80} is not [offset, nbytes] of a granted slot")
         offset, nbytes = body[:2]
         slot = self.granted.pop(offset)
         if not 0 <= nbytes <= slot.size:
             raise InvalidArgumentError(f"{nbytes} bytes do not fit a slot of {slot.size}")
         assert self.arena is not None
-        # Replace it at once, so that a busy writer never has to ask.
-        self.grant(slot.size)
+        # It is replaced with the next report, so that a busy writer never has to ask.
+        if not self._slots_owed:
+            self._connection.report(self, urgent=False)
+        self._slots_owed[slot.size] = self._slots_owed.get(slot.size, 0) + 1
         return Payload(layout, self.arena.view[offset : offset + nbytes], slot, offset)
 
     def length_of(self, body: WireBody) -> int:
@@ -65,13 +84,24 @@ class Bodies:
             return self._inbox.length_of(body)
         return body[1] if len(body) > 1 and type(body[1]) is int and body[1] > 0 else 0
 
-    def grant(self, nbytes: int) -> bool:
-        slot = None if self.arena is None else self.arena.allocate(nbytes)
-        if slot is None:
+    def grant(self, nbytes: int, count: int = 1) -> bool:
+        """Returns whether there was any slot to give."""
+        if self.arena is None or self._connection.closed:
             return False
-        self.granted[slot.offset] = slot
-        self._outbox.add(("slot", 0, slot.offset, slot.size, slot.cold))
+        slots = [slot for _ in range(count) if (slot := self.arena.allocate(nbytes))]
+        if not slots:
+            return False
+        self.granted.update({slot.offset: slot for slot in slots})
+        # The client takes from the end, so the slot that was used most lately goes last.
+        warm = [slot.offset for slot in reversed(slots) if not slot.cold]
+        cold = [slot.offset for slot in slots if slot.cold]
+        self._connection.send(("slot", 0, slots[0].size, warm, cold))
         return True
+
+    def report(self) -> None:
+        owed, self._slots_owed = self._slots_owed, {}
+        for size, count in owed.items():
+            self.grant(size, count)
 
     def refer(self, payload: Payload) -> Any:
         """Return the payload's body for a message, or None if it needs a transfer."""

@@ -12,7 +12,8 @@ from execsvc.wire.inbox import Inbox
 from execsvc.wire.outbox import Outbox
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.payload import allocate_on_heap
-from execsvc_server.runtime.reactor import READABLE, WRITABLE, Reactor
+from execsvc_server.runtime.poller import READABLE, WRITABLE
+from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Callback
 
 # With this much unread, a client gets no more service until it reads. It stalls only itself.
@@ -24,10 +25,11 @@ class Channel(ABC):
     def __init__(self, reactor: Reactor, budget: Budget, sock: socket.socket) -> None:
         self.reactor = reactor
         self.socket = sock
-        self.inbox = Inbox(functools.partial(allocate_on_heap, budget))
+        self.inbox = Inbox(functools.partial(allocate_on_heap, budget), joins="put")
         self.outbox = Outbox()
         self.closed = False
         self.signs_of_life = 0
+        self.reports_due = False
         self._events = 0
         self._flush_due = False
         self._resume_due = False
@@ -43,7 +45,7 @@ class Channel(ABC):
         """Take messages from the inbox, until that time or until `congested`."""
 
     @abstractmethod
-    def before_flush(self) -> None: ...
+    def send_reports(self) -> None: ...
 
     @abstractmethod
     def on_closed(self, error: Error | None) -> None: ...
@@ -55,7 +57,8 @@ class Channel(ABC):
     def send(self, message: Message) -> None:
         self.outbox.frames += pack_frame(message)
         if not self._flush_due:
-            self.flush_soon()
+            self._flush_due = True
+            self.reactor.at_end_of_turn(self._flush)
 
     def flush_soon(self) -> None:
         if not self._flush_due:
@@ -96,36 +99,36 @@ class Channel(ABC):
         self.signs_of_life += 1
         if events & WRITABLE:
             self.flush_soon()
-        if events & READABLE:
-            self._serve()
-
-    def _serve(self) -> None:
+            if events == WRITABLE:
+                return
         inbox = self.inbox
         if not inbox.messages and not self._input_ended:
-            self._receive()
+            try:
+                inbox.receive(self.socket)
+            except (EOFError, OSError, ProtocolError) as error:
+                self._input_failed(error)
         if inbox.messages:
             self.handle_messages(time.monotonic() + _TURN_SECONDS)
-        if self.closed:
-            return
-        if self._input_ended and not inbox.messages:
-            self.close(self._input_error)
-            return
-        if self.outbox.frames:
-            self.flush_soon()
-        if (inbox.messages or self._peer_gone) and (self._deaf or not self.congested):
-            self._resume_soon()
+        if inbox.messages or self._input_ended or self._peer_gone:
+            self._go_on_or_close()
 
-    def _receive(self) -> None:
-        try:
-            self.inbox.receive(self.socket)
-        except BlockingIOError:
+    def _input_failed(self, error: Exception) -> None:
+        if isinstance(error, BlockingIOError):
             self._input_ended = self._peer_gone
-        except ProtocolError as error:
-            self._input_ended, self._input_error = True, error.copy()
-        except (EOFError, OSError):
-            self._input_ended = True
-            if self.inbox.mid_frame:
-                self._input_error = ProtocolError("truncated frame: the connection ended inside it")
+            return
+        self._input_ended = True
+        if isinstance(error, ProtocolError):
+            self._input_error = error.copy()
+        elif self.inbox.mid_frame:
+            self._input_error = ProtocolError("truncated frame: the connection ended inside it")
+
+    def _go_on_or_close(self) -> None:
+        if self._input_ended and not self.inbox.messages:
+            self.close(self._input_error)
+        elif self.congested and not self._deaf:
+            self.flush_soon()
+        elif not self.closed:
+            self._resume_soon()
 
     def _resume_soon(self) -> None:
         if not self._resume_due:
@@ -136,17 +139,22 @@ class Channel(ABC):
         self._resume_due = False
         if self._deaf:
             self.outbox.clear()
-        if not self.closed:
-            self._serve()
+        self._on_ready(READABLE)
 
     def _flush(self) -> None:
-        if self.closed:
-            self.outbox.clear()
-            return
-        self.before_flush()
+        if self.reports_due:
+            self.send_reports()
         self._flush_due = False
-        emptied = self._write()
-        congested = self.congested
+        try:
+            emptied = self._deaf or self.closed or self.outbox.flush(self.socket)
+        except OSError:
+            # Keep reading: the peer's last puts and acks may still be in the socket.
+            emptied = self._deaf = True
+        if self._deaf or self.closed:
+            self.outbox.clear()
+        if self.closed:
+            return
+        congested = not emptied and self.congested
         if not congested:
             if self.inbox.messages:
                 self._resume_soon()
@@ -157,16 +165,6 @@ class Channel(ABC):
         events = (0 if congested else READABLE) | (0 if emptied else WRITABLE)
         if events != self._events:
             self._watch(events)
-
-    def _write(self) -> bool:
-        if not self._deaf:
-            try:
-                return self.outbox.flush(self.socket)
-            except OSError:
-                # Keep reading: the peer's last puts and acks may still be in the socket.
-                self._deaf = True
-        self.outbox.clear()
-        return True
 
     def _watch(self, events: int) -> None:
         self._events = events

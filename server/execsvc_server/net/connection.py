@@ -4,8 +4,7 @@ import itertools
 import logging
 import socket
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from execsvc.errors import Error, InvalidArgumentError, NotFoundError, error_to_wire
 from execsvc.wire.frames import Message
@@ -28,7 +27,7 @@ P = TypeVar("P", bound=Party)
 
 # Running counts that nobody waits for go out with the next answer, or after this long.
 _REPORT_SECONDS = 0.001
-_MESSAGES_PER_CLOCK_CHECK = 16
+_MESSAGES_PER_CHECK = 16
 
 
 class Connection(Channel):
@@ -37,7 +36,7 @@ class Connection(Channel):
     def __init__(self, daemon: "Daemon", sock: socket.socket) -> None:
         super().__init__(daemon.reactor, daemon.budget, sock)
         self.daemon = daemon
-        self.bodies = Bodies(daemon.budget, self.inbox, self.outbox)
+        self.bodies = Bodies(daemon.budget, self)
         self.parties: dict[int, Party] = {}
         self.handles: dict[int, Value] = {}
         self.cleanups: list[Callback] = []
@@ -45,7 +44,7 @@ class Connection(Channel):
         self._reports: dict[Party, None] = {}
         self._report_timer_set = False
         self._end_of_run: Callback | None = None
-        self._handshake = Handshake(self)
+        self._handshake: Handshake | None = Handshake(self)
 
     def check_unused(self, id: int) -> None:
         if id in self.parties:
@@ -78,7 +77,7 @@ class Connection(Channel):
     def answer(self, message: Message) -> None:
         """Send a reply, behind the running counts that its caller may go on to look at."""
         if self._reports:
-            self._send_reports()
+            self.send_reports()
         self.send(message)
 
     def send_error(self, id: int, error: Error) -> None:
@@ -87,6 +86,7 @@ class Connection(Channel):
     def report(self, party: Party, urgent: bool) -> None:
         self._reports[party] = None
         if urgent:
+            self.reports_due = True
             self.flush_soon()
         elif not self._report_timer_set:
             self._report_timer_set = True
@@ -113,28 +113,34 @@ class Connection(Channel):
             callback()
 
     def handle_messages(self, until: float) -> None:
-        messages = self.inbox.messages
-        while messages and not self._handshake.done and not self.closed:
+        messages, daemon = self.inbox.messages, self.daemon
+        while self._handshake is not None and messages and not self.closed:
             self._handshake.receive(messages.popleft())
-        route: Callable[[Message], Callable[..., Any]] = self.daemon.router.route
-        while messages and not self.congested:
-            count = min(len(messages), _MESSAGES_PER_CLOCK_CHECK)
-            self.daemon.messages += count
-            for _ in range(count):
-                message = messages.popleft()
-                if self._end_of_run is not None and message[0] != "put":
-                    self.end_run()
-                try:
-                    route(message)(self, *message[1:])
-                except Exception as failure:
-                    self._refuse(message[1], as_error(failure))
-            if messages and time.monotonic() > until:
+            if self._handshake.done:
+                self._handshake = None
+        router = daemon.router
+        while messages:
+            message = messages.popleft()
+            if self._end_of_run is not None and message[0] != "put":
+                self.end_run()
+            try:
+                handler = router.checked.get((message[0], *map(type, message)))
+                (handler or router.route(message))(self, *message[1:])
+            except Exception as failure:
+                self._refuse(message[1], as_error(failure))
+            daemon.messages += 1
+            if not daemon.messages % _MESSAGES_PER_CHECK and (
+                self.congested or time.monotonic() > until
+            ):
                 break
-        self.end_run()
+        if self._end_of_run is not None:
+            self.end_run()
 
-    def before_flush(self) -> None:
-        if self._reports:
-            self._send_reports()
+    def send_reports(self) -> None:
+        reports, self._reports = self._reports, {}
+        self.reports_due = False
+        for party in reports:
+            party.report()
 
     def on_closed(self, error: Error | None) -> None:
         if error is not None and not self.daemon.stopping:
@@ -156,10 +162,4 @@ class Connection(Channel):
 
     def _on_report_timer(self) -> None:
         self._report_timer_set = False
-        if self._reports:
-            self.flush_soon()
-
-    def _send_reports(self) -> None:
-        reports, self._reports = self._reports, {}
-        for party in reports:
-            party.report()
+        self.send_reports()

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from execsvc.errors import Error
+from execsvc.wire.limits import INLINE_BYTES
 from execsvc.wire.outbox import Transfer
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 
 _FRAME_BYTES = 2**16
+_REFERENCE_BYTES = 32
 
 
 class Delivery(Party):
@@ -63,15 +65,19 @@ class Delivery(Party):
 
     def _next_frame(self) -> list[tuple[bytes, Any]]:
         unsent, refer = self._unsent, self._connection.bodies.refer
-        items = []
+        items: list[tuple[bytes, Any]] = []
         room = _FRAME_BYTES
         while unsent and room > 0:
             payload = unsent[0]
-            body = refer(payload)
-            if body is None:
+            layout = payload.layout
+            if payload.offset is None and payload.nbytes < INLINE_BYTES:
+                items.append((layout, payload.data))
+                room -= len(layout) + payload.nbytes
+            elif (body := refer(payload)) is not None:
+                items.append((layout, body))
+                room -= len(layout) + _REFERENCE_BYTES
+            else:
                 break
-            items.append((payload.layout, body))
-            room -= len(payload.layout) + (32 if type(body) is tuple else payload.nbytes + 16)
             unsent.popleft()
         return items
 
@@ -83,7 +89,7 @@ class Delivery(Party):
 
     def _announce(self, items: list[tuple[bytes, Any]]) -> None:
         last = self._last and not self._unsent
-        self._connection.answer(("items", self._id, self.sent, items, last))
+        self._connection.send(("items", self._id, self.sent, items, last))
         self.sent += len(items)
         if last:
             self._connection.forget(self._id, self)

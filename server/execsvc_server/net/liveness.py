@@ -6,7 +6,7 @@ import struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from execsvc.errors import UnavailableError
-from execsvc_server.runtime.reactor import READABLE
+from execsvc_server.runtime.poller import READABLE
 from execsvc_server.runtime.timers import Timer
 
 if TYPE_CHECKING:

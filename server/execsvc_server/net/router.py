@@ -16,8 +16,8 @@ H = TypeVar("H", bound=Handler)
 class Router:
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
-        # A name with a row of field types that has passed once needs no second look.
-        self._checked: dict[tuple[Any, ...], Handler] = {}
+        self.checked: dict[tuple[Any, ...], Handler] = {}
+        """By name and the types of a whole message: what has passed once needs no second look."""
 
     def handles(self, name: str) -> Callable[[H], H]:
         """Register a function of the connection, the message's id and its declared fields."""
@@ -47,17 +47,13 @@ class Router:
         return register
 
     def route(self, message: Message) -> Handler:
-        signature = (message[0], *map(type, message))
-        return self._checked.get(signature) or self._check(message, signature)
-
-    def _check(self, message: Message, signature: tuple[Any, ...]) -> Handler:
         handler = self.handlers.get(message[0])
         if handler is None:
             raise UnimplementedError(f"this daemon does not know the message {message[0]!r:.80}")
         arguments = TO_DAEMON[message[0]].arguments(message)
         if len(arguments) + 1 != len(message):
             return lambda connection, *_: handler(connection, *arguments)
-        self._checked[signature] = handler
+        self.checked[(message[0], *map(type, message))] = handler
         return handler
 
 

@@ -30,27 +30,26 @@ class Writer(Producer, Party):
         self._closed = False
         self._moved = Event()
 
-    def put(self, payload: Payload) -> None:
-        """Gather the puts that arrive together, so that the queue takes them as one run."""
+    def put(self, payloads: list[Payload]) -> None:
+        """Take items of one layout and size. Puts that arrive together reach the queue as one."""
         if self._error is not None:
             return
-        settings = self._queue.settings
-        if payload.layout is not self._checked_layout or payload.nbytes > settings.max_bytes:
-            settings.check_item(payload.layout, payload.nbytes)
-            self._checked_layout = payload.layout
-        if (
-            self._received - self.accepted >= self._window
-            or self._received_bytes - self.accepted_bytes >= self._window_bytes
-        ) and self._received - self.accepted >= min(2, self._window):
+        settings, layout, nbytes = self._queue.settings, payloads[0].layout, payloads[0].nbytes
+        if layout is not self._checked_layout or nbytes > settings.max_bytes:
+            settings.check_item(layout, nbytes)
+            self._checked_layout = layout
+        ahead = self._received - self.accepted + len(payloads) - 1
+        bytes_ahead = self._received_bytes - self.accepted_bytes + (len(payloads) - 1) * nbytes
+        if ahead >= self._window or (bytes_ahead >= self._window_bytes and ahead >= 2):
             raise ResourceExhaustedError(
                 f"the writer put more than its window of {self._window} items "
                 f"or {self._window_bytes} bytes; wait for `confirm`"
             )
         if not self._run:
             self._connection.after_this_run(self._offer_run)
-        self._run.append(payload)
-        self._received += 1
-        self._received_bytes += payload.nbytes
+        self._run += payloads
+        self._received += len(payloads)
+        self._received_bytes += len(payloads) * nbytes
 
     def flush(self, upto: int) -> Steps[None]:
         try:
@@ -102,10 +101,11 @@ class Writer(Producer, Party):
         self._queue.perform(self._queue.core.offer(self, run))
 
     def _announce(self) -> None:
+        # Waking a blocked writer for half a window costs far less than once for each item.
         urgent = (
             self._error is not None
-            or 2 * (self._received - self._reported) >= self._window
-            or 2 * (self._received_bytes - self._reported_bytes) >= self._window_bytes
+            or 2 * (self.accepted - self._reported) >= self._window
+            or 2 * (self.accepted_bytes - self._reported_bytes) >= self._window_bytes
         )
         self._connection.report(self, urgent)
         moved, self._moved = self._moved, Event()

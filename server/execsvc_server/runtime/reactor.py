@@ -6,7 +6,6 @@ sockets, serves all that are ready at each wake-up, and goes back to Trio once p
 
 import contextlib
 import logging
-import selectors
 import socket
 import time
 from collections import deque
@@ -15,14 +14,13 @@ from collections.abc import Callable
 import numpy as np
 import trio
 
+from execsvc_server.runtime.poller import READABLE, open_poller
 from execsvc_server.runtime.timers import Callback, Timer, Timers
 
 logger = logging.getLogger("execsvc")
 
-READABLE = selectors.EVENT_READ
-WRITABLE = selectors.EVENT_WRITE
-
-_SLICE_SECONDS = 0.004
+_EVENTS_PER_TURN = 64
+_SLICE_SECONDS = 0.01
 # The next request usually follows an answer at once, so wait for it here rather than in Trio.
 _LINGER_SECONDS = 0.001
 
@@ -31,10 +29,12 @@ class Reactor:
     def __init__(self) -> None:
         self.worked = trio.Event()
         """Set after each slice. Whoever waits for work puts a new event here."""
-        self._selector = selectors.DefaultSelector()
+        self._poller = open_poller()
+        self._watchers: dict[int, Callable[[int], None]] = {}
+        self._now = trio.lowlevel.current_clock().current_time
         self._timers = Timers()
         self._soon: deque[Callback] = deque()
-        self._flushes: list[Callback] = []
+        self._flushes: deque[Callback] = deque()
         self._bell_rung = False
         self._bell, self._bell_push = socket.socketpair()
         self._bell.setblocking(False)
@@ -43,10 +43,11 @@ class Reactor:
 
     def watch(self, descriptor: int, events: int, callback: Callable[[int], None]) -> None:
         """Call back with the ready events. No events means stop watching."""
-        if descriptor in self._selector.get_map():
-            self._selector.unregister(descriptor)
+        if self._watchers.pop(descriptor, None) is not None:
+            self._poller.unregister(descriptor)
         if events:
-            self._selector.register(descriptor, events, callback)
+            self._poller.register(descriptor, events)
+            self._watchers[descriptor] = callback
 
     def soon(self, callback: Callback) -> None:
         self._soon.append(callback)
@@ -56,7 +57,7 @@ class Reactor:
         self._flushes.append(callback)
 
     def later(self, seconds: float, callback: Callback) -> Timer:
-        return self._timers.add(trio.current_time() + seconds, callback)
+        return self._timers.add(self._now() + seconds, callback)
 
     def post(self, callback: Callback) -> None:
         self._soon.append(callback)
@@ -67,58 +68,57 @@ class Reactor:
 
     def in_thread(self, work: Callback, then: Callback) -> None:
         def run() -> None:
-            with np.errstate(all="ignore"):
-                _survive(work)
+            try:
+                with np.errstate(all="ignore"):
+                    work()
+            except Exception:
+                logger.exception("internal error")
 
         trio.lowlevel.start_thread_soon(run, lambda _: self.post(then), name="execsvc worker")
 
     async def run(self) -> None:
         # NaN and infinity are results like any other, and nobody would read the warnings.
-        with self._selector, self._bell, self._bell_push, np.errstate(all="ignore"):
+        with (
+            contextlib.closing(self._poller),
+            self._bell,
+            self._bell_push,
+            np.errstate(all="ignore"),
+        ):
             while True:
                 if self._soon or self._flushes:
                     await trio.lowlevel.checkpoint()
                 else:
                     with trio.move_on_at(self._timers.next_time()):
-                        await trio.lowlevel.wait_readable(self._selector)
+                        await trio.lowlevel.wait_readable(self._poller.fileno())
                 self._work_for_a_slice()
                 self.worked.set()
 
     def _work_for_a_slice(self) -> None:
+        poll, watchers, soon, timers = self._poller.poll, self._watchers, self._soon, self._timers
         end = time.monotonic() + _SLICE_SECONDS
         patience = 0.0
         while True:
-            ready = self._selector.select(patience)
-            for key, events in ready:
-                try:
-                    key.data(events)
-                except Exception:
-                    logger.exception("internal error")
-            self._finish_turn()
+            ready = poll(patience, _EVENTS_PER_TURN)
+            try:
+                for descriptor, events in ready:
+                    if descriptor in watchers:
+                        watchers[descriptor](events)
+                if soon:
+                    for _ in range(len(soon)):
+                        soon.popleft()()
+                if timers.live and (now := self._now()) >= timers.earliest:
+                    for callback in timers.due(now):
+                        callback()
+                for _ in range(len(self._flushes)):
+                    self._flushes.popleft()()
+            except Exception:
+                # A bug in one client's work must not take the other clients' items with it.
+                logger.exception("internal error")
             if (patience and not ready) or time.monotonic() > end:
                 return
-            patience = 0.0 if self._soon or self._flushes else _LINGER_SECONDS
-
-    def _finish_turn(self) -> None:
-        for _ in range(len(self._soon)):
-            _survive(self._soon.popleft())
-        if self._timers.live:
-            for callback in self._timers.due(trio.current_time()):
-                _survive(callback)
-        if self._flushes:
-            flushes, self._flushes = self._flushes, []
-            for callback in flushes:
-                _survive(callback)
+            patience = 0.0 if soon or self._flushes else _LINGER_SECONDS
 
     def _silence_bell(self, _events: int) -> None:
         with contextlib.suppress(BlockingIOError):
             self._bell.recv(4096)
         self._bell_rung = False
-
-
-def _survive(callback: Callback) -> None:
-    """A bug in one client's work must not take the other clients' items down with the daemon."""
-    try:
-        callback()
-    except Exception:
-        logger.exception("internal error")

@@ -26,6 +26,8 @@ class Timer:
 class Timers:
     def __init__(self) -> None:
         self.live = 0
+        self.earliest = math.inf
+        """No timer is due before this."""
         self._heap: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
 
@@ -37,12 +39,14 @@ class Timers:
         timer = Timer(self, callback)
         heapq.heappush(self._heap, (when, next(self._order), timer))
         self.live += 1
+        self.earliest = min(self.earliest, when)
         return timer
 
     def next_time(self) -> float:
         while self._heap and self._heap[0][2].callback is None:
             heapq.heappop(self._heap)
-        return self._heap[0][0] if self._heap else math.inf
+        self.earliest = self._heap[0][0] if self._heap else math.inf
+        return self.earliest
 
     def due(self, now: float) -> Iterator[Callback]:
         while self.next_time() <= now:

@@ -33,7 +33,7 @@ class Executor:
         self.poison: Poison | None = None
         self._scheduler = scheduler
         self._on_progress = on_progress
-        self._nodes: deque[Node] = deque()
+        self.nodes: deque[Node] = deque()
         self._resume_at: int | None = None
         self._threads = 0
         self._job: Job | None = None
@@ -44,7 +44,7 @@ class Executor:
     @property
     def finished(self) -> int:
         """How many nodes precede the first unfinished one."""
-        return self._nodes[0].index if self._nodes else self.accepted
+        return self.nodes[0].index if self.nodes else self.accepted
 
     def submit(self, node: Node, timeout: float | None = None, scope: Scope | None = None) -> None:
         node.index = self.accepted
@@ -55,14 +55,15 @@ class Executor:
             first = node.index == self.poison.first_node
             self._fail_one(node, self.poison.error if first else self.poison.inherited)
         else:
-            self._nodes.append(node)
+            self.nodes.append(node)
             if timeout is not None or scope is not None:
                 self._guard(node, timeout, scope)
-            if len(self._nodes) == 1:
+            if len(self.nodes) == 1:
                 self._advance()
         if not node.over:
             self._on_progress()
-        self._wake_syncs()
+        if self._syncs:
+            self._wake_syncs()
 
     def fail(self, node: Node, error: Error) -> None:
         """Fail an unfinished node and all behind it. Those ahead of it go on."""
@@ -70,18 +71,18 @@ class Executor:
             return
         self.poison = poison = Poison(node.index, error, inherit(error))
         self._resume_at = None
-        failing = [self._nodes.pop() for _ in range(self._nodes[-1].index - node.index + 1)]
+        failing = [self.nodes.pop() for _ in range(self.nodes[-1].index - node.index + 1)]
         for each in reversed(failing):
             self._fail_one(each, error if each is node else poison.inherited)
-        if not self._nodes:
+        if not self.nodes:
             self._stop_waiting(error)
         self._wake_syncs()
 
     def cancel(self, upto: int, error: Error | None = None) -> None:
         """Cancel the first `upto` nodes, including those that have yet to arrive."""
         error = error or CancelledError("the stream was cancelled")
-        if self._nodes and self._nodes[0].index < upto:
-            self.fail(self._nodes[0], error)
+        if self.nodes and self.nodes[0].index < upto:
+            self.fail(self.nodes[0], error)
         elif upto > self.accepted and (self.poison is None or self._resume_at is not None):
             self.poison = Poison(max(self.accepted, self._resume_at or 0), error, inherit(error))
             self._resume_at = None
@@ -103,7 +104,7 @@ class Executor:
         """The client has seen the error, so nodes after the first `upto` may run."""
         if self.poison is None or self.poison.first_node >= reported:
             return
-        if self._nodes:
+        if self.nodes:
             # Nodes ahead of the failure still run, so the client cannot have synced.
             return
         self._resume_at = upto
@@ -141,9 +142,9 @@ class Executor:
 
     def _advance(self) -> None:
         for _ in range(_NODES_PER_TURN):
-            if not self._nodes or self._threads or self._job is not None:
+            if not self.nodes or self._threads or self._job is not None:
                 return
-            node = self._nodes[0]
+            node = self.nodes[0]
             for value in node.inputs:
                 if not value.happened:
                     self._blocker = value
@@ -187,7 +188,7 @@ class Executor:
     def _start_run(self) -> None:
         """Give the thread every node that it can run without coming back to the loop."""
         run: deque[ComputeNode] = deque()
-        for node in itertools.islice(self._nodes, _NODES_PER_THREAD_RUN):
+        for node in itertools.islice(self.nodes, _NODES_PER_THREAD_RUN):
             if not isinstance(node, ComputeNode) or not all(map(self._will_be_ready, node.inputs)):
                 break
             run.append(node)
@@ -220,7 +221,7 @@ class Executor:
             self._wake_syncs()
 
     def _complete(self, node: Node) -> None:
-        self._nodes.popleft()
+        self.nodes.popleft()
         self.finished_bytes += node.nbytes
         outputs = node.outputs
         node.release()
@@ -246,8 +247,6 @@ class Executor:
             job.cancel(error)
 
     def _wake_syncs(self) -> None:
-        if self._syncs:
-            finished = self.finished
-            for reached, upto in list(self._syncs.items()):
-                if upto <= finished:
-                    reached.set()
+        for reached, upto in list(self._syncs.items()):
+            if upto <= self.finished:
+                reached.set()

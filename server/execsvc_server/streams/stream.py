@@ -33,7 +33,7 @@ class Stream(Party):
 
     def submit(self, node: Node, nbytes: int, timeout: float | None, scope: Scope | None) -> None:
         executor = self.executor
-        unfinished = executor.accepted - executor.finished
+        unfinished = executor.accepted - executor.finished if executor.nodes else 0
         node.nbytes = nbytes
         self._accepted_bytes += nbytes
         if unfinished and (
@@ -75,8 +75,8 @@ class Stream(Party):
 
     def _on_progress(self) -> None:
         urgent = (
-            2 * (self.executor.accepted - self._reported) >= self._in_flight
-            or 2 * (self._accepted_bytes - self._reported_bytes) >= self._in_flight_bytes
+            2 * (self.executor.finished - self._reported) >= self._in_flight
+            or 2 * (self.executor.finished_bytes - self._reported_bytes) >= self._in_flight_bytes
         )
         self._connection.report(self, urgent)
 
