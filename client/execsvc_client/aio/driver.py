@@ -102,7 +102,7 @@ async def _sleep_once(loop: Loop, connection: Connection, wait: Wait, sleeper: _
         sleeper.nap = nap = loop.new_nap()
         if wait.ready():
             return False
-        writing = connection.outbox.busy
+        writing = connection.wants_to_write
     seconds = None if wait.until is None else wait.until - time.monotonic()
     if seconds is not None and seconds <= 0:
         return False

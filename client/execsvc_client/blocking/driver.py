@@ -69,7 +69,7 @@ def _sleep_once(connection: Connection, wait: Wait, sleeper: _Sleeper) -> bool:
             sleeper.mailbox = SimpleQueue()
         if wait.ready():
             return False
-        writing = connection.outbox.busy
+        writing = connection.wants_to_write
     seconds = _LONGEST_POLL_SECONDS
     if wait.until is not None:
         seconds = min(seconds, wait.until - time.monotonic())

@@ -27,14 +27,24 @@ class Call(Party):
         self.items: list[ReceivedItem] = []
 
     def on_ok(self, value: Any) -> None:
-        self.value, self.done = value, True
+        self.value = value
+        self._finish()
 
     def on_error(self, error: Error) -> None:
-        self.error, self.done = error, True
+        self.error = error
+        self._finish()
 
     def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None:
         self.items[first:] = items
-        self.done = last
+        if last:
+            self._finish()
+
+    def _finish(self) -> None:
+        self.done = True
+        # Before it leaves the table, after which a repeat of the message would not find it.
+        for wake in self.waiters:
+            wake()
+        self.link.parties.pop(self.id, None)
 
     def message(self, name: str, limits: Limits, *fields: Any) -> Message:
         if limits.token is not None:
@@ -54,8 +64,8 @@ class Call(Party):
             if not self.done:
                 yield from wait_for_daemon(self.link, self, lambda: self.done, limits)
         finally:
-            self.link.parties.pop(self.id, None)
             if not self.done:
+                self.link.parties.pop(self.id, None)
                 self.link.tell(("cancel", self.id))
         if self.error is not None:
             raise self.error.copy()
@@ -132,15 +142,11 @@ def wait_locally(
 
 def wait_until_written(link: Link, limits: Limits) -> Steps[None]:
     """Wait until the messages sent so far have left the process."""
-    outbox = link.outbox
     with link.lock:
-        mark = outbox.frame_bytes_sent + len(outbox.frames)
-    if outbox.frame_bytes_sent < mark:
-        yield from wait_for_daemon(
-            link, link.changes, lambda: outbox.frame_bytes_sent >= mark, limits
-        )
-    elif link.failure is not None:
         link.check(outcome_unknown=True)
+        mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)
+    if link.departed < mark:
+        yield from wait_for_daemon(link, link.changes, lambda: link.departed >= mark, limits)
 
 
 def confirm(link: Link | None) -> Steps[None]:

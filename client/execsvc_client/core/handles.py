@@ -203,8 +203,11 @@ def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
     link = remote.lane.link
     if remote.index >= remote.lane.sent:
         yield from remote.lane.wait_until_sent(remote.index, limits)
-    call = Call(link)
-    link.send(call.message("fetch", limits, remote.id), small=remote.small)
+    remote.lane.awaited = remote.index + 1
+    call, remote.fetch = remote.fetch, None
+    if call is None or limits is not UNLIMITED or link.failure is not None:
+        call = Call(link)
+        link.send(call.message("fetch", limits, remote.id), small=remote.small)
     yield from call.answer(limits)
     layout, body = call.items[0]
     if remote.index >= remote.lane.fetched:

@@ -22,7 +22,7 @@ _ALREADY_EXPIRED = -1
 class Remote:
     """One value in the daemon. When this object goes, the daemon frees it."""
 
-    __slots__ = ("__weakref__", "id", "index", "known", "lane", "small")
+    __slots__ = ("__weakref__", "fetch", "id", "index", "known", "lane", "small")
 
     def __init__(self, lane: "Lane", id: int, known: Any) -> None:
         self.lane = lane
@@ -30,6 +30,8 @@ class Remote:
         self.known = known
         """An ArrayType, a Spec, a Python type, a nest of those, or None."""
         self.small = False
+        self.fetch: Call | None = None
+        """A fetch that went out together with the node."""
         self.index = 0
         """The place of its node in the stream."""
 
@@ -62,6 +64,8 @@ class Lane(Party):
         self.submitted = self.sent = self.accepted = self.finished = 0
         self.fetched = 0
         """A fetched value shows that its node and those ahead have finished, before `progress`."""
+        self.awaited = -1
+        """One past the latest node whose result was asked for."""
         self.failed: int | None = None
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
@@ -118,6 +122,8 @@ class Lane(Party):
                 self._sent_bytes += nbytes
                 if staging is not None:
                     staging.used = True
+                if self.awaited == self.submitted - 1 and node.small and len(outputs) == 1:
+                    self._fetch_ahead(outputs[0])
             else:
                 self._hold(_Held(self.submitted, node, tail, nbytes, staging, outputs))
             link.flush()
@@ -230,6 +236,16 @@ class Lane(Party):
                 self.doomed = (held.number, error)
                 self.wake()
                 return
+
+    def _fetch_ahead(self, output: Remote) -> None:
+        """The caller fetched its previous node at once, so it will likely want this one too.
+
+        Asking now, in the same write, saves both sides a system call and the daemon a wake-up.
+        """
+        call = Call(self.link)
+        self.link.parties[call.id] = call
+        self.link.outbox.frames += pack_frame(("fetch", call.id, None, None, output.id))
+        output.fetch = call
 
     def _can_send(self, node: Node, nbytes: int, staging: Staging | None) -> bool:
         if not self.has_room(nbytes):

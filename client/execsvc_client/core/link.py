@@ -36,6 +36,10 @@ class Link(ABC):
         """True in a forked child, which must leave all of this to its parent."""
         self.forks = 0
         self.heard = 0.0
+        self.departed = 0
+        """How many bytes of frames would reach the daemon even if this process died now."""
+        self.stuck = True
+        """Whether the latest flush left any frame short of that."""
         self.inbox = Inbox(_allocate)
         self.outbox = Outbox(send_flags)
         self.shared: SharedMemory | None = None

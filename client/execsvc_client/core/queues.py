@@ -96,7 +96,7 @@ class QueueCore:
             else:
                 item = stack_items(call.items, pad, arrays)
             link.send(("ack", call.id, len(call.items)))
-            if link.outbox.frames or link.failure is not None:
+            if link.stuck:
                 yield from wait_until_written(link, limits)
             # No call follows, so no Ctrl-C can come between here and the caller.
             link.to_free += (call.id,)

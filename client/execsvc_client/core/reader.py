@@ -36,6 +36,8 @@ class _Take(Party):
         self.counter: memoryview | None = None
         self.received = self.taken = self.acked = self.upto = 0
         self.refill_at = 0
+        self.ack_mark = 0
+        """The latest ack has left the process once `Link.departed` reaches this."""
         self.callers_waiting = 0
         self._last_seen = (-1, 0.0)
 
@@ -213,7 +215,8 @@ class ReaderCore:
                     link.ticking[take] = None
                 link.send(message)
                 take.acked = count
+                take.ack_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)
             elif link.failure is None:
                 link.flush()
             link.check()
-            return take.counter is not None or not link.outbox.frames
+            return take.counter is not None or link.departed >= take.ack_mark

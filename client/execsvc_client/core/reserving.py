@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.errors import FailedPreconditionError
+from execsvc.errors import Error, FailedPreconditionError
 from execsvc.items.codec import plan_reservation
 from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
@@ -16,8 +16,12 @@ from execsvc_client.core.writer import WriterCore
 
 class ReservationCore:
     def __init__(self, writer: WriterCore, specs: object, extra: object, limits: Limits) -> None:
-        self._plan = plan_reservation(specs, extra)
-        writer.queue.settings.check_item(self._plan.layout, self._plan.nbytes)
+        try:
+            self._plan = plan_reservation(specs, extra)
+            writer.queue.settings.check_item(self._plan.layout, self._plan.nbytes)
+        except Error as error:
+            writer.counted(error)
+            raise
         self._writer = writer
         self._limits = limits
         self._staging = Staging(writer.link)
@@ -44,10 +48,7 @@ class ReservationCore:
         _seal(self.item)
         self.item = None
         if self._private is None and writer.commit(plan.layout, staging.body, plan.nbytes, staging):
-            link = writer.link
-            return (
-                writer.until_written(self._limits) if link.outbox.frames or link.failure else None
-            )
+            return writer.until_written(self._limits) if writer.link.stuck else None
         return writer.counting(self._commit())
 
     def discard(self) -> None:

@@ -87,10 +87,9 @@ class WriterCore:
                 self.queue.settings.check_item(body.layout, body.nbytes)
                 self._checked_layout = body.layout
         except Error as error:
-            error.enqueued = self.window.confirmed
+            self.counted(error)
             raise
         limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
-        link = self.link
         if cancel is not None and limits.cancellation is not None:
             sent = False
         elif body.nbytes < INLINE_BYTES:
@@ -99,7 +98,7 @@ class WriterCore:
             sent = self.can_put() and self._put_in_slot_at_hand(body)
         if not sent:
             return self.counting(self._put_slowly(body, limits))
-        return self.until_written(limits) if link.outbox.frames or link.failure else None
+        return self.until_written(limits) if self.link.stuck else None
 
     def can_put(self) -> bool:
         return not (self.window.error or self.link.failure) and self.window.has_room()
@@ -137,7 +136,7 @@ class WriterCore:
     ) -> Steps[None]:
         while not self.commit(layout, staging.body, nbytes, staging):
             yield from self.wait_for_room(limits)
-        if self.link.outbox.frames or self.link.failure is not None:
+        if self.link.stuck:
             yield from wait_until_written(self.link, limits)
 
     def flush(self, limits: Limits) -> Steps[None]:
@@ -174,11 +173,14 @@ class WriterCore:
         try:
             yield from steps
         except Error as error:
-            error.enqueued = self.window.confirmed
-            if isinstance(error, UnavailableError) and self.window.sent > self.window.confirmed:
-                error.outcome_unknown = True
-            self._raised = error
+            self.counted(error)
             raise
+
+    def counted(self, error: Error) -> None:
+        error.enqueued = self.window.confirmed
+        if isinstance(error, UnavailableError) and self.window.sent > self.window.confirmed:
+            error.outcome_unknown = True
+        self._raised = error
 
     def _put_in_slot_at_hand(self, body: Body) -> bool:
         staging = Staging(self.link)

@@ -14,6 +14,7 @@ from execsvc.errors import Error, FailedPreconditionError, UnavailableError
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Wait
 from execsvc_client.net.dial import SEND_FLAGS, Dialed
+from execsvc_client.net.tcp_backlog import TcpBacklog
 
 Waker = Callable[[], None]
 
@@ -23,6 +24,7 @@ class Connection(Link):
         super().__init__(SEND_FLAGS)
         self.socket: socket.socket | None = None
         self.target = ""
+        self._backlog: TcpBacklog | None = None
         self.poll = select.poll()
         """The blocking leader's: the socket, and its bell."""
         self.leader: Waker | None = None
@@ -36,6 +38,10 @@ class Connection(Link):
         self.leader_bell.setblocking(False)
         self.housekeeper_bell.setblocking(False)
 
+    @property
+    def wants_to_write(self) -> bool:
+        return self.stuck or self.outbox.busy
+
     def attach(self, dialed: Dialed) -> None:
         with self.lock:
             if self.failure is not None:
@@ -46,6 +52,7 @@ class Connection(Link):
                 dialed.shared,
                 str(dialed.address),
             )
+            self._backlog = TcpBacklog.of(dialed.socket)
             self.poll.register(dialed.socket, select.POLLIN)
             self.poll.register(self.leader_bell, select.POLLIN)
             self.heard = time.monotonic()
@@ -58,13 +65,19 @@ class Connection(Link):
             self._note_activity()
         if self.socket is None or self.failure is not None:
             return
+        outbox, backlog = self.outbox, self._backlog
         try:
-            emptied = self.outbox.flush(self.socket)
+            if backlog is not None and self.stuck and backlog.is_empty():
+                self.departed = outbox.frame_bytes_sent
+            emptied = outbox.flush(self.socket)
             while self.holding and emptied:
                 self.release_held_nodes()
-                if not self.outbox.busy:
+                if not outbox.busy:
                     break
-                emptied = self.outbox.flush(self.socket)
+                emptied = outbox.flush(self.socket)
+            if backlog is None or self.departed == outbox.frame_bytes_sent or backlog.is_empty():
+                self.departed = outbox.frame_bytes_sent
+            self.stuck = self.departed < outbox.frame_bytes_sent or len(outbox.frames) > 0
         except OSError as error:
             if error.errno is None:
                 raise  # From a signal handler, not from the socket.
@@ -73,14 +86,14 @@ class Connection(Link):
             return
         if self.changes.waiters:
             self.changes.wake()
-        if not emptied and self.leader is not None:
+        if (self.stuck or not emptied) and self.leader is not None:
             self.leader()  # So that it waits for room to write, too.
 
     def catch_up(self) -> None:
         with self.lock:
             if self.socket is not None and self.failure is None:
                 self._read()
-                if self.holding or self.outbox.busy:
+                if self.holding or self.stuck or self.outbox.busy:
                     self.flush(for_caller=False)
 
     def enlist(self, wait: Wait, waker: Waker) -> bool:
@@ -116,7 +129,7 @@ class Connection(Link):
         with self.lock:
             if self.failure is not None:
                 return
-            self.failure = error
+            self.failure, self.stuck = error, True
             self.ring_housekeeper()
             self.end_parties()
             self._wake_all()
@@ -137,7 +150,7 @@ class Connection(Link):
 
     def leave_to_parent(self) -> None:
         """In a forked child: close the inherited descriptors, and tell nobody."""
-        self.inherited = self.housekeeper_done = True
+        self.inherited = self.housekeeper_done = self.stuck = True
         self.failure = FailedPreconditionError(
             "this session, stream or handle belongs to the parent process; "
             "make a new one after the fork"

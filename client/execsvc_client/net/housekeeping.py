@@ -70,7 +70,7 @@ class Housekeeper:
                 seconds = _IDLE_SECONDS
                 connection.housekeeper_dozes = True
                 poll.register(connection.socket, select.POLLIN)
-            if connection.outbox.busy and connection.leader is None:
+            if connection.wants_to_write and connection.leader is None:
                 poll.register(connection.socket, select.POLLIN | select.POLLOUT)
             connection.active = False
         ready = poll.poll(1000 * min(seconds, _NAP_SHARE * self._keep_alive))

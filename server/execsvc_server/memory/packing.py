@@ -19,12 +19,23 @@ def pack_body(body: Body, arena: Arena | None, budget: Budget, workers: Workers)
     if body.nbytes < INLINE_BYTES:
         charge = Charge(budget, body.nbytes + OVERHEAD_BYTES, "an item")
         return Payload(body.layout, body.tobytes(), charge)
-    if arena is not None and (slot := arena.allocate(body.nbytes)):
-        view = arena.view[slot.offset : slot.offset + body.nbytes]
-        payload = Payload(body.layout, view, slot, slot.offset)
-    else:
-        payload = Payload(body.layout, allocate_on_heap(budget, body.nbytes).data, None)
+    shared = yield from pack_in_slot(body, arena, workers)
+    return shared or (yield from pack_on_heap(body, budget, workers))
 
+
+def pack_in_slot(body: Body, arena: Arena | None, workers: Workers) -> Steps[Payload | None]:
+    if arena is None or (slot := arena.allocate(body.nbytes)) is None:
+        return None
+    view = arena.view[slot.offset : slot.offset + body.nbytes]
+    return (yield from _filled(Payload(body.layout, view, slot, slot.offset), body, workers))
+
+
+def pack_on_heap(body: Body, budget: Budget, workers: Workers) -> Steps[Payload]:
+    payload = Payload(body.layout, allocate_on_heap(budget, body.nbytes).data, None)
+    return (yield from _filled(payload, body, workers))
+
+
+def _filled(payload: Payload, body: Body, workers: Workers) -> Steps[Payload]:
     def fill() -> None:
         # Through the payload, so that a cancelled job's slot is not reused under the thread.
         body.write_into(np.frombuffer(payload.data, np.uint8))

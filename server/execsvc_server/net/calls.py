@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from execsvc.checks import check_seconds
 from execsvc.errors import CancelledError, Error
 from execsvc.items.codec import encode
-from execsvc_server.memory.packing import pack_body
+from execsvc.wire.limits import INLINE_BYTES
+from execsvc_server.memory.packing import pack_in_slot, pack_on_heap
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.delivery import Delivery
@@ -53,9 +56,16 @@ class Call(Party):
     def pack(self, item: Any) -> Steps[Payload]:
         """Encode the call's result. The wait is over, so the deadline no longer applies."""
         yield DECIDED
-        connection = self.connection
+        connection, body = self.connection, encode(item)
+        if body.nbytes < INLINE_BYTES:
+            return Payload(body.layout, body.tobytes(), None)
         arena, budget = connection.bodies.arena, connection.daemon.budget
-        return (yield from pack_body(encode(item), arena, budget, connection.reactor))
+        if shared := (yield from pack_in_slot(body, arena, connection.reactor)):
+            return shared
+        if type(item) is np.ndarray and item.flags.c_contiguous and item.dtype.kind != "T":
+            # Tensors never change, so the socket can read this one where it lies.
+            return Payload(body.layout, body.buffers()[0], None)
+        return (yield from pack_on_heap(body, budget, connection.reactor))
 
     def end(self) -> None:
         if self._job is not None:
