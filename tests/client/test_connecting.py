@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -157,3 +158,10 @@ def test_closed_clients_leave_no_descriptors_or_threads(target):
         for _ in range(20):
             stack.enter_context(execsvc.connect(target)).ping()
     eventually(lambda: len(resources() - before) < 5, describe=lambda: resources() - before)
+
+
+def test_a_bare_port_listens_on_loopback_only(start_daemon):
+    daemon = start_daemon("--listen", "0")
+    daemon.wait_for_log(r"(listening on .*\n[\s\S]*?){3}")
+    hosts = re.findall(r"listening on (\S+):\d+$", daemon.log, re.MULTILINE)
+    assert hosts == ["127.0.0.1"] * 2

@@ -11,6 +11,7 @@ import pytest
 
 import execsvc
 from support.gates import Gate, new_queue
+from support.processes import Child
 from support.waiting import eventually
 
 
@@ -162,3 +163,21 @@ def test_a_signal_handler_cancels_the_call_that_it_interrupted(svc):
         signal.signal(signal.SIGUSR1, previous)
     q.enqueue("later")
     assert q.dequeue(timeout=0) == "later"
+
+
+def test_a_signal_handler_may_cancel_at_any_moment_of_a_busy_loop(svc):
+    def cancel_repeatedly(svc, q):
+        signal.signal(signal.SIGALRM, lambda *_: token.cancel())
+        for round in range(300):
+            token, s = svc.cancel_token(), svc.stream()
+            signal.setitimer(signal.ITIMER_REAL, 3e-6 * (1 + round))
+            try:
+                s.enqueue(q, s.tensor(round) + 1).result()
+                assert q.dequeue() == round + 1
+                q.dequeue(cancel=token)
+            except execsvc.CancelledError:
+                print("cancelled")
+
+    with Child(cancel_repeatedly, svc, new_queue(svc)) as child:
+        assert child.remaining_lines() == ["cancelled"] * 300, child.stderr
+        child.finish()
