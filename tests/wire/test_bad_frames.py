@@ -120,6 +120,7 @@ def test_client_that_never_reads_stalls_only_itself(small_daemon, dial, other, q
 def test_client_that_reads_late_gets_every_reply(tiny, other):
     item = octets(bytes(range(250)) * 120)
     handle = tiny.node(tiny.open_stream(), "node.tensor", item=item)
-    calls = [tiny.start("fetch", handle) for _ in range(400)]
+    calls = range(100, 500)
+    tiny.socket.sendall(b"".join(frame("fetch", call, None, None, handle) for call in calls))
     other.call("ping")
     assert all(tiny.items(call) == [item] for call in calls)

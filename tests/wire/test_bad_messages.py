@@ -98,7 +98,7 @@ BAD_NODES = {
     "missing input": ("add", {}, "INVALID_ARGUMENT: .*add"),
     "wrong shape": ("reshape", {"shape": [3]}, "INVALID_ARGUMENT: .*shape"),
     "wrong dtype": ("bitwise_invert", {}, "INVALID_ARGUMENT: .*float32"),
-    "past max_memory": ("tile", {"repetitions": [2**40]}, "RESOURCE_EXHAUSTED: .*max_memory"),
+    "past max_memory": ("broadcast_to", {"shape": [2**40, 2]}, "RESOURCE_EXHAUSTED: .*max_memory"),
 }
 
 
@@ -183,3 +183,15 @@ def test_id_in_use_is_refused_and_its_first_call_still_gets_the_item(tiny, queue
         tiny.expect(take)
     tiny.enqueue(queue, floats(1))
     assert tiny.items(take) == [floats(1)]
+
+
+@pytest.mark.parametrize("fault", ["no such stream", "output in use"])
+def test_refused_node_gives_back_the_memory_of_its_transfer(tiny, queue, fault):
+    stream = tiny.open_stream()
+    output = tiny.node(stream, "node.tensor", item=floats(1))
+    stream = 999 if fault == "no such stream" else stream
+    layout, body = octets(bytes(tiny.facts["max_memory"] * 5 // 8))
+    tiny.send("node.tensor", stream, None, None, output, layout, tiny.transfer(body))
+    with pytest.raises(Refusal, match=r"no open stream|already in use"):
+        tiny.expect(stream)
+    tiny.enqueue(queue, (layout, tiny.transfer(body)))

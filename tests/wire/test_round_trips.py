@@ -23,15 +23,16 @@ class Pipe:
 
     def __init__(self, cuts):
         self.bytes = bytearray()
-        self._cuts = itertools.cycle([*cuts, 2**18])
+        self._send_cuts = itertools.cycle([*cuts, 2**18])
+        self._recv_cuts = itertools.cycle([*reversed(cuts), 2**18])
 
     def send(self, data, _flags):
-        part = data[: self._cut(len(data))]
+        part = data[: self._cut(len(data), self._send_cuts)]
         self.bytes += part
         return len(part)
 
     def recv(self, limit):
-        part = bytes(self.bytes[: self._cut(min(limit, len(self.bytes)))])
+        part = bytes(self.bytes[: self._cut(min(limit, len(self.bytes)), self._recv_cuts)])
         del self.bytes[: len(part)]
         return part
 
@@ -40,8 +41,8 @@ class Pipe:
         target[: len(part)] = part
         return len(part)
 
-    def _cut(self, most):
-        if not (count := min(most, next(self._cuts))):
+    def _cut(self, most, cuts):
+        if not most or not (count := min(most, next(cuts))):
             raise BlockingIOError
         return count
 
