@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.wire.frames import LENGTH, Message, ProtocolError, oversized_frame, unpack_message
-from execsvc.wire.limits import MAX_CHUNK_BYTES, MAX_FRAME_BYTES, MAX_OPEN_TRANSFERS
+from execsvc.wire.limits import (
+    MAX_CHUNK_BYTES,
+    MAX_FRAME_BYTES,
+    MAX_HANDSHAKE_FRAME_BYTES,
+    MAX_OPEN_TRANSFERS,
+)
 from execsvc.wire.transport import Transport
 
 Bytes = NDArray[np.uint8]
@@ -57,7 +62,8 @@ class Inbox:
         """
         self._joins = joins
         self.messages: deque[Message] = deque()
-        self.max_frame_bytes = MAX_FRAME_BYTES
+        self._max_frame_bytes = MAX_FRAME_BYTES
+        self._transfer_messages = _TRANSFER_MESSAGES
         self._allocate = allocate
         self._reads: list[Any] = []
         self._data = b""
@@ -69,6 +75,11 @@ class Inbox:
     @property
     def mid_frame(self) -> bool:
         return self._start < len(self._data) or self._chunk_left > 0
+
+    def set_trust(self, trusted: bool) -> None:
+        """A peer that has yet to shake hands gets only small frames, and no transfers."""
+        self._max_frame_bytes = MAX_FRAME_BYTES if trusted else MAX_HANDSHAKE_FRAME_BYTES
+        self._transfer_messages = _TRANSFER_MESSAGES if trusted else frozenset()
 
     def receive(self, transport: Transport) -> None:
         """Read once. Raises `BlockingIOError` if nothing is there, and `EOFError` at the end."""
@@ -106,19 +117,20 @@ class Inbox:
             if end - start < 4:
                 return
             (length,) = unpack_length(data, start)
-            if length > self.max_frame_bytes:
-                raise oversized_frame(length, self.max_frame_bytes)
+            if length > self._max_frame_bytes:
+                raise oversized_frame(length, self._max_frame_bytes)
             stop = start + 4 + length
             if stop > end:
                 return
             message = unpack_message(data[start + 4 : stop])
-            if message[0] in _TRANSFER_MESSAGES:
+            if message[0] in self._transfer_messages:
                 self._steer_transfer(message, stop)
                 continue
             if message[0] == self._joins and len(message) == 4 and type(message[3]) is bytes:
                 message, stop = _join_run(message, data, start, stop)
             self.messages += (message,)
             self._start = stop
+        self._data, self._start = b"", 0
 
     def transferred(self, transfer: int) -> Bytes:
         """Return a finished transfer's bytes. They are kept until `forget`."""

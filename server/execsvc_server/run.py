@@ -26,6 +26,8 @@ from execsvc_server.settings import Settings
 logger = logging.getLogger("execsvc")
 
 _WANTED_DESCRIPTORS = 65536
+# Above what a full window holds, so that items in passing are never walked by the collector.
+_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 class Owner(NamedTuple):
@@ -88,6 +90,7 @@ async def _serve(
                 Job(model.load(reactor), functools.partial(on_loaded, name)).advance()
             # What start-up made lives for ever, so spare the collector from walking it.
             gc.freeze()
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
             await stopping.wait()
             daemon.stopping = True
             reason = f": {failures[0]}" if failures else ""

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from execsvc.errors import Error, ResourceExhaustedError, error_from_wire, inherit
+from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire, inherit
 from execsvc.wire.frames import pack_frame
 from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
 from execsvc_client.core.limits import UNLIMITED, Limits
@@ -206,6 +206,10 @@ class Lane(Party):
         self.accepted, self.finished, self._finished_bytes, self.failed = counts[:4]
         if self._dropped:
             self.on_dropped()
+
+    def on_error(self, error: Error) -> None:
+        """A node's failure comes through its handle. This is a message that was never counted."""
+        self.link.fail(UnavailableError(f"the daemon refused a stream's message: {error}"))
 
     def on_dropped(self) -> None:
         """Nobody holds the stream, but its nodes run on, and `Client.sync` reports its error."""

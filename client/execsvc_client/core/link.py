@@ -103,11 +103,14 @@ class Link(ABC):
         tracker.id = id
         self._trackers[id] = tracker
 
+    def untrack(self, id: int) -> None:
+        self._trackers.pop(id, None)
+
     def collect(self) -> None:
         """Queue the messages for everything that has been dropped. Hold the lock."""
         while self.dropped:
             id = self.dropped.popleft().id
-            del self._trackers[id]
+            self._trackers.pop(id, None)
             if id in self.parties:
                 self.parties[id].on_dropped()
             else:

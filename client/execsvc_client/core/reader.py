@@ -80,6 +80,7 @@ class _Take(Party):
         if self.id in link.parties:
             link.outbox.add(("give_back", self.id, self.taken))
             del link.parties[self.id]
+        link.untrack(self.id)
         link.ticking.pop(self, None)
         self.items.clear()
         self.counter = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 from typing import NoReturn
 
 import trio
@@ -22,6 +23,8 @@ async def sweep_memory(reactor: Reactor, budget: Budget, arena: Arena | None) ->
             await reactor.worked.wait()
         reactor.worked = trio.Event()
         await trio.sleep(_SWEEP_SECONDS)
+        # An idle daemon never collects by itself. The old generation may hold a million items.
+        gc.collect(1)
         if arena is not None and (idle := arena.take_idle(_IDLE_SLOT_SECONDS)):
             await trio.to_thread.run_sync(arena.drop_pages, idle)
             arena.recycle(idle)

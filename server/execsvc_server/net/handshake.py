@@ -10,7 +10,7 @@ from execsvc.errors import DeadlineExceededError, Error, UnauthenticatedError, U
 from execsvc.version import VERSION
 from execsvc.wire.auth import NONCE_BYTES, is_proof
 from execsvc.wire.frames import Message, ProtocolError, pack_frame
-from execsvc.wire.limits import MAX_FRAME_BYTES, MAX_HANDSHAKE_FRAME_BYTES, PROTOCOL_VERSION
+from execsvc.wire.limits import PROTOCOL_VERSION
 from execsvc.wire.messages import HANDSHAKE
 from execsvc_server.net import liveness
 
@@ -30,7 +30,7 @@ class Handshake:
         self._wants_shared_memory = False
         self._timer = connection.reactor.later(_HANDSHAKE_SECONDS, self._give_up)
         connection.cleanups.append(self._timer.cancel)
-        connection.inbox.max_frame_bytes = MAX_HANDSHAKE_FRAME_BYTES
+        connection.inbox.set_trust(False)
 
     @property
     def done(self) -> bool:
@@ -81,7 +81,7 @@ class Handshake:
         connection.cleanups.append(lambda: daemon.tokens.remove_owner(self._key))
         self._expected = None
         self._timer.cancel()
-        connection.inbox.max_frame_bytes = MAX_FRAME_BYTES
+        connection.inbox.set_trust(True)
         facts = {
             "protocol": PROTOCOL_VERSION,
             "version": VERSION,

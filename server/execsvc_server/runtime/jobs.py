@@ -127,7 +127,7 @@ class Job:
 def as_error(failure: Exception) -> Error:
     """Return what to tell a client. It has no traceback, which would keep tensors alive."""
     if isinstance(failure, Error):
-        return failure.copy()
+        return failure.with_traceback(None).copy()
     if isinstance(failure, MemoryError):
         return ResourceExhaustedError("the daemon's machine is out of memory; lower max_memory")
     logger.error("internal error", exc_info=failure)
