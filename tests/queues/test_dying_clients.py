@@ -14,11 +14,6 @@ from support.waiting import blocked, eventually, wait_for_stats
 MB = 1_000_000
 
 
-def bytes_in_use(svc):
-    stats = svc.stats()
-    return stats["memory"]["used"] + stats["shared_memory"]["used"]
-
-
 def test_items_outlive_a_producer_that_exits_before_any_consumer_comes(q):
     def produce(q):
         writer = q.writer()
@@ -69,8 +64,10 @@ def test_writer_killed_at_full_speed_leaves_a_prefix_with_every_put_that_returne
 def test_producer_killed_midway_through_an_item_leaves_nothing(start_daemon, address_of):
     def produce(q):
         import mmap
+        import resource
         import tempfile
 
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         # Reading the half that is cut off ends this process, or fails its send, in mid-copy.
         with tempfile.TemporaryFile() as file:
             file.truncate(64_000_000)
@@ -90,7 +87,8 @@ def test_producer_killed_midway_through_an_item_leaves_nothing(start_daemon, add
             wait_for_stats(svc, clients=1)
             survivor.put("after")
         assert (q.dequeue(), q.size()) == ("after", 0)
-        eventually(lambda: bytes_in_use(svc) == 0, describe=svc.stats)
+        eventually(lambda: svc.stats()["memory"]["used"] == 0, describe=svc.stats)
+        eventually(lambda: svc.stats()["shared_memory"]["used"] == 0, describe=svc.stats)
 
 
 def test_producer_killed_inside_reserve_leaves_nothing(q):

@@ -27,6 +27,12 @@ def peak_resident_bytes(pid):
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
+def mapped_memfds(pid):
+    """Return the inodes of the shared memory that a process maps."""
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return {line.split()[4] for line in maps if "memfd:" in line}
+
+
 def test_large_items_use_shared_memory_only_where_it_can_be_had(start_daemon):
     daemon = start_daemon()
     for target, options, shared in [
@@ -102,9 +108,12 @@ def test_item_that_can_never_fit_the_daemon_is_refused_at_once(start_daemon, add
         q.enqueue("fills the queue")
         with pytest.raises(execsvc.ResourceExhaustedError, match="max_memory"):
             q.enqueue(filled(8 * MIB), timeout=10)
-        with pytest.raises(execsvc.ResourceExhaustedError, match="max_memory"):  # noqa: SIM117
-            with q.writer() as writer, writer.reserve(execsvc.Spec("uint8", (8 * MIB,))):
-                pass
+        with (
+            pytest.raises(execsvc.ResourceExhaustedError, match="max_memory"),
+            q.writer() as writer,
+            writer.reserve(execsvc.Spec("uint8", (8 * MIB,))),
+        ):
+            pass
         assert (q.dequeue(), q.size()) == ("fills the queue", 0)
 
 
@@ -171,27 +180,21 @@ def test_crashes_leave_no_shared_memory_and_spare_another_daemon(
                 writer.put(np.ones(2**20))
                 reader.get()
 
-    def holders(memory):
-        """Return this process's mappings of, and descriptors for, those files."""
-        mapped = {int(line.split()[4]) for line in Path("/proc/self/maps").read_text().splitlines()}
-        return mapped & memory
-
     files = set(os.listdir("/dev/shm"))
     victim = start_daemon()
     with execsvc.connect(daemon.unix) as bystander, execsvc.connect(victim.unix) as svc:
         bystander.queue(name).enqueue(np.arange(MIB))
         for _ in range(rounds):
-            maps = Path(f"/proc/{victim.pid}/maps").read_text().splitlines()
-            memory = {int(line.split()[4]) for line in maps if "memfd:" in line}
+            memory = mapped_memfds(victim.pid)
             q = svc.queue("q")
             with Child(pass_items_for_ever, q):
                 eventually(lambda q=q: q.stats()["dequeued"] > 3)
-                assert holders(memory)
+                assert memory & mapped_memfds("self")
                 victim.kill()
             with pytest.raises(execsvc.UnavailableError):
                 svc.ping()
             victim.restart()
             assert svc.stats()["shared_memory"]["resident"] == 0
-            eventually(lambda memory=memory: not holders(memory))
+            eventually(lambda memory=memory: not memory & mapped_memfds("self"))
         assert np.array_equal(bystander.queue(name).dequeue(), np.arange(MIB))
     assert not [file for file in set(os.listdir("/dev/shm")) - files if "execsvc" in file]
