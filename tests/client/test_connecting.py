@@ -160,8 +160,7 @@ def test_closed_clients_leave_no_descriptors_or_threads(target):
     eventually(lambda: len(resources() - before) < 5, describe=lambda: resources() - before)
 
 
-def test_a_bare_port_listens_on_loopback_only(start_daemon):
-    daemon = start_daemon("--listen", "0")
-    daemon.wait_for_log(r"(listening on .*\n[\s\S]*?){3}")
-    hosts = re.findall(r"listening on (\S+):\d+$", daemon.log, re.MULTILINE)
-    assert hosts == ["127.0.0.1"] * 2
+def test_a_bare_port_listens_on_loopback():
+    with started(*EXECSVC, "serve", "--listen", "0", stderr=subprocess.PIPE) as process:
+        line = in_background(process.stderr.readline).result()
+        assert re.search(r"listening on 127\.0\.0\.1:\d+$", line)

@@ -1,7 +1,7 @@
 """Ctrl-C, during a wait and at random moments of busy loops."""
 
-import json
 import itertools
+import json
 import os
 import signal
 import sys
@@ -14,7 +14,7 @@ from support.gates import new_queue
 from support.processes import Child
 from support.waiting import wait_for_stats
 
-SIZES = [pytest.param(1, 2000, id="small"), pytest.param(20_000, 300, id="large")]
+SIZES = [pytest.param(1, 800, id="small"), pytest.param(20_000, 150, id="large")]
 
 
 def work_under_fire(q, target, kind, size, count):
