@@ -50,6 +50,7 @@ class QueueMachine(RuleBasedStateMachine):
         self.line = []
         self.queued = []  # Admitted, and neither leased nor acked. A batch may be gathering some.
         self.takers = []
+        self.seen = set()
         self.acked = 0
         self.closed = self.deleted = False
         self.failure = None
@@ -204,7 +205,6 @@ class QueueMachine(RuleBasedStateMachine):
     @invariant()
     def only_returned_items_pass_the_limits(self):
         stored = self.stored()
-        self.seen = getattr(self, "seen", set())
         for taker in self.takers:
             self.seen |= {item.number for item in taker.held + taker.gathered}
         if not self.closed and not any(item.number in self.seen for item in stored):
@@ -241,4 +241,14 @@ def test_waiting_callers_are_served_in_order_of_arrival():
         items[:1],
         items[1:3],
         items[3:],
+    ]
+
+
+def test_reader_paused_by_its_window_learns_that_the_queue_was_deleted():
+    core, reader = QueueCore(QueueSettings("q")), Consumer(window_bytes=1)
+    core.offer(Producer(), [Item(number, 1) for number in range(3)])
+    core.request(reader, 3)
+    actions = core.delete() + core.ack(reader, 2)
+    assert [(action.consumer, type(action.error)) for action in actions] == [
+        (reader, NotFoundError)
     ]

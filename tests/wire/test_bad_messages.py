@@ -4,7 +4,7 @@ import msgpack
 import pytest
 
 from execsvc.wire.messages import TO_DAEMON
-from wire.tiny_client import Refusal, floats, octets
+from wire.tiny_client import Refusal, floats, frame, octets
 
 pytestmark = pytest.mark.usefixtures("bystander")
 
@@ -152,6 +152,15 @@ def test_puts_behind_a_bad_one_stay_out(tiny, queue, bad):
     with pytest.raises(Refusal, match="INVALID_ARGUMENT") as refusal:
         tiny.call("writer.flush", writer, 3)
     assert refusal.value.error["enqueued"] == tiny.call("queue.stats", queue)["size"] == 1
+
+
+def test_puts_that_arrive_together_go_in_up_to_the_bad_one(tiny, queue):
+    writer, layout = tiny.open_session("writer.open", queue, 8, 2**20), msgpack.packb("int")
+    bodies = [msgpack.packb([value]) for value in (1, 2, None, 4)]
+    tiny.socket.sendall(b"".join(frame("put", writer, layout, body) for body in bodies))
+    with pytest.raises(Refusal, match="INVALID_ARGUMENT") as refusal:
+        tiny.expect(writer)
+    assert refusal.value.error["enqueued"] == tiny.call("queue.stats", queue)["size"] == 2
 
 
 @pytest.mark.parametrize(("in_flight", "in_flight_bytes"), [(2, 2**20), (100, 7)])

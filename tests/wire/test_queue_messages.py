@@ -165,10 +165,11 @@ def test_body_travels_through_a_slot(sharing, name):
     client, memory = sharing
     queue = client.open_queue(name)
     assert client.call("slot.request", len(LARGE)) is True
-    offset = client.expect(0, "slot")[2]
+    _, _, size, warm, cold = client.expect(0, "slot")
+    (offset,) = warm + cold
     memory[offset : offset + len(LARGE)] = LARGE
     client.enqueue(queue, (octets(LARGE)[0], [offset, len(LARGE)]))
-    assert client.expect(0, "slot")[2] != offset
+    assert client.expect(0, "slot")[2] == size >= len(LARGE)
     ((_, (start, nbytes, _pin)),) = client.expect(client.start("dequeue", queue), "items")[3]
     assert memory[start : start + nbytes] == LARGE
 

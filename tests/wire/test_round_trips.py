@@ -48,8 +48,8 @@ class Pipe:
 
 
 class Link:
-    def __init__(self, cuts, allocate=lambda nbytes: np.empty(nbytes, np.uint8)):
-        self.pipe, self.outbox, self.inbox = Pipe(cuts), Outbox(), Inbox(allocate)
+    def __init__(self, cuts, allocate=lambda nbytes: np.empty(nbytes, np.uint8), joins=None):
+        self.pipe, self.outbox, self.inbox = Pipe(cuts), Outbox(), Inbox(allocate, joins)
 
     def begin(self, id, buffers):
         transfer = Transfer(id, buffers, lambda: self.outbox.add(("use", id)))
@@ -115,6 +115,29 @@ def test_messages_and_transfers_arrive_whole_and_in_order(events, cuts):
     for id in abandoned:
         with pytest.raises(InvalidArgumentError, match="never begun"):
             link.inbox.transferred(id)
+
+
+puts = st.tuples(
+    st.sampled_from(["put", "put", "note"]),
+    st.integers(1, 2),
+    st.sampled_from([b"layout", b"LAYOUT"]),
+    st.sampled_from([b"", b"ab", b"cd", b"abc", 7]),
+)
+
+
+@given(st.lists(st.tuples(puts, st.integers(1, 4))), cuts)
+def test_joined_run_stands_for_the_messages_that_were_sent(runs, cuts):
+    link = Link(cuts, joins="put")
+    sent = [message for message, repeats in runs for _ in range(repeats)]
+    for message in sent:
+        link.outbox.add(message)
+    link.drain()
+    received = [
+        (*head, body)
+        for *head, last in link.inbox.messages
+        for body in (last if type(last) is list else [last])
+    ]
+    assert received == sent
 
 
 @given(sizes, cuts)
