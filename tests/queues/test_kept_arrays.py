@@ -63,7 +63,7 @@ def test_kept_arrays_do_not_count_against_the_bounds(svc, name):
     assert [(array.min(), array.max()) for array in kept] == [(n, n) for n in range(20)]
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop"])
+@pytest.mark.parametrize("ending", ["kill", pytest.param("stop", marks=pytest.mark.slow)])
 def test_array_outlives_its_daemon_and_a_reconnection(start_daemon, address_of, ending):
     daemon = start_daemon()
     with execsvc.connect(address_of(daemon)) as svc:

@@ -157,6 +157,7 @@ def test_every_way_that_an_item_can_go_gives_its_memory_back(start_daemon, addre
         eventually(lambda: bytes_in_use(svc) == 0, describe=svc.stats)
 
 
+@pytest.mark.slow
 def test_pages_of_a_drained_burst_go_back_to_the_system(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as svc:
