@@ -82,6 +82,5 @@ async def _wait_for_owner(pid: int) -> None:
 
 if __name__ == "__main__":
     main()
-    # Every socket and folder is gone. Tearing down the interpreter would only keep the owner
-    # waiting, and can crash under a kernel or a model that still runs on a thread.
+    # Every socket and folder is gone, so tearing down would only keep the owner waiting.
     os._exit(0)

@@ -1,9 +1,11 @@
 """The daemon's life under Trio, from binding its addresses to its last connection."""
 
+import atexit
 import contextlib
 import functools
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
@@ -97,6 +99,9 @@ async def _serve(
             for connection in list(daemon.connections):
                 connection.close(UnavailableError(f"the daemon is shutting down{reason}"))
             nursery.cancel_scope.cancel()
+    if reactor.busy_threads:
+        # The interpreter's teardown would abort under a kernel or a model that still runs.
+        atexit.register(os._exit, 1 if failures else 0)
     return failures[0] if failures else None
 
 

@@ -17,21 +17,23 @@ class LinkSource(Protocol):
 def open_link(source: LinkSource, limits: Limits) -> Steps[Link]:
     link = source.link()
     if link.facts is None:
-        yield from _wait_until_open(link, limits)
+        # The extra second lets a call with little time connect again and still get its answer.
+        until = None if limits.until is None else limits.until + VERDICT_SECONDS
+        if not (yield from wait_until_open(link, limits, until)):
+            raise UnavailableError("the daemon did not answer before the call's deadline")
     return link
 
 
-def _wait_until_open(link: Link, limits: Limits) -> Steps[None]:
+def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bool]:
+    """Returns whether it opened in time."""
     scope = limits.scope
 
     def over() -> bool:
         settled = link.facts is not None or link.failure is not None
         return settled or (scope is not None and scope.error is not None)
 
-    # The extra second lets a call with timeout=0 reconnect and still get its answer.
-    until = None if limits.until is None else limits.until + VERDICT_SECONDS
     yield Wait(link, link.changes, over, until, scope)
     link.check()
     if link.facts is None:
         limits.check_token()
-        raise UnavailableError("the daemon did not answer the handshake before the call's deadline")
+    return link.facts is not None

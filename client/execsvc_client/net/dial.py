@@ -2,6 +2,7 @@
 
 import array
 import contextlib
+import encodings.idna  # noqa: F401  # Else the resolver imports it, and a fork could land in that.
 import os
 import socket
 import time

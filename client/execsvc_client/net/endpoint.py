@@ -1,6 +1,7 @@
 """A client's way to its daemon: connecting, connecting again, closing and pickling."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from execsvc.address import default_address, parse_targets
 from execsvc.checks import check_seconds
 from execsvc.errors import FailedPreconditionError, InvalidArgumentError
+from execsvc_client.core.calls import VERDICT_SECONDS
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Party, Steps, Wait
-from execsvc_client.core.source import open_link
+from execsvc_client.core.source import wait_until_open
 from execsvc_client.core.streams import has_unreported_nodes
 from execsvc_client.net import forking, private_daemon
 from execsvc_client.net.connection import Connection
@@ -130,7 +132,12 @@ class Endpoint:
 
     def open(self, limits: Limits) -> Steps[None]:
         try:
-            link = yield from open_link(self, limits)
+            link = self.link()
+            # timeout=0 asks for the present state, and only a handshake can tell that.
+            until = time.monotonic() + VERDICT_SECONDS if limits.timeout == 0 else limits.until
+            if not (yield from wait_until_open(link, limits, until)):
+                where = ",".join(map(str, self.route.addresses)) or "a local daemon"
+                raise limits.timed_out(f"connecting to {where}")
         except BaseException:
             self.start_closing()
             raise

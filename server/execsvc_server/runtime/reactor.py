@@ -29,6 +29,7 @@ class Reactor:
     def __init__(self) -> None:
         self.worked = trio.Event()
         """Set after each slice. Whoever waits for work puts a new event here."""
+        self.busy_threads = 0
         self._poller = open_poller()
         self._watchers: dict[int, Callable[[int], None]] = {}
         self._now = trio.lowlevel.current_clock().current_time
@@ -74,7 +75,12 @@ class Reactor:
             except Exception:
                 logger.exception("internal error")
 
-        trio.lowlevel.start_thread_soon(run, lambda _: self.post(then), name="execsvc worker")
+        def returned() -> None:
+            self.busy_threads -= 1
+            then()
+
+        self.busy_threads += 1
+        trio.lowlevel.start_thread_soon(run, lambda _: self.post(returned), name="execsvc worker")
 
     async def run(self) -> None:
         # NaN and infinity are results like any other, and nobody would read the warnings.
