@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import execsvc
-from support.commands import EXECSVC, started
+from support.commands import EXECSVC, run_command, started
 from support.gates import new_queue
 from support.waiting import blocked, eventually, in_background
 
@@ -164,3 +164,9 @@ def test_a_bare_port_listens_on_loopback():
     with started(*EXECSVC, "serve", "--listen", "0", stderr=subprocess.PIPE) as process:
         line = in_background(process.stderr.readline).result()
         assert re.search(r"listening on 127\.0\.0\.1:\d+$", line)
+
+
+def test_listening_beyond_loopback_needs_a_secret():
+    result = run_command(*EXECSVC, "serve", "--listen", "0.0.0.0:0", timeout=10)
+    assert result.returncode > 0
+    assert "auth" in result.stderr
