@@ -53,6 +53,7 @@ class QueueCore(Generic[EntryT]):
     def request(self, consumer: Consumer[EntryT], count: int = 1) -> list[Action]:
         """Ask for `count` more items, or for the consumer's batch."""
         if self.deleted:
+            consumer.wanted = 0
             return [Ended(consumer, self._refusal())]
         consumer.wanted += count
         if consumer.hungry:
@@ -65,9 +66,7 @@ class QueueCore(Generic[EntryT]):
             consumer.leased_bytes -= consumer.leases.popleft().nbytes
         self._leased -= count
         self._dequeued += count
-        if consumer.hungry and not self.deleted:
-            self._consumers[consumer] = None
-        return self._settle([])
+        return self.request(consumer, 0) if consumer.hungry else self._settle([])
 
     def unack(self, consumer: Consumer[EntryT], entries: Sequence[EntryT]) -> None:
         """Make leases again of entries whose ack was sent, but which never reached the caller."""

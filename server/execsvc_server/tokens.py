@@ -7,6 +7,7 @@ from execsvc.cancellation import Scope, Watcher
 from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
 from execsvc_server.runtime.scheduler import Scheduler
 
+_MOST_EARLY_NAMES = 2**16
 _ENDED = "the token has ended, because the client that made it is gone"
 
 
@@ -26,16 +27,19 @@ class OwnedTokens:
         self.scopes: dict[int, Scope] = {}
         self._scheduler = scheduler
         self._latest = -1
+        self._early = 0
 
     def find(self, id: int) -> Scope | None:
         # Another process can name a token before its creator's message has been read.
-        if id > self._latest and id not in self.scopes:
+        if id > self._latest and id not in self.scopes and self._early < _MOST_EARLY_NAMES:
+            self._early += 1
             self.scopes[id] = Scope()
         return self.scopes.get(id)
 
     def create(self, id: int, timeout: float | None, parent: Scope | None) -> Scope:
         if id <= self._latest:
             raise InvalidArgumentError(f"token ids must rise, but {id} follows {self._latest}")
+        self._early -= id in self.scopes
         scope = self.scopes.setdefault(id, Scope())
         self._latest = id
         if parent is not None and (watchers := scope.attach(parent)):

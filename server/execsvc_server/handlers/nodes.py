@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from execsvc.checks import check_count, check_seconds
-from execsvc.errors import DeadlineExceededError, InvalidArgumentError
+from execsvc.errors import DeadlineExceededError, Error, InvalidArgumentError
 from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
 from execsvc.ops.table import OPS, find_op
@@ -40,9 +40,14 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
             body: WireBody | None,
             *fields: Any,
         ) -> None:
-            stream = connection.find(id, Stream)
             count = fields[-1] if has_output_count and fields[-1] is not None else 1
-            outputs = _new_values(connection, stream, output, count)
+            try:
+                stream = connection.find(id, Stream)
+                outputs = _new_values(connection, stream, output, count)
+            except Error:
+                if body is not None:
+                    connection.bodies.receive(b"", body)  # To free its slot or transfer.
+                raise
             nbytes = 0
             try:
                 carried = _NOTHING

@@ -83,9 +83,11 @@ class Executor:
         error = error or CancelledError("the stream was cancelled")
         if self.nodes and self.nodes[0].index < upto:
             self.fail(self.nodes[0], error)
-        elif upto > self.accepted and (self.poison is None or self._resume_at is not None):
-            self.poison = Poison(max(self.accepted, self._resume_at or 0), error, inherit(error))
-            self._resume_at = None
+        elif self.poison is None or self._resume_at is not None:
+            first = max(self.accepted, self._resume_at or 0)
+            if first < upto:
+                self.poison = Poison(first, error, inherit(error))
+                self._resume_at = None
 
     def sync(self, upto: int) -> Steps[Error | None]:
         """Wait for the first `upto` nodes, and return the first error that is not yet cleared."""
