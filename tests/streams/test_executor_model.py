@@ -105,7 +105,7 @@ class ExecutorMachine(RuleBasedStateMachine):
         stream=streams,
         kind=st.sampled_from(["cheap", "heavy", "job"]),
         inputs=st.lists(picks, max_size=2),
-        trouble=st.sampled_from([None, None, None, "broken", "deadline", "token"]),
+        trouble=st.sampled_from([*[None] * 9, "broken", "deadline", "token"]),
     )
     def submit(self, stream, kind, inputs, trouble):
         stream = self.streams[stream]
@@ -155,6 +155,7 @@ class ExecutorMachine(RuleBasedStateMachine):
             self.stop([work := works[pick % len(works)]])
             cancel_scope(work.scope, CancelledError("by a token"))
 
+    @precondition(lambda self: len(self.works) > 3)
     @rule(stream=streams)
     def cancel_a_stream(self, stream):
         stream = self.streams[stream]

@@ -10,8 +10,8 @@ from support.stepped_scheduler import SteppedScheduler
 
 
 class Kernel(ComputeNode):
-    def __init__(self, output, during):
-        super().__init__([], [output])
+    def __init__(self, output, during, inputs):
+        super().__init__(inputs, [output])
         self.output, self.during = output, during
 
     def compute(self, only_if_cheap):
@@ -33,10 +33,10 @@ def executor(scheduler):
     return Executor(scheduler, lambda: None)
 
 
-def submit(executor, during=None):
+def submit(executor, during=None, inputs=()):
     """Submit a cheap node, or one that calls `during` on the thread."""
     output = Value(executor)
-    executor.submit(Kernel(output, during))
+    executor.submit(Kernel(output, during, inputs))
     return output
 
 
@@ -84,6 +84,17 @@ def test_cancelled_kernel_is_answered_at_once_but_keeps_its_stream(scheduler, ex
     scheduler.run_everything()
     assert (outcomes(later[:1]), later[1:]) == ([1], [False])
     assert running.data is None and queued.data is None
+
+
+def test_thread_stops_short_of_a_node_that_waits_for_another_stream(scheduler, executor):
+    foreign = Value(Executor(scheduler, lambda: None))
+    submit(executor, lambda: None)
+    ahead, waiting = submit(executor, lambda: None), submit(executor, inputs=[foreign])
+    scheduler.run_everything()
+    assert outcomes([ahead, waiting]) == [1, None]
+    foreign.set()
+    scheduler.run_everything()
+    assert outcomes([waiting]) == [1]
 
 
 def test_long_backlog_runs_in_turns_so_that_others_get_theirs(scheduler, executor):
