@@ -97,6 +97,10 @@ class Inbox:
             self._reads.extend(map(transport.recv, (limit,)))
         self.parse()
 
+    def feed(self, data: bytes) -> None:
+        self._reads.append(data)
+        self.parse()
+
     def parse(self) -> None:
         if reads := self._reads:
             if not reads[0]:

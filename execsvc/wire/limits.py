@@ -10,6 +10,8 @@ MAX_OPEN_TRANSFERS = 4096
 INLINE_BYTES = 32 * 2**10
 """Smaller bodies ride inside the frame, where copying them costs less than managing a slot."""
 
+BURST_HEADER_BYTES = 8
+
 MAX_NAME_CHARACTERS = 255
 MAX_WINDOW_ITEMS = 2**20
 MAX_BATCH_ITEMS = 1_000_000

@@ -76,6 +76,12 @@ TO_DAEMON = _by_name(
     _message("free", "0", "Forgets handles and acknowledged dequeues.", ids=ARRAY),
     _call("slot.request", "Sends a `slot` if one is to be had. Answers whether.", nbytes=INT),
     _message("slot.return", "0", "Gives back unused slots.", offsets=ARRAY),
+    _message(
+        "burst",
+        "0",
+        "Until the next frame on the socket, more frames are appended to this slot.",
+        offset=INT,
+    ),
     _message("unpin", "0", "The client can no longer see these bodies.", pins=ARRAY),
     _message(
         "token.create",

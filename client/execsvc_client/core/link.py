@@ -16,6 +16,7 @@ from execsvc.errors import Error, UnavailableError, error_from_wire
 from execsvc.wire.frames import Message, pack_frame
 from execsvc.wire.inbox import Bytes, Inbox
 from execsvc.wire.outbox import Outbox
+from execsvc_client.core.bursts import Bursts
 from execsvc_client.core.party import Party, Tracker
 from execsvc_client.core.shared_memory import SharedMemory
 
@@ -43,6 +44,7 @@ class Link(ABC):
         self.inbox = Inbox(_allocate)
         self.outbox = Outbox(send_flags)
         self.shared: SharedMemory | None = None
+        self.bursts = Bursts(self)
         self.parties: dict[int, Party] = {}
         self.changes = Party()
         """Woken when the link opens or ends, sends bytes, or gets a slot."""
@@ -139,6 +141,7 @@ class Link(ABC):
         for party in list(self.parties.values()):
             party.on_link_ended()
         self.inbox.clear()
+        self.bursts.forget()
         self.ticking.clear()
         self.holding.clear()
 

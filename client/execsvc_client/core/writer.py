@@ -113,12 +113,20 @@ class WriterCore:
             if window.error or link.failure or not window.has_room():
                 return False
             frame = pack_frame(("put", window.id, layout, body))
-            link.outbox.frames += frame
+            bursts, size = link.bursts, len(frame)
+            in_burst = staging is None and bursts.takes(size)
+            if in_burst:
+                start = bursts.length[0]
+                bursts.frames[start : start + size] = frame
+                bursts.length[0] = start + size
+            else:
+                link.outbox.frames += frame
             window.sent += 1
             window.sent_bytes += nbytes
             if staging is not None:
                 staging.used = True
-            link.flush()
+            if not in_burst:
+                link.flush()
         return True
 
     def wait_for_room(self, limits: Limits) -> Steps[None]:

@@ -98,6 +98,9 @@ class Connection(Link):
 
     def enlist(self, wait: Wait, waker: Waker) -> bool:
         """Register a caller that is about to sleep. Hold the lock. Returns whether it leads."""
+        if self.bursts.open:
+            self.bursts.end()
+            self.flush()
         wait.party.waiters[waker] = self.waiters[waker] = None
         if self.leader is None and self.socket is not None and self.failure is None:
             self.leader = waker

@@ -87,6 +87,8 @@ class Housekeeper:
             now = time.monotonic()
             for party in list(connection.ticking):
                 party.tick(now)
+            if connection.bursts.open:
+                connection.bursts.end()
             while connection.postponed:
                 connection.outbox.add(connection.postponed.popleft())
             if (shared := connection.shared) is not None:

@@ -42,6 +42,11 @@ def return_slots(connection: Connection, _zero: int, offsets: tuple[Any, ...]) -
         connection.bodies.granted.pop(offset, None)
 
 
+@handles("burst")
+def begin_burst(connection: Connection, _zero: int, offset: int) -> None:
+    connection.begin_burst(connection.bodies.open_burst(offset))
+
+
 @handles("unpin")
 def unpin(connection: Connection, _zero: int, pins: tuple[Any, ...]) -> None:
     for pin in _integers("pins", pins):

@@ -9,6 +9,7 @@ from execsvc.wire.limits import INLINE_BYTES
 from execsvc_server.memory.arena import Arena, Slot
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
+from execsvc_server.net.burst import Burst
 from execsvc_server.net.party import Party
 
 if TYPE_CHECKING:
@@ -70,11 +71,19 @@ class Bodies(Party):
         if not 0 <= nbytes <= slot.size:
             raise InvalidArgumentError(f"{nbytes} bytes do not fit a slot of {slot.size}")
         assert self.arena is not None
-        # It is replaced with the next report, so that a busy writer never has to ask.
-        if not self._slots_owed:
-            self._connection.report(self, urgent=False)
-        self._slots_owed[slot.size] = self._slots_owed.get(slot.size, 0) + 1
+        self._replace(slot)
         return Payload(layout, self.arena.view[offset : offset + nbytes], slot, offset)
+
+    def open_burst(self, offset: int) -> Burst:
+        """The slot stays granted until `close_burst`, since the client goes on writing to it."""
+        slot = self.granted.get(offset)
+        if slot is None or self.arena is None:
+            raise InvalidArgumentError(f"{offset} is not the offset of a granted slot")
+        self._replace(slot)
+        return Burst(offset, self.arena.view[offset : offset + slot.size])
+
+    def close_burst(self, burst: Burst) -> None:
+        self.granted.pop(burst.offset, None)
 
     def length_of(self, body: WireBody) -> int:
         """Return what the sender counted against its window, even if the body is refused."""
@@ -118,6 +127,12 @@ class Bodies(Party):
         view = self.arena.view[slot.offset : slot.offset + 8]
         view[:] = bytes(8)
         return Payload(b"", view, slot, slot.offset)
+
+    def _replace(self, slot: Slot) -> None:
+        """Grant another with the next report, so that a busy writer never has to ask."""
+        if not self._slots_owed:
+            self._connection.report(self, urgent=False)
+        self._slots_owed[slot.size] = self._slots_owed.get(slot.size, 0) + 1
 
     def release_slots(self) -> None:
         """No process can see this connection's slots any more."""

@@ -12,6 +12,7 @@ from execsvc.wire.inbox import Inbox
 from execsvc.wire.outbox import Outbox
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.payload import allocate_on_heap
+from execsvc_server.net.burst import Burst
 from execsvc_server.runtime.poller import READABLE, WRITABLE
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Callback
@@ -19,6 +20,7 @@ from execsvc_server.runtime.timers import Callback
 # With this much unread, a client gets no more service until it reads. It stalls only itself.
 _CONGESTED_BYTES = 2**20
 _TURN_SECONDS = 0.002
+_BURST_POLL_SECONDS = 0.001
 
 
 class Channel(ABC):
@@ -30,6 +32,8 @@ class Channel(ABC):
         self.closed = False
         self.signs_of_life = 0
         self.reports_due = False
+        self._burst: Burst | None = None
+        self._burst_timer_set = False
         self._events = 0
         self._flush_due = False
         self._resume_due = False
@@ -46,6 +50,9 @@ class Channel(ABC):
 
     @abstractmethod
     def send_reports(self) -> None: ...
+
+    @abstractmethod
+    def on_burst_ended(self, burst: Burst) -> None: ...
 
     @abstractmethod
     def on_closed(self, error: Error | None) -> None: ...
@@ -67,6 +74,14 @@ class Channel(ABC):
 
     def when_drained(self, callback: Callback) -> None:
         self._when_drained[callback] = None
+
+    def begin_burst(self, burst: Burst) -> None:
+        self._burst = burst
+        if self.inbox.messages or self._input_ended:
+            self._read_burst(last=True)
+        elif not self._burst_timer_set:
+            self._burst_timer_set = True
+            self.reactor.later(_BURST_POLL_SECONDS, self._poll_burst)
 
     def peer_died(self) -> None:
         """Serve what the peer wrote before it died, and then close."""
@@ -107,10 +122,34 @@ class Channel(ABC):
                 inbox.receive(self.socket)
             except (EOFError, OSError, ProtocolError) as error:
                 self._input_failed(error)
+            if self._burst is not None and (inbox.messages or self._input_ended):
+                self._read_burst(last=True)
         if inbox.messages:
             self.handle_messages(time.monotonic() + _TURN_SECONDS)
         if inbox.messages or self._input_ended or self._peer_gone:
             self._go_on_or_close()
+
+    def _poll_burst(self) -> None:
+        self._burst_timer_set = self._burst is not None and not self.closed
+        if self._burst_timer_set:
+            self.reactor.later(_BURST_POLL_SECONDS, self._poll_burst)
+            if not self.inbox.messages and not self.congested:
+                self._read_burst(last=False)
+                self._resume_soon()
+
+    def _read_burst(self, last: bool) -> None:
+        burst = self._burst
+        assert burst is not None
+        try:
+            self.inbox.messages.extendleft(reversed(burst.read(last)))
+        except ProtocolError as error:
+            self._burst = None
+            self.inbox.messages.clear()
+            self._input_failed(error)
+            return
+        if last:
+            self._burst = None
+            self.on_burst_ended(burst)
 
     def _input_failed(self, error: Exception) -> None:
         if isinstance(error, BlockingIOError):

@@ -10,6 +10,7 @@ from execsvc.errors import Error, InvalidArgumentError, NotFoundError, error_to_
 from execsvc.wire.frames import Message
 from execsvc.wire.outbox import Transfer
 from execsvc_server.net.bodies import Bodies
+from execsvc_server.net.burst import Burst
 from execsvc_server.net.channel import Channel
 from execsvc_server.net.handshake import Handshake
 from execsvc_server.net.party import Party
@@ -141,6 +142,9 @@ class Connection(Channel):
         self.reports_due = False
         for party in reports:
             party.report()
+
+    def on_burst_ended(self, burst: Burst) -> None:
+        self.bodies.close_burst(burst)
 
     def on_closed(self, error: Error | None) -> None:
         if error is not None and not self.daemon.stopping:

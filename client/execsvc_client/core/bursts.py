@@ -1,0 +1,99 @@
+"""Sends frames that come in quick succession through shared memory, with no system call each.
+
+The daemon reads a burst when the next frame arrives on the socket, and every millisecond meanwhile.
+So a burst is used only while frames follow each other closely, where that delay buys throughput.
+"""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from execsvc.wire.frames import pack_frame
+from execsvc.wire.limits import BURST_HEADER_BYTES
+
+if TYPE_CHECKING:
+    from execsvc_client.core.link import Link
+
+# The daemon must see a frame before the length that covers it. Python has no memory fence, and
+# only x86 keeps stores in order without one.
+_STORES_STAY_IN_ORDER = os.uname().machine == "x86_64"
+
+_SLOT_BYTES = 2**18
+_CLOSE_SECONDS = 50e-6
+_CLOSE_FRAMES_TO_BEGIN = 16
+_ASK_SECONDS = 0.001
+_NO_MEMORY = memoryview(bytearray(BURST_HEADER_BYTES))
+
+
+class Bursts:
+    """Hold the link's lock to use it."""
+
+    def __init__(self, link: "Link") -> None:
+        self.open = False
+        self.length = _NO_MEMORY.cast("Q")
+        self.frames = _NO_MEMORY
+        self._link = link
+        self._socket_mark = 0
+        self._latest = 0.0
+        self._close_frames = 0
+        self._asked = 0.0
+
+    def takes(self, nbytes: int) -> bool:
+        """Return whether the caller should append a frame of this size, and not send it."""
+        now = time.monotonic()
+        close, self._latest = now - self._latest < _CLOSE_SECONDS, now
+        outbox = self._link.outbox
+        if not close:
+            # One gap may be the scheduler's doing, so the next close frame begins a burst again.
+            self._close_frames = _CLOSE_FRAMES_TO_BEGIN if self.open else 0
+            self.forget()
+            return False
+        if (
+            self.open
+            and outbox.frame_bytes_sent == self._socket_mark
+            and not outbox.frames
+            and self.length[0] + nbytes <= len(self.frames)
+        ):
+            return True
+        self.forget()
+        self._close_frames += 1
+        return self._close_frames > _CLOSE_FRAMES_TO_BEGIN and self._begin(nbytes, now)
+
+    def end(self) -> None:
+        """Have the daemon read the burst now, and stop polling it. Any frame will do."""
+        self._link.outbox.add(("free", 0, ()))
+        self.forget()
+
+    def forget(self) -> None:
+        """Only when a frame is about to go on the socket, or the link has ended."""
+        if self.open:
+            self.open, self.frames, self.length = False, _NO_MEMORY, _NO_MEMORY.cast("Q")
+
+    def _begin(self, nbytes: int, now: float) -> bool:
+        link, shared = self._link, self._link.shared
+        if shared is None or not _STORES_STAY_IN_ORDER or nbytes > _SLOT_BYTES // 4:
+            return False
+        if (slot := shared.take_slot(_SLOT_BYTES)) is None:
+            self._close_frames = 0
+            if now - self._asked > _ASK_SECONDS:
+                self._asked = now
+                link.outbox.add(("slot.request", 0, None, None, _SLOT_BYTES))
+            link.catch_up()
+            return False
+        if slot.cold and not shared.back_with_pages(slot.offset, slot.size):
+            shared.return_slot(slot)
+            self._close_frames = 0
+            return False
+        memory = shared.view(slot.offset, slot.size).data
+        self.length, self.frames = (
+            memory[:BURST_HEADER_BYTES].cast("Q"),
+            memory[BURST_HEADER_BYTES:],
+        )
+        self.length[0] = 0
+        frame = pack_frame(("burst", 0, slot.offset))
+        link.outbox.frames += frame
+        self.open = True
+        self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)
+        link.flush()
+        self._latest = time.monotonic()
+        return not link.stuck and link.outbox.frame_bytes_sent == self._socket_mark

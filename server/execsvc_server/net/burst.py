@@ -1,0 +1,39 @@
+"""Frames that a busy client appends to a slot, which costs it no system call.
+
+They belong between the `burst` message and the next frame on the socket.
+"""
+
+from collections import deque
+
+from execsvc.wire.frames import Message, ProtocolError
+from execsvc.wire.inbox import Bytes, Inbox
+from execsvc.wire.limits import BURST_HEADER_BYTES
+
+
+class Burst:
+    def __init__(self, offset: int, memory: memoryview) -> None:
+        self.offset = offset
+        self._length = memory[:BURST_HEADER_BYTES].cast("Q")
+        self._frames = memory[BURST_HEADER_BYTES:]
+        self._read = 0
+        self._inbox = Inbox(_no_transfers, joins="put")
+
+    def read(self, last: bool) -> deque[Message]:
+        """Return the messages that were added since the last time."""
+        length = self._length[0]
+        if not self._read <= length <= len(self._frames):
+            raise ProtocolError(f"a burst's length of {length} has shrunk, or is past its slot")
+        inbox = self._inbox
+        if length > self._read:
+            inbox.feed(bytes(self._frames[self._read : length]))
+            self._read = length
+        if last and inbox.mid_frame:
+            raise ProtocolError("truncated frame: a burst ended inside it")
+        messages, inbox.messages = inbox.messages, deque()
+        if any(message[0] == "burst" for message in messages):
+            raise ProtocolError("a burst cannot hold another")
+        return messages
+
+
+def _no_transfers(_nbytes: int) -> Bytes:
+    raise ProtocolError("a burst cannot hold a transfer")
