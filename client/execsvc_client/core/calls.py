@@ -17,6 +17,8 @@ VERDICT_SECONDS = 1.0
 class Call(Party):
     __slots__ = ("done", "error", "id", "items", "link", "value")
 
+    answered_soon = True
+
     def __init__(self, link: Link) -> None:
         self.waiters = {}
         self.link = link

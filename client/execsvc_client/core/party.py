@@ -24,6 +24,9 @@ class Party:
 
     __slots__ = ("waiters",)
 
+    answered_soon = False
+    """Whether a wait is usually one round trip, and so may be worth a short spin."""
+
     def __init__(self) -> None:
         self.waiters: dict[Callable[[], None], None] = {}
 

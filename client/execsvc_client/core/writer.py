@@ -66,6 +66,8 @@ class WriterCore:
         self.link = link = queue.source.link()
         self.window = _Window(link, items, nbytes)
         self._checked_layout = b""
+        # The frame of the latest inline put, up to its body: the next one likely starts the same.
+        self._head, self._head_layout, self._head_nbytes = b"", b"", 0
         self._inline_bytes = min(INLINE_BYTES, settings.max_bytes + 1)
         self._raised: Error | None = None
         link.parties[self.window.id] = self.window
@@ -112,7 +114,13 @@ class WriterCore:
         with link.lock:
             if window.error or link.failure or not window.has_room():
                 return False
-            frame = pack_frame(("put", window.id, layout, body))
+            if staging is None and layout is self._head_layout and nbytes == self._head_nbytes:
+                frame = self._head + body
+            else:
+                frame = pack_frame(("put", window.id, layout, body))
+                if staging is None:
+                    self._head = frame[: len(frame) - nbytes]
+                    self._head_layout, self._head_nbytes = layout, nbytes
             bursts, size = link.bursts, len(frame)
             in_burst = staging is None and bursts.takes(size)
             if in_burst:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 from execsvc.errors import Error, FailedPreconditionError, UnavailableError
+from execsvc.spinning import Spinner
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Wait
 from execsvc_client.net.dial import SEND_FLAGS, Dialed
@@ -27,6 +28,7 @@ class Connection(Link):
         self._backlog: TcpBacklog | None = None
         self.poll = select.poll()
         """The blocking leader's: the socket, and its bell."""
+        self.spinner = Spinner()
         self.leader: Waker | None = None
         self.waiters: dict[Waker, None] = {}
         self.active = False

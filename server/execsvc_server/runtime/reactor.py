@@ -14,6 +14,7 @@ from collections.abc import Callable
 import numpy as np
 import trio
 
+from execsvc.spinning import Spinner
 from execsvc_server.runtime.poller import READABLE, open_poller
 from execsvc_server.runtime.timers import Callback, Timer, Timers
 
@@ -30,6 +31,9 @@ class Reactor:
         self.worked = trio.Event()
         """Set after each slice. Whoever waits for work puts a new event here."""
         self.busy_threads = 0
+        self.expects_request = False
+        """Set with an answer whose caller is likely to be back within microseconds."""
+        self._spinner = Spinner()
         self._poller = open_poller()
         self._watchers: dict[int, Callable[[int], None]] = {}
         self._now = trio.lowlevel.current_clock().current_time
@@ -104,7 +108,11 @@ class Reactor:
         end = time.monotonic() + _SLICE_SECONDS
         patience = 0.0
         while True:
-            ready = poll(patience, _EVENTS_PER_TURN)
+            ready = None
+            if patience and self.expects_request:
+                self.expects_request = False
+                ready = self._spinner.spin(poll, 0, _EVENTS_PER_TURN)
+            ready = ready or poll(patience, _EVENTS_PER_TURN)
             try:
                 for descriptor, events in ready:
                     if descriptor in watchers:
