@@ -17,7 +17,7 @@ class Scope:
         self.error: Error | None = None
         self._parent: Scope | None = None
         # Weak, so that a long-lived parent does not collect a child for every request.
-        self._children: weakref.WeakSet[Scope] | None = None
+        self._children: set[weakref.ref[Scope]] = set()
         self._watchers: dict[Watcher, None] = {}
         if parent is not None:
             self.attach(parent)
@@ -25,9 +25,7 @@ class Scope:
     def attach(self, parent: "Scope") -> list[Watcher]:
         """Hang this scope below `parent`. Returns who must be told, if that cancels it."""
         self._parent = parent
-        if parent._children is None:
-            parent._children = weakref.WeakSet()
-        parent._children.add(self)
+        parent._children.add(weakref.ref(self, parent._children.discard))
         return [] if parent.error is None else self.cancel(parent.error)
 
     def watch(self, watcher: Watcher) -> None:
@@ -50,5 +48,6 @@ class Scope:
                 scope.error = error
                 watchers, scope._watchers = scope._watchers, {}
                 told += watchers
-                scopes += scope._children or ()
+                # Copied in one step, since another thread may be adding a child.
+                scopes += filter(None, [child() for child in scope._children.copy()])
         return told[::-1]

@@ -17,7 +17,8 @@ def check_count(setting: str, value: Any, least: int = 1, most: int = MAX_COUNT)
     except TypeError:
         count = None
     if count is None or isinstance(value, bool) or not least <= count <= most:
-        span = f"of at least {least}" if most == MAX_COUNT else f"from {least} to {most}"
+        unbounded = most == MAX_COUNT and (count is None or count <= most)
+        span = f"of at least {least}" if unbounded else f"from {least} to {most}"
         raise InvalidArgumentError(f"{setting} must be an integer {span}, not {value!r}")
     return count
 

@@ -1,5 +1,6 @@
 """The queue as a state machine: an event goes in, and what to do comes out."""
 
+import itertools
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic
@@ -27,7 +28,8 @@ class QueueCore(Generic[EntryT]):
         self.deleted = False
         self._failure: str | None = None
         self._store: FifoStore[EntryT] = FifoStore()
-        self._offers: deque[tuple[Producer, deque[EntryT]]] = deque()
+        self._offers: OrderedDict[int, tuple[Producer, deque[EntryT]]] = OrderedDict()
+        self._tickets = itertools.count()
         self._consumers: OrderedDict[Consumer[EntryT], None] = OrderedDict()
         self._leased = 0
         self._enqueued = 0
@@ -40,14 +42,16 @@ class QueueCore(Generic[EntryT]):
         if not entries:
             return [Accepted(producer)]
         producer.waiting += len(entries)
-        self._offers.append((producer, deque(entries)))
+        producer.tickets.append(next(self._tickets))
+        self._offers[producer.tickets[-1]] = (producer, deque(entries))
         return self._settle([])
 
     def withdraw_offers(self, producer: Producer) -> list[Action]:
         if not producer.waiting:
             return []
         producer.waiting = 0
-        self._offers = deque(offer for offer in self._offers if offer[0] is not producer)
+        while producer.tickets:
+            del self._offers[producer.tickets.pop()]
         return self._settle([])
 
     def request(self, consumer: Consumer[EntryT], count: int = 1) -> list[Action]:
@@ -117,7 +121,7 @@ class QueueCore(Generic[EntryT]):
             "leased": self._leased,
             "enqueued": self._enqueued,
             "dequeued": self._dequeued,
-            "waiting_enqueues": len({producer for producer, _ in self._offers}),
+            "waiting_enqueues": len({producer for producer, _ in self._offers.values()}),
             "waiting_dequeues": len(self._consumers),
             "closed": self.closed,
         }
@@ -140,7 +144,7 @@ class QueueCore(Generic[EntryT]):
     def _admit(self, actions: list[Action]) -> None:
         store, settings = self._store, self.settings
         while self._offers:
-            producer, entries = self._offers[0]
+            producer, entries = next(iter(self._offers.values()))
             count, nbytes = store.fill_from(entries, settings.capacity, settings.max_bytes)
             if count:
                 self._enqueued += count
@@ -150,7 +154,7 @@ class QueueCore(Generic[EntryT]):
                 actions.append(Accepted(producer))
             if entries:
                 return
-            self._offers.popleft()
+            del self._offers[producer.tickets.popleft()]
 
     def _serve(self, actions: list[Action]) -> None:
         """Deal stored items to the waiting consumers in turn, one each."""
@@ -217,10 +221,11 @@ class QueueCore(Generic[EntryT]):
         return Ended(consumer, error)
 
     def _refuse_offers(self) -> list[Action]:
-        producers = dict.fromkeys(producer for producer, _ in self._offers)
+        producers = dict.fromkeys(producer for producer, _ in self._offers.values())
         self._offers.clear()
         for producer in producers:
             producer.waiting = 0
+            producer.tickets.clear()
         return [Refused(producer, self._refusal()) for producer in producers]
 
     def _refusal(self) -> Error:

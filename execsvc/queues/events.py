@@ -22,6 +22,8 @@ class Producer:
     """One enqueue call or one writer."""
 
     def __init__(self) -> None:
+        self.tickets: deque[int] = deque()
+        """Its offers' places in line."""
         self.waiting = 0
         self.accepted = 0
         self.accepted_bytes = 0

@@ -140,6 +140,7 @@ TO_DAEMON = _by_name(
         "Starts a reader. Answers the body of its ack counter, or nil.",
         queue=INT,
         window_bytes=INT,
+        revocable=optional(BOOL),
     ),
     _message(
         "reader.want",
@@ -237,6 +238,7 @@ TO_CLIENT = _by_name(
         items=ARRAY,
         last=BOOL,
     ),
+    _message("revoke", "reader", "Its uncounted items have gone back. Reply with `give_back`."),
     _message("confirm", "writer", "Running totals of what went in.", count=INT, nbytes=INT),
     _message(
         "progress",

@@ -12,19 +12,21 @@ from execsvc.wire.transport import Transport
 
 # A fast reader would otherwise keep one flush going for a whole tensor.
 _CHUNKS_PER_FLUSH = 2
+# These take turns. The rest wait unannounced, and so take none of the peer's memory.
+_TRANSFERS_AT_ONCE = 16
 
 
 class Transfer:
     """A body on its way out. Its buffers must not change until it is `done` or abandoned."""
 
-    __slots__ = ("chunks", "done", "id", "nbytes", "on_done")
+    __slots__ = ("begun", "chunks", "done", "id", "nbytes", "on_done")
 
     def __init__(self, id: int, buffers: Iterable[memoryview], on_done: Callable[[], None]) -> None:
         self.id = id
         self.chunks = deque(_chunks(buffers))
         self.nbytes = sum(map(len, self.chunks))
         self.on_done = on_done
-        self.done = False
+        self.begun = self.done = False
 
 
 def _chunks(buffers: Iterable[memoryview]) -> Iterator[memoryview]:
@@ -63,8 +65,7 @@ class Outbox:
         self.frames += pack_frame(message)
 
     def begin(self, transfer: Transfer) -> None:
-        self.frames += pack_frame(("transfer", transfer.id, transfer.nbytes))
-        self.transfers += (transfer,)
+        self.transfers.append(transfer)
 
     def abandon(self, transfer: Transfer) -> None:
         """Stop sending, and have the peer drop what it got."""
@@ -135,11 +136,14 @@ class Outbox:
     def _next_chunk(self) -> None:
         transfer = self.transfers[0]
         raw = transfer.chunks[0]
-        header = memoryview(pack_frame(("chunk", transfer.id, len(raw))))
-        self._chunk = [header, raw]
+        header = pack_frame(("chunk", transfer.id, len(raw)))
+        if not transfer.begun:
+            header = pack_frame(("transfer", transfer.id, transfer.nbytes)) + header
+        self._chunk = [memoryview(header), raw]
+        transfer.begun = True
         del transfer.chunks[0]
         del self.transfers[0]
         if transfer.chunks:
-            self.transfers += (transfer,)
+            self.transfers.insert(_TRANSFERS_AT_ONCE - 1, transfer)
         else:
             self._finishing = transfer

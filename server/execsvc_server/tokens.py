@@ -8,7 +8,7 @@ from execsvc.errors import CancelledError, DeadlineExceededError, Error, Invalid
 from execsvc_server.runtime.scheduler import Scheduler
 
 _MOST_EARLY_NAMES = 2**16
-_ENDED = "the token has ended, because the client that made it is gone"
+_ENDED = "the token has ended, because the client that made it is gone from this daemon"
 
 
 def cancel_scope(scope: Scope, error: Error) -> None:

@@ -1,5 +1,10 @@
 """Tiny clients, and a bystander whom bad input must not harm."""
 
+import mmap
+import os
+import socket
+
+import msgpack
 import pytest
 
 from support.daemons import DaemonProcess
@@ -61,3 +66,15 @@ def bystander(dial, address, name):
     client.enqueue(empty, floats(2))
     assert client.items(waiting) == [floats(2)]
     assert client.dequeue(stored, timeout=0) == floats(1)
+
+
+@pytest.fixture
+def sharing(small_daemon, dial):
+    """A tiny client with the daemon's shared memory."""
+    client = dial(small_daemon.unix)
+    client.send("hello", 0, 1, None, None, True)
+    welcome, (descriptor, witness), _, _ = socket.recv_fds(client.socket, 4096, 2)
+    with mmap.mmap(descriptor, msgpack.unpackb(welcome[4:])[2]["shared_memory"]) as memory:
+        yield client, memory
+    os.close(descriptor)
+    os.close(witness)

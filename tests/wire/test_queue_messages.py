@@ -1,9 +1,6 @@
 """What docs/protocol.md says about handshakes, queues and shared memory is enough to use them."""
 
-import mmap
-import os
 import random
-import socket
 import struct
 
 import msgpack
@@ -147,18 +144,6 @@ def test_ping_and_cancel_pass_behind_a_full_queue(tiny, queue):
         tiny.answer(calls[4])
     assert cancelled.value.error["enqueued"] == 0
     assert [tiny.dequeue(queue) for _ in range(5)] == [floats(value) for value in (0, 1, 2, 3, 5)]
-
-
-@pytest.fixture
-def sharing(small_daemon, dial):
-    """A tiny client with the daemon's shared memory."""
-    client = dial(small_daemon.unix)
-    client.send("hello", 0, 1, None, None, True)
-    welcome, (descriptor, witness), _, _ = socket.recv_fds(client.socket, 4096, 2)
-    with mmap.mmap(descriptor, msgpack.unpackb(welcome[4:])[2]["shared_memory"]) as memory:
-        yield client, memory
-    os.close(descriptor)
-    os.close(witness)
 
 
 def test_body_travels_through_a_slot(sharing, name):

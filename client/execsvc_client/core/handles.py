@@ -1,6 +1,6 @@
 """What both faces' handles share: operators, and what is known without waiting."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, KeysView
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -104,6 +104,13 @@ class BaseHandle:
         if isinstance(self._remote.known, dict):
             return iter(self._remote.known)
         return (self[index] for index in range(length))
+
+    def keys(self) -> KeysView[str]:
+        """Return the keys of a handle that holds a dict."""
+        known = self._known(lambda known: known is not None)
+        if not isinstance(known, dict):
+            raise InvalidArgumentError(f"the handle holds {knowledge.describe(known)}, not a dict")
+        return known.keys()
 
     @property
     def shape(self) -> tuple[int, ...]:

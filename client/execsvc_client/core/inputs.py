@@ -1,6 +1,6 @@
 """Turns what users pass to a node into what the wire carries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,7 @@ def to_array(value: Any) -> np.ndarray[Any, Any]:
     if array is not None:
         return array
     if isinstance(value, list | tuple | range | np.generic | int | float | complex | str | bytes):
-        # Converting would fetch them, one by one and silently.
-        if _holds_handles(value):
-            raise InvalidArgumentError('a list of handles is not an array; use run("stack", ...)')
+        _check_elements(value)
         try:
             array = np.asarray(value)
         except (ValueError, TypeError, OverflowError) as error:
@@ -45,12 +43,17 @@ def to_array(value: Any) -> np.ndarray[Any, Any]:
     )
 
 
-def _holds_handles(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, list | tuple) and depth < MAX_DEPTH:
+def _check_elements(value: Any, depth: int = 0) -> None:
+    """Refuse what NumPy would silently fetch, or strip of its mask."""
+    if isinstance(value, BaseHandle):
+        raise InvalidArgumentError('a list of handles is not an array; use run("stack", ...)')
+    if isinstance(value, np.ndarray):
+        as_array(value)
+    elif isinstance(value, list | tuple) and depth < MAX_DEPTH:
         kinds = set(map(type, value))
-        if any(issubclass(kind, list | tuple | BaseHandle) for kind in kinds):
-            return any(_holds_handles(part, depth + 1) for part in value)
-    return isinstance(value, BaseHandle)
+        if any(issubclass(kind, list | tuple | np.ndarray | BaseHandle) for kind in kinds):
+            for part in value:
+                _check_elements(part, depth + 1)
 
 
 def split_inputs(
@@ -101,7 +104,7 @@ def _cut(part: Any, path: tuple[Any, ...], found: dict[tuple[Any, ...], BaseHand
         return None
     if len(path) > MAX_DEPTH:
         raise InvalidArgumentError(f"the item is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(part, dict):
+    if isinstance(part, Mapping):
         return {key: _cut(child, (*path, key), found) for key, child in part.items()}
     if isinstance(part, list | tuple):
         children = [_cut(child, (*path, index), found) for index, child in enumerate(part)]

@@ -211,6 +211,9 @@ class Lane(Party):
         """A node's failure comes through its handle. This is a message that was never counted."""
         self.link.fail(UnavailableError(f"the daemon refused a stream's message: {error}"))
 
+    def awaits_daemon(self) -> bool:
+        return self.finished < self.submitted
+
     def on_dropped(self) -> None:
         """Nobody holds the stream, but its nodes run on, and `Client.sync` reports its error."""
         self._dropped = True

@@ -165,6 +165,8 @@ class Link(ABC):
             party = self.changes
         elif name == "error":
             party.on_error(error_from_wire(message[2]))
+        elif name == "revoke":
+            party.on_revoked()
         elif name == "fatal":
             self.fail(UnavailableError(f"the connection ended: {message[2]['message']}"))
         if party.waiters:

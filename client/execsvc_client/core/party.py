@@ -42,6 +42,12 @@ class Party:
 
     def on_counts(self, counts: tuple[Any, ...]) -> None: ...
 
+    def on_revoked(self) -> None: ...
+
+    def awaits_daemon(self) -> bool:
+        """Whether somebody may be polling for news of this party, and must hear of a failure."""
+        return False
+
     def on_dropped(self) -> None:
         """The object that the user held for this party is gone."""
 

@@ -54,6 +54,8 @@ class QueueCore:
         return (yield from request(link, name, limits, self.id, *fields))
 
     def close(self, cancel_pending_enqueues: bool, error: object, limits: Limits) -> Steps[None]:
+        if isinstance(cancel_pending_enqueues, str | BaseException):
+            raise InvalidArgumentError('to say why a queue closes, write close(error="why")')
         if not (error is None or isinstance(error, str | BaseException)):
             raise InvalidArgumentError(f"error must be a str that says why, not {error!r:.80}")
         why = None if error is None else str(error).encode(errors="backslashreplace").decode()

@@ -21,6 +21,7 @@ NOTHING = object()
 
 _AUTO_WINDOW_BYTES = 64 * 2**20
 _STALE_SECONDS = 0.02
+_STALE_PERIODS = 2
 
 
 class _Take(Party):
@@ -39,7 +40,7 @@ class _Take(Party):
         self.ack_mark = 0
         """The latest ack has left the process once `Link.departed` reaches this."""
         self.callers_waiting = 0
-        self._last_seen = (-1, 0.0)
+        self._last_seen = (0, 0.0)
 
     def on_ok(self, value: Any) -> None:
         if value is not None:
@@ -64,14 +65,22 @@ class _Take(Party):
     def on_dropped(self) -> None:
         self.give_back()
 
+    on_revoked = on_dropped
+
+    def watch_pace(self) -> None:
+        if self not in self.link.ticking:
+            self._last_seen = (self.taken, time.monotonic())
+            self.link.ticking[self] = None
+
     def tick(self, now: float) -> None:
         taken, since = self._last_seen
-        if self.callers_waiting or self.upto <= self.taken:
+        if self.callers_waiting or self.upto <= self.taken or not self.open:
             self.link.ticking.pop(self, None)
-        elif taken != self.taken:
-            self._last_seen = (self.taken, now)
         elif now - since >= _STALE_SECONDS:
-            self.give_back()
+            self._last_seen = (self.taken, now)
+            # It has stopped, or has slowed so much that its items would lie here for a long time.
+            if self.taken == taken or len(self.items) > _STALE_PERIODS * (self.taken - taken):
+                self.give_back()
 
     def give_back(self) -> None:
         """Queue the message. Hold the lock, and flush."""
@@ -126,6 +135,9 @@ class ReaderCore:
             if take.open and take.taken == number:
                 if take.counter is not None:
                     take.counter[0] = number + 1
+                    if take.counter[1]:  # The daemon took us for stalled, and the item is its own.
+                        self.give_back()
+                        return NOTHING
                 take.taken = number + 1
                 del take.items[0]
                 return item
@@ -186,6 +198,8 @@ class ReaderCore:
         finally:
             take.callers_waiting -= 1
             self._pace.waited += time.monotonic() - started
+            if self._fixed_ahead is None and take.upto > take.taken + 1:
+                take.watch_pace()
 
     def _start_take(self) -> _Take:
         link = self._link
@@ -195,7 +209,7 @@ class ReaderCore:
         self._pace = Pace()
         link.parties[take.id] = take
         link.track(self, take.id)
-        link.outbox.add(("reader.open", take.id, self._queue.id, window_bytes))
+        link.outbox.add(("reader.open", take.id, self._queue.id, window_bytes, auto))
         take.open = True
         return take
 
@@ -213,7 +227,7 @@ class ReaderCore:
                     take.upto = max(take.upto, count + ahead)
                     message = ("reader.want", take.id, count, take.upto)
                 if self._fixed_ahead is None and take.upto > count:
-                    link.ticking[take] = None
+                    take.watch_pace()
                 link.send(message)
                 take.acked = count
                 take.ack_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)

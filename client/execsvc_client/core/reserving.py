@@ -1,10 +1,11 @@
 """`Writer.reserve`: an item that is filled in place, then put."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from execsvc.errors import Error, FailedPreconditionError
+from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError
 from execsvc.items.codec import plan_reservation
 from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
@@ -27,6 +28,7 @@ class ReservationCore:
         self._staging = Staging(writer.link)
         self._private: Bytes | None = None
         self._entered = False
+        self._parts: list[Any] = []
         self.item: Any = None
 
     def enter(self) -> Steps[None] | None:
@@ -38,23 +40,46 @@ class ReservationCore:
         if nbytes >= INLINE_BYTES and self._limits.token is None and writer.can_put():
             target = self._staging.claim_slot_at_hand(nbytes)
             if target is not None:
-                self.item = self._plan.open(target)
+                self._open(target)
                 return None
         return writer.counting(self._enter())
 
     def commit(self) -> Steps[None] | None:
         """Put the item at once if that needs no waiting. Otherwise return the steps to do it."""
         writer, plan, staging = self._writer, self._plan, self._staging
-        _seal(self.item)
-        self.item = None
+        if type(self.item) is not np.ndarray:
+            self._check_nothing_was_replaced()
+        self._seal()
         if self._private is None and writer.commit(plan.layout, staging.body, plan.nbytes, staging):
             return writer.until_written(self._limits) if writer.link.stuck else None
         return writer.counting(self._commit())
 
     def discard(self) -> None:
-        _seal(self.item)
-        self.item = self._private = None
+        self._seal()
+        self._private = None
         self._staging.discard()
+
+    def _open(self, target: Bytes) -> None:
+        self.item = self._plan.open(target)
+        self._parts = _parts_of(self.item)
+
+    def _check_nothing_was_replaced(self) -> None:
+        now = _parts_of(self.item)
+        if len(now) != len(self._parts) or any(map(operator.is_not, now, self._parts)):
+            self.discard()
+            error = InvalidArgumentError(
+                "an entry of a reserved item was replaced, added or removed, so it was not put; "
+                'fill arrays in place, as in item["image"][...] = frame, and pass values in extra='
+            )
+            self._writer.counted(error)
+            raise error
+
+    def _seal(self) -> None:
+        """A write after the block would change a queued item, or a later one: make it an error."""
+        for part in self._parts:
+            if type(part) is np.ndarray:
+                part.setflags(write=False)
+        self.item, self._parts = None, []
 
     def _enter(self) -> Steps[None]:
         nbytes = self._plan.nbytes
@@ -65,7 +90,7 @@ class ReservationCore:
                 target = yield from self._staging.claim_slot(nbytes, self._limits)
             if target is None:
                 target = self._private = np.empty(nbytes, np.uint8)
-            self.item = self._plan.open(target)
+            self._open(target)
         except BaseException:
             self.discard()
             raise
@@ -86,10 +111,10 @@ class ReservationCore:
             self.discard()
 
 
-def _seal(item: Any) -> None:
-    """A write after the block would change a queued item, or a later one, so make it an error."""
-    if isinstance(item, np.ndarray):
-        item.setflags(write=False)
-    elif isinstance(item, dict | list | tuple):
-        for part in item.values() if isinstance(item, dict) else item:
-            _seal(part)
+def _parts_of(item: Any) -> list[Any]:
+    """Return the item's keys and leaves."""
+    if type(item) is dict:
+        return [*item, *_parts_of(list(item.values()))]
+    if type(item) in (list, tuple):
+        return [part for child in item for part in _parts_of(child)]
+    return [item]

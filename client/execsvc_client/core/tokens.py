@@ -79,6 +79,9 @@ class _Watch(Party):
         if self._dropped:
             self.on_dropped()
 
+    def awaits_daemon(self) -> bool:
+        return self._scope.error is None and not self._dropped
+
     def on_dropped(self) -> None:
         self._dropped = True
         # Another process may have the token's name. Once cancelled, an unknown name means the same.

@@ -106,7 +106,7 @@ class Housekeeper:
         unanswered = self._unanswered_since > connection.heard
         overdue = now - self._unanswered_since >= _PATIENCE_SHARE * self._keep_alive
         # With nobody waiting there is no hurry, and the daemon may yet come back.
-        if unanswered and overdue and connection.waiters:
+        if unanswered and overdue and self._is_anyone_waiting():
             connection.fail(
                 UnavailableError(
                     f"the daemon at {connection.target} did not answer within "
@@ -118,6 +118,10 @@ class Housekeeper:
             self._pinged = now
             if not unanswered:
                 self._unanswered_since = now
+
+    def _is_anyone_waiting(self) -> bool:
+        parties = list(self._connection.parties.values())
+        return bool(self._connection.waiters) or any(party.awaits_daemon() for party in parties)
 
     def _say_goodbye(self, sock: socket.socket) -> None:
         """Hand back slots and pins, then wait for the daemon to close its end.

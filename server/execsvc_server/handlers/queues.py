@@ -12,7 +12,8 @@ from execsvc_server.net.connection import Connection
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.queues import calls
 from execsvc_server.queues.hosting import HostedQueue
-from execsvc_server.queues.takes import Reader, Take
+from execsvc_server.queues.reader import Reader
+from execsvc_server.queues.takes import Take
 from execsvc_server.queues.writer import Writer
 from execsvc_server.runtime.jobs import Steps
 
@@ -123,12 +124,16 @@ def give_back(connection: Connection, id: int, kept: int) -> None:
 
 
 @handles("reader.open")
-def open_reader(connection: Connection, id: int, queue_id: int, window_bytes: int) -> None:
+def open_reader(
+    connection: Connection, id: int, queue_id: int, window_bytes: int, revocable: bool | None
+) -> None:
+    connection.check_unused(id)
     queue = connection.daemon.queues.find(queue_id)
-    reader = Reader(connection, id, queue, check_count("window_bytes", window_bytes))
+    reader = Reader(
+        connection, id, queue, check_count("window_bytes", window_bytes), bool(revocable)
+    )
     connection.add(id, reader)
-    counter = None if reader.counter is None else connection.bodies.refer(reader.counter)
-    connection.answer(("ok", id, counter))
+    connection.answer(("ok", id, reader.counter_body))
 
 
 @handles("reader.want")

@@ -120,12 +120,12 @@ class Bodies(Party):
             return (payload.offset, payload.nbytes, pin)
         return payload.data if payload.nbytes < INLINE_BYTES else None
 
-    def shared_counter(self) -> Payload | None:
-        """Return eight zero bytes that both sides can see."""
-        if self.arena is None or (slot := self.arena.allocate(8)) is None:
+    def shared_words(self, count: int) -> Payload | None:
+        """Return 64-bit zeros that both sides can see."""
+        if self.arena is None or (slot := self.arena.allocate(8 * count)) is None:
             return None
-        view = self.arena.view[slot.offset : slot.offset + 8]
-        view[:] = bytes(8)
+        view = self.arena.view[slot.offset : slot.offset + 8 * count]
+        view[:] = bytes(8 * count)
         return Payload(b"", view, slot, slot.offset)
 
     def _replace(self, slot: Slot) -> None:

@@ -28,6 +28,10 @@ class Delivery(Party):
         self._last = False
         self._ended = False
 
+    @property
+    def transferring(self) -> bool:
+        return self._transfer is not None
+
     def send(self, payloads: Iterable[Payload], last: bool = False) -> None:
         if not self._ended:
             self._unsent += payloads

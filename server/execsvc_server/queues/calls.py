@@ -58,10 +58,13 @@ class Dequeuer(Consumer[Payload]):
 
     def on_gathering(self) -> None:
         assert self.batch is not None and self.batch.within is not None
-        queue = self.queue
-        self._timer = queue.scheduler.later(
-            self.batch.within, lambda: queue.perform(queue.core.expire(self))
-        )
+        if self.batch.within:
+            self._timer = self.queue.scheduler.later(self.batch.within, self._settle_for_less)
+        else:
+            self._settle_for_less()  # Now, so that it comes before a timeout of 0.
+
+    def _settle_for_less(self) -> None:
+        self.queue.perform(self.queue.core.expire(self))
 
 
 def enqueue(queue: HostedQueue, payloads: list[Payload]) -> Steps[None]:

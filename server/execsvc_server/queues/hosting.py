@@ -73,8 +73,8 @@ class QueueTable:
         queue = self._by_id.get(id)
         if queue is None:
             raise NotFoundError(
-                "the queue was deleted, or lost when the daemon restarted; "
-                "svc.queue(name) creates it anew"
+                "the queue was deleted, was lost when the daemon restarted, or is another "
+                "daemon's; svc.queue(name) creates it anew"
             )
         return queue
 

@@ -1,6 +1,6 @@
-"""Items on lease to a client: the answer to one dequeue, or a reader session."""
+"""Items on lease to a client: the answer to one dequeue, or what a reader holds."""
 
-from execsvc.errors import Error, InvalidArgumentError
+from execsvc.errors import InvalidArgumentError
 from execsvc.queues.events import Consumer
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.connection import Connection
@@ -44,41 +44,3 @@ class Take(Party):
         self.delivery.end()
         self._last_acked = []
         self._queue.withdraw(self._consumer)
-
-
-class _Prefetcher(Consumer[Payload]):
-    delivery: Delivery
-
-    def on_delivered(self, payloads: list[Payload]) -> None:
-        self.delivery.send(payloads)
-
-    def on_ended(self, error: Error) -> None:
-        self.delivery.send_error(error)
-
-
-class Reader(Take):
-    def __init__(
-        self, connection: Connection, id: int, queue: HostedQueue, window_bytes: int
-    ) -> None:
-        consumer = _Prefetcher(window_bytes=window_bytes)
-        super().__init__(connection, id, queue, consumer)
-        consumer.delivery = self.delivery
-        self._upto = 0
-        self.counter = connection.bodies.shared_counter()
-        """The client counts its acks here, with no system call. It is read when the reader ends."""
-
-    def want(self, acked: int, upto: int) -> None:
-        self.ack(acked)
-        if upto > self._upto:
-            more, self._upto = upto - self._upto, upto
-            self._queue.perform(self._queue.core.request(self._consumer, more))
-
-    def give_back(self, kept: int) -> None:
-        super().give_back(kept)
-        self.counter = None
-
-    def end(self) -> None:
-        self.delivery.end()
-        if self.counter is not None:
-            self.ack(min(int.from_bytes(self.counter.data, "little"), self.delivery.sent))
-        super().end()

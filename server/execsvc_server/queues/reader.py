@@ -1,0 +1,99 @@
+"""A reader session: leases ahead of the client's calls, taken back if the client stalls."""
+
+from collections.abc import Callable
+
+from execsvc.errors import Error
+from execsvc.queues.events import Consumer
+from execsvc_server.memory.payload import Payload
+from execsvc_server.net.connection import Connection
+from execsvc_server.queues.hosting import HostedQueue
+from execsvc_server.queues.takes import Take
+from execsvc_server.runtime.timers import Timer
+
+_TAKEN, _REVOKED = 0, 1
+# A client that runs gives back by itself much sooner. This is for one that cannot run.
+_STALLED_SECONDS = 0.2
+# A client counts an item, then looks for the flag. If it missed the flag, its count is in by now.
+_SETTLE_SECONDS = 0.005
+
+
+class _Prefetcher(Consumer[Payload]):
+    on_delivered: Callable[[list[Payload]], None]
+    on_ended: Callable[[Error], None]
+
+
+class Reader(Take):
+    def __init__(
+        self,
+        connection: Connection,
+        id: int,
+        queue: HostedQueue,
+        window_bytes: int,
+        revocable: bool,
+    ) -> None:
+        consumer = _Prefetcher(window_bytes=window_bytes)
+        super().__init__(connection, id, queue, consumer)
+        consumer.on_delivered, consumer.on_ended = self._deliver, self.delivery.send_error
+        self._connection = connection
+        self._id = id
+        self._upto = 0
+        self._timer: Timer | None = None
+        self._revoked = False
+        # The client counts its acks in these words, with no system call.
+        words = connection.bodies.shared_words(2)
+        self._words_slot = words
+        self._words = None if words is None else memoryview(words.data).cast("Q")
+        self._revocable = revocable and words is not None
+        self.counter_body = None if words is None else connection.bodies.refer(words)
+
+    def want(self, acked: int, upto: int) -> None:
+        self.ack(acked)
+        if upto > self._upto and not self._revoked:
+            more, self._upto = upto - self._upto, upto
+            self._queue.perform(self._queue.core.request(self._consumer, more))
+
+    def ack(self, count: int) -> None:
+        if not self._revoked:
+            super().ack(count)
+
+    def give_back(self, kept: int) -> None:
+        super().give_back(kept)
+        self._words = None
+        if self.counter_body is not None:
+            # The client may have given up before it heard of the pin.
+            self._connection.bodies.pinned.pop(self.counter_body[2], None)
+
+    def end(self) -> None:
+        self._stop_delivering()
+        self._words = self._words_slot = None
+        super().end()
+
+    def _deliver(self, payloads: list[Payload]) -> None:
+        self.delivery.send(payloads)
+        if self._revocable and self._timer is None:
+            self._check_progress(since=-1)
+
+    def _check_progress(self, since: int) -> None:
+        self._timer = None
+        if self._words is None or not self._consumer.leases:
+            return
+        later, taken = self._connection.reactor.later, self._words[_TAKEN]
+        if taken != since or self.delivery.transferring:
+            self._timer = later(_STALLED_SECONDS, lambda: self._check_progress(taken))
+        else:
+            self._words[_REVOKED] = 1
+            self._timer = later(_SETTLE_SECONDS, self._revoke)
+
+    def _revoke(self) -> None:
+        self._stop_delivering()
+        self._revoked = True
+        self._queue.withdraw(self._consumer)
+        self._connection.send(("revoke", self._id))
+
+    def _stop_delivering(self) -> None:
+        self._revocable = False
+        if self._timer is not None:
+            self._timer.cancel()
+        self.delivery.end()
+        if self._words is not None:
+            self.ack(min(self._words[_TAKEN], self.delivery.sent))
