@@ -36,10 +36,7 @@ class Scope:
         self._watchers.pop(watcher, None)
 
     def cancel(self, error: Error) -> list[Watcher]:
-        """Returns who must be told, the latest first.
-
-        In that order, withdrawing one waiter never lets a cancelled one behind it through.
-        """
+        """Returns who must be told, the latest first."""
         told: list[Watcher] = []
         scopes = [self]
         while scopes:

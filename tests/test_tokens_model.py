@@ -9,7 +9,7 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
 
 from execsvc.cancellation import Scope
 from execsvc.errors import CancelledError, InvalidArgumentError
-from execsvc_server.tokens import TokenTable, cancel_scope
+from execsvc_server.tokens import TokenTable
 from support.stepped_scheduler import SteppedScheduler
 
 
@@ -88,7 +88,7 @@ class TokenMachine(RuleBasedStateMachine):
 
     @rule(token=made)
     def cancel(self, token):
-        cancel_scope(self.table.resolve(token.name), CancelledError("by the test"))
+        self.table.cancel(self.table.resolve(token.name), CancelledError("by the test"))
         self.end(token, "CANCELLED")
 
     @rule(seconds=st.integers(1, 2))
@@ -156,7 +156,7 @@ def test_token_that_nothing_uses_takes_its_timer_with_it(scheduler):
 def test_token_cancelled_before_its_creation_arrives_stays_cancelled(scheduler):
     table = TokenTable(scheduler)
     owner = table.add_owner(1)
-    cancel_scope(table.resolve((1, 7)), error := CancelledError())
+    table.cancel(table.resolve((1, 7)), error := CancelledError())
     assert owner.create(7, None, None).error is error
 
 

@@ -46,13 +46,14 @@ class QueueCore(Generic[EntryT]):
         self._offers[producer.tickets[-1]] = (producer, deque(entries))
         return self._settle([])
 
-    def withdraw_offers(self, producer: Producer) -> list[Action]:
+    def withdraw_offers(self, producer: Producer, settle: bool = True) -> list[Action]:
+        """Without `settle`, the offers behind these move up only with the next event."""
         if not producer.waiting:
             return []
         producer.waiting = 0
         while producer.tickets:
             del self._offers[producer.tickets.pop()]
-        return self._settle([])
+        return self._settle([]) if settle else []
 
     def request(self, consumer: Consumer[EntryT], count: int = 1) -> list[Action]:
         """Ask for `count` more items, or for the consumer's batch."""

@@ -43,7 +43,6 @@ class Declaration:
     """What the id after the name stands for."""
     fields: dict[str, Kind]
     summary: str
-    since: int = 1
 
     def arguments(self, message: Message) -> tuple[Any, ...]:
         """Return the id and exactly the declared fields, checked."""

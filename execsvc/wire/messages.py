@@ -223,6 +223,7 @@ TO_DAEMON = _by_name(
         model=STR,
         layout=BIN,
         body=BODY,
+        priority=optional(INT),
     ),
 )
 

@@ -31,7 +31,7 @@ class Daemon:
         self.budget = Budget(settings.max_memory)
         self.arena = Arena.open(settings.max_shared_memory)
         self.queues = QueueTable(reactor)
-        self.tokens = TokenTable(reactor)
+        self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
         self.models: Directory[Model] = Directory(
             "model", "start the daemon with --model NAME=PATH"
         )

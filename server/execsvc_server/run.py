@@ -40,7 +40,7 @@ class Owner(NamedTuple):
 
 
 def run_daemon(settings: Settings, owner: Owner | None = None) -> None:
-    """Serve until SIGINT or SIGTERM, or until the owner has gone."""
+    """Serve until SIGINT, SIGTERM or SIGHUP, or until the owner has gone."""
     _raise_descriptor_limit()
     # Such as the mean of nothing: the client gets NaN, and nobody would read the warning.
     warnings.simplefilter("ignore", RuntimeWarning)
@@ -77,7 +77,7 @@ async def _serve(
         await wait()
         stopping.set()
 
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with trio.open_signal_receiver(*_stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(reactor.run)
             nursery.start_soon(sweep_memory, reactor, daemon.budget, daemon.arena)
@@ -103,6 +103,11 @@ async def _serve(
         # The interpreter's teardown would abort under a kernel or a model that still runs.
         atexit.register(os._exit, 1 if failures else 0)
     return failures[0] if failures else None
+
+
+def _stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM] + ([] if under_nohup else [signal.SIGHUP])
 
 
 def _connect(daemon: Daemon, sock: socket.socket) -> None:

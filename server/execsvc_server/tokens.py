@@ -1,6 +1,8 @@
 """Cancellation tokens, by the name `[key, id]` that their creator gave them."""
 
 import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from execsvc.cancellation import Scope, Watcher
@@ -11,21 +13,12 @@ _MOST_EARLY_NAMES = 2**16
 _ENDED = "the token has ended, because the client that made it is gone from this daemon"
 
 
-def cancel_scope(scope: Scope, error: Error) -> None:
-    _tell(scope.cancel(error), error)
-
-
-def _tell(watchers: list[Watcher], error: Error) -> None:
-    for watcher in watchers:
-        watcher(error)
-
-
 class OwnedTokens:
     """The tokens of one connection."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, table: "TokenTable") -> None:
         self.scopes: dict[int, Scope] = {}
-        self._scheduler = scheduler
+        self._table = table
         self._latest = -1
         self._early = 0
 
@@ -44,7 +37,7 @@ class OwnedTokens:
         self._latest = id
         if parent is not None and (watchers := scope.attach(parent)):
             assert scope.error is not None
-            _tell(watchers, scope.error)
+            self._table.tell(watchers, scope.error)
         if timeout is not None:
             self._cancel_after(weakref.ref(scope), timeout)
         return scope
@@ -52,15 +45,23 @@ class OwnedTokens:
     def _cancel_after(self, reference: "weakref.ref[Scope]", timeout: float) -> None:
         def expire() -> None:
             if (scope := reference()) is not None:
-                cancel_scope(scope, DeadlineExceededError(f"the token's {timeout:.3g} s ran out"))
+                self._table.cancel(
+                    scope, DeadlineExceededError(f"the token's {timeout:.3g} s ran out")
+                )
 
         # Weakly, so that a token with a distant deadline goes as soon as nothing uses it.
-        weakref.finalize(reference(), self._scheduler.later(timeout, expire).cancel)
+        weakref.finalize(reference(), self._table.scheduler.later(timeout, expire).cancel)
 
 
 class TokenTable:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        together: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """Watchers are told inside `together`, so that one's withdrawal serves none of the rest."""
+        self.scheduler = scheduler
+        self._together = together
         self._owners: dict[int, OwnedTokens] = {}
 
     def __len__(self) -> int:
@@ -69,12 +70,20 @@ class TokenTable:
     def add_owner(self, key: int) -> OwnedTokens:
         if key in self._owners:
             raise InvalidArgumentError("another connection has this key; choose it at random")
-        owner = self._owners[key] = OwnedTokens(self._scheduler)
+        owner = self._owners[key] = OwnedTokens(self)
         return owner
 
     def remove_owner(self, key: int) -> None:
         for scope in self._owners.pop(key).scopes.values():
-            cancel_scope(scope, CancelledError(_ENDED))
+            self.cancel(scope, CancelledError(_ENDED))
+
+    def cancel(self, scope: Scope, error: Error) -> None:
+        self.tell(scope.cancel(error), error)
+
+    def tell(self, watchers: list[Watcher], error: Error) -> None:
+        with self._together():
+            for watcher in watchers:
+                watcher(error)
 
     def resolve(self, token: tuple[Any, ...] | None) -> Scope | None:
         """Return the token's scope. One that no longer exists counts as cancelled."""

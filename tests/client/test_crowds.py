@@ -60,3 +60,13 @@ async def test_gets_cancelled_at_once_leave_no_shared_memory_in_use(start_daemon
                 with trio.move_on_after(0.0001):
                     await reader.get()
         assert (await svc.stats())["shared_memory"]["used"] == 0
+
+
+def test_one_token_on_two_streams_lets_neither_take_what_the_other_gives_back(svc, name):
+    q, token = svc.queue(name), svc.cancel_token()
+    behind, ahead = svc.stream(cancel=token), svc.stream(cancel=token)
+    q.enqueue(1)
+    ahead.dequeue_batch(q, 5)
+    behind.dequeue(q)
+    token.cancel()
+    assert q.dequeue(timeout=0) == 1

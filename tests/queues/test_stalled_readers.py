@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+import trio
 
 import execsvc
 from support.processes import Child
@@ -105,3 +106,27 @@ def test_reader_frozen_again_and_again_loses_and_doubles_nothing(daemon, name):
             q.close()
             theirs = list(map(int, child.line().split()))
     assert sorted(mine + theirs) == list(range(next(starts)))
+
+
+def test_statistics_catch_up_with_a_reader_that_keeps_its_prefetch(svc, name):
+    q = svc.queue(name)
+    fill(q, 50)
+    with q.reader(prefetch=100) as reader:
+        for _ in range(40):
+            reader.get()
+        wait_for_stats(q, dequeued=40, leased=10)
+
+
+async def test_reader_on_an_event_loop_that_is_always_late_still_gets_its_items(daemon, name):
+    async def hog():
+        while True:
+            time.sleep(0.3)  # Longer than the daemon waits for a stalled reader.
+            await trio.lowlevel.checkpoint()
+
+    async with execsvc.aconnect(daemon.unix) as svc:
+        q = await svc.queue(name)
+        await q.enqueue(1)
+        async with q.reader() as reader, trio.open_nursery() as nursery:
+            nursery.start_soon(hog)
+            assert await reader.get() == 1
+            nursery.cancel_scope.cancel()

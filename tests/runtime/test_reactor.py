@@ -9,7 +9,7 @@ from execsvc.cancellation import Scope
 from execsvc.errors import CancelledError, DeadlineExceededError
 from execsvc_server.runtime.jobs import DECIDED, Event, Guard, Job
 from execsvc_server.runtime.reactor import Reactor
-from execsvc_server.tokens import cancel_scope
+from execsvc_server.tokens import TokenTable
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ async def test_first_of_result_deadline_and_token_decides(
     scope = Scope()
     waiter = Waiter(reactor, deadline, scope)
     set_timer(reactor, result_at, waiter.event.set)
-    set_timer(reactor, cancel_at, lambda: cancel_scope(scope, CancelledError()))
+    set_timer(reactor, cancel_at, lambda: TokenTable(reactor).cancel(scope, CancelledError()))
     await trio.sleep(100)
     assert waiter.outcomes == [(10, outcome)]
 
@@ -137,7 +137,7 @@ async def test_zero_timeout_answers_from_the_present_state(autojump_clock, react
 async def test_decided_job_outlasts_its_deadline_and_token(autojump_clock, reactor):
     scope = Scope()
     waiter = Waiter(reactor, 10, scope, decided=True)
-    set_timer(reactor, 20, lambda: cancel_scope(scope, CancelledError()))
+    set_timer(reactor, 20, lambda: TokenTable(reactor).cancel(scope, CancelledError()))
     set_timer(reactor, 30, waiter.event.set)
     await trio.sleep(100)
     assert waiter.outcomes == [(30, "result")]

@@ -12,7 +12,7 @@ from execsvc_server.runtime.jobs import Event, Job
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.nodes import ComputeNode, JobNode
 from execsvc_server.streams.values import Value
-from execsvc_server.tokens import cancel_scope
+from execsvc_server.tokens import TokenTable
 from support.stepped_scheduler import SteppedScheduler
 
 streams = st.integers(0, 1)
@@ -153,7 +153,7 @@ class ExecutorMachine(RuleBasedStateMachine):
     def cancel_a_token(self, pick):
         if works := [work for work in self.works if work.scope]:
             self.stop([work := works[pick % len(works)]])
-            cancel_scope(work.scope, CancelledError("by a token"))
+            TokenTable(self.scheduler).cancel(work.scope, CancelledError("by a token"))
 
     @precondition(lambda self: len(self.works) > 3)
     @rule(stream=streams)

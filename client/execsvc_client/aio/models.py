@@ -17,12 +17,13 @@ class AsyncModel(BaseModel):
     async def infer(
         self,
         inputs: dict[str, Any],
+        priority: int | None = None,
         *,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> dict[str, np.ndarray[Any, Any]]:
-        """Run the model. A timeout or a cancellation stops it."""
-        return dict(await run(self._model.infer(inputs, Limits(timeout, cancel))))
+        """Run the model. Of the requests that wait, the lowest `priority` goes first."""
+        return dict(await run(self._model.infer(inputs, priority, Limits(timeout, cancel))))
 
     async def stats(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

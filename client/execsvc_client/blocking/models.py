@@ -16,12 +16,13 @@ class Model(BaseModel):
     def infer(
         self,
         inputs: dict[str, Any],
+        priority: int | None = None,
         *,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> dict[str, np.ndarray[Any, Any]]:
-        """Run the model. A timeout or a cancellation stops it."""
-        return dict(run(self._model.infer(inputs, Limits(timeout, cancel))))
+        """Run the model. Of the requests that wait, the lowest `priority` goes first."""
+        return dict(run(self._model.infer(inputs, priority, Limits(timeout, cancel))))
 
     def stats(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

@@ -80,19 +80,19 @@ class Bursts:
                 link.outbox.add(("slot.request", 0, None, None, _SLOT_BYTES))
             link.catch_up()
             return False
-        if slot.cold and not shared.back_with_pages(slot.offset, slot.size):
-            shared.return_slot(slot)
-            self._close_frames = 0
-            return False
-        memory = shared.view(slot.offset, slot.size).data
-        self.length, self.frames = (
-            memory[:BURST_HEADER_BYTES].cast("Q"),
-            memory[BURST_HEADER_BYTES:],
-        )
-        self.length[0] = 0
-        frame = pack_frame(("burst", 0, slot.offset))
-        link.outbox.frames += frame
-        self.open = True
+        try:
+            if slot.cold and not shared.back_with_pages(slot.offset, slot.size):
+                self._close_frames = 0
+                return False
+            memory = shared.view(slot.offset, slot.size).data
+            length = memory[:BURST_HEADER_BYTES].cast("Q")
+            length[0] = 0
+            frame = pack_frame(("burst", 0, slot.offset))
+            link.outbox.frames += frame
+            self.open, self.length, self.frames = True, length, memory[BURST_HEADER_BYTES:]
+        finally:
+            if not self.open:
+                shared.return_slot(slot)
         self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)
         link.flush()
         self._latest = time.monotonic()

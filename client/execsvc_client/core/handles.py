@@ -210,7 +210,8 @@ def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
     link = remote.lane.link
     if remote.index >= remote.lane.sent:
         yield from remote.lane.wait_until_sent(remote.index, limits)
-    remote.lane.awaited = remote.index + 1
+    if limits is UNLIMITED:
+        remote.lane.awaited = remote.index + 1
     call, remote.fetch = remote.fetch, None
     if call is None or limits is not UNLIMITED or link.failure is not None:
         call = Call(link)

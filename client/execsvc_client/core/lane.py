@@ -221,11 +221,11 @@ class Lane(Party):
         if self.finished < self.submitted:
             return
         if self.failed is None:
-            self._retire()
+            self.link.retire(self.id)
         elif self not in kept:
             kept.append(self)
             if len(kept) > _FAILED_STREAMS_KEPT:
-                kept.popleft()._retire()
+                self.link.retire(kept.popleft().id)
 
     def on_link_ended(self) -> None:
         self.held.clear()
@@ -280,7 +280,3 @@ class Lane(Party):
             self.link.ticking[self] = None
             if limits.token is not None:
                 limits.token.watch_on(self.link)
-
-    def _retire(self) -> None:
-        if self.link.parties.pop(self.id, None):
-            self.link.to_free.append(self.id)

@@ -4,6 +4,7 @@ Ctrl-C strikes at calls and loop turns, never between plain assignments. Whereve
 change together, they do so in statements with no call between them.
 """
 
+import itertools
 import random
 import threading
 from abc import ABC, abstractmethod
@@ -110,18 +111,28 @@ class Link(ABC):
 
     def collect(self) -> None:
         """Queue the messages for everything that has been dropped. Hold the lock."""
+        # Each entry is removed last: after Ctrl-C, freeing twice is harmless and never is a leak.
         while self.dropped:
-            id = self.dropped.popleft().id
-            self._trackers.pop(id, None)
+            id = self.dropped[0].id
             if id in self.parties:
                 self.parties[id].on_dropped()
             else:
                 self.to_free.append(id)
+            self._trackers.pop(id, None)
+            del self.dropped[0]
         while self.to_free:
-            count = min(len(self.to_free), _IDS_PER_MESSAGE)
-            self.outbox.add(("free", 0, [self.to_free.popleft() for _ in range(count)]))
+            ids = list(itertools.islice(self.to_free.copy(), _IDS_PER_MESSAGE))
+            self.outbox.add(("free", 0, ids))
+            for _ in ids:
+                self.to_free.popleft()
         while self.shared is not None and self.shared.unreachable:
-            self.outbox.add(("unpin", 0, self.shared.take_unreachable_pins(_IDS_PER_MESSAGE)))
+            self.shared.unpin_unreachable(self.outbox, _IDS_PER_MESSAGE)
+
+    def retire(self, id: int) -> None:
+        """Forget a party, here and with the next message in the daemon."""
+        if id in self.parties:
+            self.to_free += (id,)
+            del self.parties[id]
 
     def dispatch(self) -> None:
         messages = self.inbox.messages

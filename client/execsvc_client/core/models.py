@@ -34,10 +34,12 @@ class ModelCore:
         )
         return cls(source, name, found["version"], inputs, outputs)
 
-    def infer(self, inputs: object, limits: Limits) -> Steps[Any]:
+    def infer(self, inputs: object, priority: int | None, limits: Limits) -> Steps[Any]:
+        if priority is not None:
+            priority = check_count("priority", priority, least=-(2**31), most=2**31)
         body = encode(inputs)
         link = yield from open_link(self.source, limits)
-        call = yield from request_with_body(link, "infer", limits, self.name, body)
+        call = yield from request_with_body(link, "infer", limits, self.name, body, priority)
         return decode(*call.items[0])
 
     def stats(self, limits: Limits) -> Steps[Any]:

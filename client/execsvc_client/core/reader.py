@@ -119,8 +119,8 @@ class ReaderCore:
             layout, body = take.items[0]
             try:
                 item = decode(layout, body, self._arrays)
-                # The counter is an ack that the daemon reads only at the end. It hears of the rest
-                # when the reader needs more, has run dry, or is half through its large items.
+                # The counter is an ack that the daemon seldom reads. It is told at once when the
+                # reader needs more, has run dry, or is half through its large items.
                 if (
                     take.counter is None
                     or number >= take.refill_at

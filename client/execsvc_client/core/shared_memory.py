@@ -13,6 +13,7 @@ import numpy as np
 
 from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import slot_size
+from execsvc.wire.outbox import Outbox
 from execsvc_client.core.party import Tracker
 
 _MADV_POPULATE_WRITE = 23  # Linux 5.14; the mmap module has no name for it.
@@ -75,14 +76,14 @@ class SharedMemory:
             self._pins[pin] = tracker
         return array
 
-    def take_unreachable_pins(self, most: int) -> list[int]:
-        pins = []
-        for _ in range(min(most, len(self.unreachable))):
-            tracker = self.unreachable.popleft()
-            if self._pins.get(tracker.id) is tracker:
-                del self._pins[tracker.id]
-                pins.append(tracker.id)
-        return pins
+    def unpin_unreachable(self, outbox: Outbox, most: int) -> None:
+        gone = list(self.unreachable.copy())[:most]
+        pins = [tracker.id for tracker in gone if self._pins.get(tracker.id) is tracker]
+        outbox.add(("unpin", 0, pins))
+        for pin in pins:
+            del self._pins[pin]
+        for _ in gone:
+            self.unreachable.popleft()
 
     def add_slots(self, size: int, warm: Sequence[int], cold: Sequence[int]) -> None:
         self._granted_at[size] = time.monotonic()

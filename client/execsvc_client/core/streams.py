@@ -30,6 +30,8 @@ from execsvc_client.core.tokens import BaseToken
 
 HandleT = TypeVar("HandleT", bound=BaseHandle)
 
+_ERRORS_IN_A_MESSAGE = 5
+
 
 class BaseStream(ABC, Generic[HandleT]):
     _handle: type[HandleT]
@@ -44,9 +46,9 @@ class BaseStream(ABC, Generic[HandleT]):
         self._link = link = source.link()
         self._lane = lane = Lane(link, in_flight, in_flight_bytes)
         with link.lock:
+            link.track(self, lane.id)
             link.send(("stream.open", lane.id, in_flight, in_flight_bytes, token))
             link.parties[lane.id] = lane
-            link.track(self, lane.id)
 
     @abstractmethod
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]: ...
@@ -128,7 +130,9 @@ class BaseStream(ABC, Generic[HandleT]):
         carried, holes, remotes = cut_holes(inputs, self._link)
         body = None if isinstance(inputs, BaseHandle) else encode(carried)
         node = Node("node.infer", (holes, model.name), remotes, Limits(timeout, cancel))
-        return self._one(node, knowledge.from_spec(model.outputs), body)
+        # Exported models often declare output sizes that they do not keep to.
+        outputs = {name: Spec(spec.dtype, None) for name, spec in model.outputs.items()}
+        return self._one(node, knowledge.from_spec(outputs), body)
 
     def __repr__(self) -> str:
         return f"<execsvc stream, {self._lane.submitted - self._lane.finished} nodes unfinished>"
@@ -210,7 +214,8 @@ def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = Non
         errors[0].errors = (errors[0].copy(),)
         raise errors[0]
     if errors:
-        combined = type(errors[0])(f"{len(errors)} streams failed: {'; '.join(map(str, errors))}")
+        shown = "; ".join(map(str, errors[:_ERRORS_IN_A_MESSAGE]))
+        combined = type(errors[0])(f"{len(errors)} streams failed: {shown}")
         combined.errors = errors
         raise combined from errors[0]
 

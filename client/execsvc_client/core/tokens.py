@@ -87,8 +87,7 @@ class _Watch(Party):
         # Another process may have the token's name. Once cancelled, an unknown name means the same.
         known_elsewhere = self._created_here and (self.shared or self._forks != self._link.forks)
         if self._scope.error is not None or not known_elsewhere:
-            self._link.parties.pop(self.id, None)
-            self._link.to_free.append(self.id)
+            self._link.retire(self.id)
 
     def on_link_ended(self) -> None:
         if self._link.inherited or (self._link.closed_on_purpose and not self._created_here):

@@ -48,8 +48,7 @@ class _Window(Party):
         self.error = self.error or error
 
     def on_dropped(self) -> None:
-        if self.link.parties.pop(self.id, None):
-            self.link.to_free.append(self.id)
+        self.link.retire(self.id)
 
 
 class WriterCore:

@@ -39,6 +39,7 @@ def infer(
     name: str,
     layout: bytes,
     body: WireBody,
+    priority: int | None,
 ) -> None:
     # The body comes first, so that its slot or transfer is freed whatever else is wrong.
     inputs = connection.bodies.receive_item(layout, body)
@@ -46,7 +47,7 @@ def infer(
     model = connection.daemon.models.find(name)
 
     def packed() -> Steps[Payload]:
-        outputs = yield from model.infer(inputs.decode(), connection.reactor)
+        outputs = yield from model.infer(inputs.decode(), connection.reactor, priority or 0)
         return (yield from call.pack(outputs))
 
     call.run(f"inference on model {name!r}", packed(), call.answer_with_item)

@@ -10,7 +10,6 @@ from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Event, Steps
-from execsvc_server.tokens import cancel_scope
 
 
 class _CreatedToken(Party):
@@ -52,5 +51,5 @@ def watch(call: Call) -> None:
 def cancel(call: Call, target: tuple[Any, ...]) -> None:
     scope = call.connection.daemon.tokens.resolve(target)
     assert scope is not None
-    cancel_scope(scope, CancelledError("the token was cancelled"))
+    call.connection.daemon.tokens.cancel(scope, CancelledError("the token was cancelled"))
     call.answer()

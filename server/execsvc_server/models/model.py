@@ -1,7 +1,6 @@
 """One named model: loading it, and running requests on it a few at a time."""
 
 import time
-from collections import OrderedDict
 from typing import Any
 
 from execsvc.errors import Error, NotFoundError
@@ -25,7 +24,7 @@ class Model:
         self._session: OnnxSession | None = None
         self._load_error: Error | None = None
         self._running = 0
-        self._waiting: OrderedDict[Event, None] = OrderedDict()
+        self._waiting: dict[Event, int] = {}
         self._requests = 0
         self._failures = 0
         self._run_seconds = 0.0
@@ -50,12 +49,12 @@ class Model:
             "outputs": [(name, pack_spec(spec)) for name, spec in session.outputs.items()],
         }
 
-    def infer(self, inputs: Any, workers: Workers) -> Steps[Arrays]:
+    def infer(self, inputs: Any, workers: Workers, priority: int = 0) -> Steps[Arrays]:
         session = yield from self._loaded()
         self._requests += 1
         try:
             run = session.prepare(check_inputs(self.name, session.inputs, inputs))
-            yield from self._take_turn()
+            yield from self._take_turn(priority)
             started = time.perf_counter()
             try:
                 return (yield from in_thread(workers, run.work, lambda: self._end_turn(started)))
@@ -82,10 +81,10 @@ class Model:
             raise self._load_error.copy()
         return self._session
 
-    def _take_turn(self) -> Steps[None]:
+    def _take_turn(self, priority: int) -> Steps[None]:
         if self._running >= _CONCURRENT_RUNS:
             turn = Event()
-            self._waiting[turn] = None
+            self._waiting[turn] = priority
             try:
                 yield turn
             finally:
@@ -96,4 +95,4 @@ class Model:
         self._run_seconds += time.perf_counter() - started
         self._running -= 1
         if self._waiting:
-            next(iter(self._waiting)).set()
+            min(self._waiting, key=self._waiting.__getitem__).set()

@@ -21,6 +21,7 @@ from execsvc_server.runtime.timers import Callback
 _CONGESTED_BYTES = 2**20
 _TURN_SECONDS = 0.002
 _BURST_POLL_SECONDS = 0.001
+_STALLED_BURST_POLL_SECONDS = 0.5
 
 
 class Channel(ABC):
@@ -33,7 +34,6 @@ class Channel(ABC):
         self.signs_of_life = 0
         self.reports_due = False
         self._burst: Burst | None = None
-        self._burst_timer_set = False
         self._events = 0
         self._flush_due = False
         self._resume_due = False
@@ -79,9 +79,8 @@ class Channel(ABC):
         self._burst = burst
         if self.inbox.messages or self._input_ended:
             self._read_burst(last=True)
-        elif not self._burst_timer_set:
-            self._burst_timer_set = True
-            self.reactor.later(_BURST_POLL_SECONDS, self._poll_burst)
+        else:
+            self._poll_later(burst, _BURST_POLL_SECONDS)
 
     def peer_died(self) -> None:
         """Serve what the peer wrote before it died, and then close."""
@@ -129,13 +128,18 @@ class Channel(ABC):
         if inbox.messages or self._input_ended or self._peer_gone:
             self._go_on_or_close()
 
-    def _poll_burst(self) -> None:
-        self._burst_timer_set = self._burst is not None and not self.closed
-        if self._burst_timer_set:
-            self.reactor.later(_BURST_POLL_SECONDS, self._poll_burst)
+    def _poll_later(self, burst: Burst, seconds: float) -> None:
+        def poll() -> None:
+            if self._burst is not burst or self.closed:
+                return
             if not self.inbox.messages and not self.congested:
                 self._read_burst(last=False)
                 self._resume_soon()
+            # A client that runs would have ended a burst that has stopped growing.
+            slower = min(2 * seconds, _STALLED_BURST_POLL_SECONDS)
+            self._poll_later(burst, _BURST_POLL_SECONDS if self.inbox.messages else slower)
+
+        self.reactor.later(seconds, poll)
 
     def _read_burst(self, last: bool) -> None:
         burst = self._burst

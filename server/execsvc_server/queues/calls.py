@@ -80,7 +80,7 @@ def enqueue(queue: HostedQueue, payloads: list[Payload]) -> Steps[None]:
             raise producer.error.copy()
     except Error as error:
         error.enqueued = producer.accepted
-        queue.perform(queue.core.withdraw_offers(producer))
+        queue.withdraw_offers(producer)
         raise
 
 

@@ -8,7 +8,16 @@ from typing import Any
 
 from execsvc.errors import NotFoundError
 from execsvc.queues.core import QueueCore
-from execsvc.queues.events import Accepted, Action, Consumer, Delivered, Ended, Gathering, Refused
+from execsvc.queues.events import (
+    Accepted,
+    Action,
+    Consumer,
+    Delivered,
+    Ended,
+    Gathering,
+    Producer,
+    Refused,
+)
 from execsvc.queues.settings import QueueSettings
 from execsvc_server.memory.payload import Payload
 from execsvc_server.runtime.directory import Directory
@@ -54,6 +63,11 @@ class HostedQueue:
         else:
             self.perform(self.core.withdraw([consumer]))
 
+    def withdraw_offers(self, producer: Producer) -> None:
+        if (held_back := self._table.held_back) is not None:
+            held_back.setdefault(self, [])
+        self.perform(self.core.withdraw_offers(producer, settle=held_back is None))
+
 
 class QueueTable:
     def __init__(self, scheduler: Scheduler) -> None:
@@ -88,7 +102,13 @@ class QueueTable:
 
     @contextlib.contextmanager
     def withdrawing_together(self) -> Iterator[None]:
-        """Put back all of a client's items in one step, so that the oldest goes out first."""
+        """Withdraw several callers in one step.
+
+        The oldest item then goes out first, and none of them is served by another's leaving.
+        """
+        if self.held_back is not None:
+            yield
+            return
         held_back: dict[HostedQueue, list[Consumer[Payload]]] = {}
         self.held_back = held_back
         try:

@@ -38,12 +38,12 @@ class Reader(Take):
         self._id = id
         self._upto = 0
         self._timer: Timer | None = None
-        self._revoked = False
+        self._stopped = self._revoked = False
         # The client counts its acks in these words, with no system call.
         words = connection.bodies.shared_words(2)
         self._words_slot = words
         self._words = None if words is None else memoryview(words.data).cast("Q")
-        self._revocable = revocable and words is not None
+        self._revocable = revocable
         self.counter_body = None if words is None else connection.bodies.refer(words)
 
     def want(self, acked: int, upto: int) -> None:
@@ -70,16 +70,19 @@ class Reader(Take):
 
     def _deliver(self, payloads: list[Payload]) -> None:
         self.delivery.send(payloads)
-        if self._revocable and self._timer is None:
+        if self._timer is None:
             self._check_progress(since=-1)
 
     def _check_progress(self, since: int) -> None:
         self._timer = None
-        if self._words is None or not self._consumer.leases:
+        if self._words is None or self._stopped or not self._consumer.leases:
             return
         later, taken = self._connection.reactor.later, self._words[_TAKEN]
-        if taken != since or self.delivery.transferring:
+        # Never before its first item, or a client that is always this slow would never get one.
+        if taken != since or not taken or self.delivery.transferring or not self._revocable:
             self._timer = later(_STALLED_SECONDS, lambda: self._check_progress(taken))
+            if since >= 0:
+                self.ack(min(taken, self.delivery.sent))
         else:
             self._words[_REVOKED] = 1
             self._timer = later(_SETTLE_SECONDS, self._revoke)
@@ -91,7 +94,7 @@ class Reader(Take):
         self._connection.send(("revoke", self._id))
 
     def _stop_delivering(self) -> None:
-        self._revocable = False
+        self._stopped = True
         if self._timer is not None:
             self._timer.cancel()
         self.delivery.end()

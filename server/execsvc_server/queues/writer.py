@@ -62,7 +62,7 @@ class Writer(Producer, Party):
             raise
 
     def withdraw(self) -> int:
-        self._queue.perform(self._queue.core.withdraw_offers(self))
+        self._queue.withdraw_offers(self)
         self.fail(FailedPreconditionError("the writer's puts were withdrawn"))
         return self.accepted
 
