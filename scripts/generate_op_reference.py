@@ -5,6 +5,7 @@ from pathlib import Path
 
 from execsvc.ops.attributes import MAX_DIMENSIONS
 from execsvc.ops.op import MAX_ATTRIBUTE_BYTES, MAX_INPUTS, MAX_OUTPUTS, Op
+from execsvc.ops.stalls import GIL_THRESHOLD, MAX_SORTED_FIELDS
 from execsvc.ops.table import FAMILIES
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
@@ -44,6 +45,31 @@ temporary arrays, nor the text of `StringDType` strings.
 | Outputs of one op | {MAX_OUTPUTS:,} |
 | Dimensions | {MAX_DIMENSIONS} |
 | Packed attributes | {MAX_ATTRIBUTE_BYTES:,} bytes |
+| Records times fields in `sort`, `argsort` and `unique_*` | {MAX_SORTED_FIELDS:,} |
+
+## Long calls and the GIL
+
+NumPy holds the GIL throughout some calls, which would keep the daemon from answering any client.
+When such a call is large, the daemon runs it another way:
+
+| Call | How it runs |
+|---|---|
+| `astype`, `concat`, `stack` and elementwise ops, on fixed-width text or casting text | In slices |
+| `nonzero` of records, and `count_nonzero` of a whole array | In slices |
+| `matmul` with at most {GIL_THRESHOLD} elements in its result | In slices of the inner dimension |
+| `cumulative_*` along at most {GIL_THRESHOLD} lanes | One lane at a time |
+| `unique_values` | By sorting, not hashing |
+| `full`, `ones` and their `_like` forms, for text | One string, copied |
+
+The results are NumPy's, except that `matmul` may round differently and `unique_values`, whose order
+is unspecified, may give another order.
+
+A sort of records cannot be sliced, so it is refused above the limit in the table of errors. Each
+value in a nested record or a subarray counts as a field. To sort more, `argsort` one field and
+`take` the records; for several keys, repeat that from the last key to the first.
+
+One element is never split, however wide. A `reshape`, `getitem` or `unstack` that has to copy
+fixed-width text can also hold the GIL, for as long as the copy takes.
 
 ## Differences from NumPy
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.attributes import (
     COUNT,
     DEVICE,
@@ -31,6 +32,13 @@ def _blank(*, shape: Shape, dtype: DType | None, device: None) -> Prediction:
     return Prediction((ArrayType(np.empty(0, dtype).dtype, shape),), rearranges=True)
 
 
+def _ones(*, shape: Shape, dtype: DType | None, device: None) -> Prediction:
+    blank = _blank(shape=shape, dtype=dtype, device=device)
+    result = blank.outputs[0]
+    slicer = stalls.for_values if result.dtype.kind == "T" else stalls.for_text
+    return blank._replace(slice_size=slicer(result.size, result.dtype))
+
+
 def _full(*, shape: Shape, fill_value: complex, dtype: DType | None, device: None) -> Prediction:
     natural = np.asarray(fill_value).dtype
     if dtype is None:
@@ -38,7 +46,7 @@ def _full(*, shape: Shape, fill_value: complex, dtype: DType | None, device: Non
     require_cast(natural, dtype)
     if is_number(dtype):
         np.full((), fill_value, dtype)  # Refuses an int that is out of range.
-    return _blank(shape=shape, dtype=dtype, device=device)
+    return _ones(shape=shape, dtype=dtype, device=device)
 
 
 def _like(rule: Callable[..., Prediction]) -> Callable[..., Prediction]:
@@ -104,17 +112,20 @@ def _complete_dtype(source: DType, target: DType) -> DType:
 def _astype(x: ArrayType, *, dtype: DType, copy: bool, device: None) -> Prediction:
     require_cast(x.dtype, dtype)
     result = ArrayType(_complete_dtype(x.dtype, dtype), x.shape)
-    return Prediction((result,), rearranges=True)
+    casts = [] if x.dtype == result.dtype else [(x.dtype, result.dtype)]
+    slice_size = stalls.for_casts(x.size, casts)
+    return Prediction((result,), rearranges=True, slice_size=slice_size)
 
 
 _SHAPE = Attribute("shape", SHAPE, positional=True)
 _FILL_VALUE = Attribute("fill_value", SCALAR, positional=True)
 _COMMON = (OPTIONAL_DTYPE, DEVICE)
+_CONSTANTS: dict[str, Callable[..., Prediction]] = {"zeros": _blank, "ones": _ones, "empty": _blank}
 
 OPS = [
-    *(Op(name, [], _blank, _SHAPE, *_COMMON) for name in ("zeros", "ones", "empty")),
+    *(Op(name, [], rule, _SHAPE, *_COMMON) for name, rule in _CONSTANTS.items()),
     Op("full", [], _full, _SHAPE, _FILL_VALUE, *_COMMON),
-    *(Op(f"{name}_like", ["x"], _like(_blank), *_COMMON) for name in ("zeros", "ones", "empty")),
+    *(Op(f"{name}_like", ["x"], _like(rule), *_COMMON) for name, rule in _CONSTANTS.items()),
     Op("full_like", ["x"], _like(_full), _FILL_VALUE, *_COMMON),
     Op(
         "arange",

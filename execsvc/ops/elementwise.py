@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.attributes import FLAG, Attribute
 from execsvc.ops.cost import MODERATE, SIMPLE, TRANSCENDENTAL
 from execsvc.ops.op import Bound, Op, Operand, Prediction
@@ -48,14 +49,19 @@ def _ufunc_rule(ufunc: np.ufunc, *operands: Operand) -> Prediction:
     ]
     try:
         *loop_dtypes, dtype = ufunc.resolve_dtypes((*dtypes, None))
+        casts = [
+            (operand.dtype, loop_dtype)
+            for operand, loop_dtype in zip(operands, loop_dtypes, strict=True)
+            if isinstance(operand, ArrayType)
+        ]
         # The logical ops claim to take anything, and then fail to cast a record to bool.
-        for operand, loop_dtype in zip(operands, loop_dtypes, strict=True):
-            if isinstance(operand, ArrayType):
-                require_cast(operand.dtype, loop_dtype)
+        for source, target in casts:
+            require_cast(source, target)
     except TypeError:
         which = "this dtype" if len(operands) == 1 else "these dtypes"
         raise TypeError(f"it is not defined for {which}") from None
-    return Prediction((ArrayType(dtype, shape),))
+    result = ArrayType(dtype, shape)
+    return Prediction((result,), slice_size=stalls.for_casts(result.size, casts))
 
 
 def _ufunc_op(name: str, cost: int) -> Op:
@@ -73,8 +79,16 @@ def _where(condition: Operand, x1: Operand, x2: Operand) -> Prediction:
     shape = _common_shape(condition, x1, x2)
     require_cast(as_array_type(condition).dtype, np.dtype(bool))
     dtype = np.result_type(empty_sample(x1), empty_sample(x2))
+    result = ArrayType(dtype, shape)
     # Left to np.where, a Python int that is out of range would silently wrap.
-    return Prediction((ArrayType(dtype, shape),), scalar_dtypes=(np.dtype(bool), dtype, dtype))
+    targets = (np.dtype(bool), dtype, dtype)
+    casts = [
+        (operand.dtype, target)
+        for operand, target in zip((condition, x1, x2), targets, strict=True)
+        if isinstance(operand, ArrayType)
+    ]
+    slice_size = stalls.for_casts(result.size, casts)
+    return Prediction((result,), scalar_dtypes=targets, slice_size=slice_size)
 
 
 def _clip(x: Operand, *bounds: Operand, has_min: bool, has_max: bool) -> Prediction:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.attributes import INTEGER, Attribute, optional
 from execsvc.ops.cost import MODERATE, extent
 from execsvc.ops.keys import KEY, Key, KeyPart, Placeholder, split_key
@@ -107,7 +108,9 @@ def _nonzero(x: ArrayType) -> Prediction:
     if not x.shape:
         raise ValueError("it needs at least one dimension")
     outputs = (ArrayType(INDEX_DTYPE, (x.size,)),) * len(x.shape)
-    return Prediction(outputs, exact=False, work=extent(x.shape) * len(x.shape))
+    work = extent(x.shape) * len(x.shape)
+    slice_size = stalls.for_values(x.size, x.dtype) if x.dtype.names else 0
+    return Prediction(outputs, exact=False, work=work, slice_size=slice_size)
 
 
 class _GetItemOp(Op):

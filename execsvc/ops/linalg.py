@@ -3,6 +3,7 @@
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.cost import extent
 from execsvc.ops.op import Op, Prediction
 from execsvc.ops.promotion import require_number
@@ -11,6 +12,9 @@ from execsvc.ops.shapes import broadcast
 # In units of one simple operation on one element.
 _BLAS_PRODUCTS_PER_UNIT = 16
 _WORK_PER_MATRIX = 20
+# About ten milliseconds each. BLAS gets more, so that the slices cost it nothing to speak of.
+_WORK_PER_SLICE = 2**20
+_BLAS_WORK_PER_SLICE = 2**22
 
 
 def _matmul(x1: ArrayType, x2: ArrayType) -> Prediction:
@@ -29,11 +33,17 @@ def _matmul(x1: ArrayType, x2: ArrayType) -> Prediction:
     dtype = np.matmul.resolve_dtypes((x1.dtype, x2.dtype, None))[-1]
 
     products = extent((*rows, inner, *columns))
-    if dtype.char in "fdFD":
+    uses_blas = dtype.char in "fdFD"
+    if uses_blas:
         products //= _BLAS_PRODUCTS_PER_UNIT
     elements = max(extent(x1.shape[-2:]), extent(x2.shape[-2:]), extent(rows + columns))
     work = extent(batch) * (max(products, elements) + _WORK_PER_MATRIX)
-    return Prediction((ArrayType(dtype, batch + rows + columns),), work=work)
+    result = ArrayType(dtype, batch + rows + columns)
+    slice_size = 0
+    if 0 < result.size <= stalls.GIL_THRESHOLD:
+        budget = _BLAS_WORK_PER_SLICE if uses_blas else _WORK_PER_SLICE
+        slice_size = stalls.if_larger(inner, inner * budget // work)
+    return Prediction((result,), work=work, slice_size=slice_size)
 
 
 OPS = [Op("matmul", ["x1", "x2"], _matmul)]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.attributes import AXES, FLAG, INTEGER, INTEGERS, SHAPE, Attribute, optional
 from execsvc.ops.op import MAX_OUTPUTS, Op, Prediction, VariadicOp
 from execsvc.ops.promotion import DType
@@ -99,7 +100,8 @@ def _joined(arrays: tuple[ArrayType, ...], shape: Shape) -> Prediction:
     for each in dtypes:
         if not np.can_cast(each, dtype, "same_kind"):
             raise TypeError(f"{each} cannot be joined to {dtype} without a cast")
-    return Prediction((ArrayType(dtype, shape),), rearranges=True)
+    slice_size = stalls.for_casts(math.prod(shape), [(each, dtype) for each in dtypes])
+    return Prediction((ArrayType(dtype, shape),), rearranges=True, slice_size=slice_size)
 
 
 def _concat(*arrays: ArrayType, axis: int | None) -> Prediction:

@@ -39,6 +39,9 @@ class Prediction(NamedTuple):
     scalar_dtypes: tuple[np.dtype[Any] | None, ...] = ()
     """For each input, the dtype of the 0-d array that a weak scalar must become, if any."""
 
+    slice_size: int = 0
+    """If not 0, NumPy would hold the GIL too long, and this is how much to give it at a time."""
+
 
 class Op:
     """An op with a fixed number of inputs.

@@ -36,6 +36,9 @@ class Plan(NamedTuple):
     scalar_dtypes: tuple[DType | None, ...]
     """For each input, the dtype of the 0-d array that it must become. Empty if none must."""
 
+    slice_size: int
+    """If not 0, the op's sliced kernel must run, so that other threads get the GIL."""
+
 
 @functools.lru_cache(maxsize=_CACHED_PLANS)
 def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
@@ -63,6 +66,7 @@ def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
         nbytes=sum(output.nbytes for output in outputs),
         cheap=is_cheap(op.cost, prediction.work, arrays + outputs),
         scalar_dtypes=_for_scalars_only(operands, dtypes),
+        slice_size=prediction.slice_size,
     )
 
 

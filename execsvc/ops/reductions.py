@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
+from execsvc.ops import stalls
 from execsvc.ops.attributes import AXES, FLAG, INTEGER, OPTIONAL_DTYPE, REAL, Attribute, optional
 from execsvc.ops.cost import MODERATE, TRANSCENDENTAL
 from execsvc.ops.op import Op, Prediction
 from execsvc.ops.promotion import DType, require_cast, require_number, require_number_or_time
 from execsvc.ops.shapes import Axes, replace_axis, resolve_axes, resolve_axis, without_axes
+
+# Ten milliseconds or so of the slowest running sums, those of half precision.
+_MAX_PLAIN_ACCUMULATION = 2**20
+_COUNTED_PER_SLICE = 2**22
 
 
 def _result_dtype(function: Callable[..., Any], source: DType, **attributes: Any) -> DType:
@@ -37,6 +42,13 @@ def _reduce(
     else:
         shape = without_axes(x.shape, axes)
     return Prediction((ArrayType(_result_dtype(function, x.dtype, **attributes), shape),))
+
+
+def _count(function: Callable[..., Any], x: ArrayType, *, axis: Axes, keepdims: bool) -> Prediction:
+    prediction = _reduce(function, x, axis=axis, keepdims=keepdims)
+    if axis is not None or keepdims or x.dtype.kind in "biu":
+        return prediction  # NumPy has other loops for these, which release the GIL.
+    return prediction._replace(slice_size=stalls.if_larger(x.size, _COUNTED_PER_SLICE))
 
 
 def _require_elements(x: ArrayType, axis: Axes) -> None:
@@ -78,9 +90,11 @@ def _accumulate(
     if axis is None and len(shape) > 1:
         raise ValueError("axis is required for more than one dimension")
     axis = resolve_axis(axis or 0, len(shape))
-    shape = replace_axis(shape, axis, (shape[axis] + include_initial,))
+    length = shape[axis]
+    shape = replace_axis(shape, axis, (length + include_initial,))
     result = _result_dtype(function, x.dtype, dtype=dtype, include_initial=include_initial)
-    return Prediction((ArrayType(result, shape),))
+    has_few_lanes = _MAX_PLAIN_ACCUMULATION < x.size <= stalls.GIL_THRESHOLD * length
+    return Prediction((ArrayType(result, shape),), slice_size=length if has_few_lanes else 0)
 
 
 _AXES = Attribute("axis", optional(AXES), None)
@@ -102,7 +116,8 @@ def _ops(
 
 OPS = [
     *_ops("sum prod", _reduce, _AXES, OPTIONAL_DTYPE, _KEEPDIMS),
-    *_ops("mean any all count_nonzero", _reduce, _AXES, _KEEPDIMS),
+    *_ops("mean any all", _reduce, _AXES, _KEEPDIMS),
+    *_ops("count_nonzero", _count, _AXES, _KEEPDIMS),
     *_ops("max min", _choose, _AXES, _KEEPDIMS),
     *_ops("argmax argmin", _choose, _AXIS, _KEEPDIMS),
     *_ops("var std", _spread, _AXES, _CORRECTION, _KEEPDIMS, cost=TRANSCENDENTAL),

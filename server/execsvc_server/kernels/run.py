@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import Plan
-from execsvc_server.kernels import arithmetic, arrangement, creation
+from execsvc_server.kernels import arithmetic, arrangement, creation, sliced
 from execsvc_server.kernels.kernel import Kernel, Namespace
 
 KERNELS: dict[str, Kernel] = creation.KERNELS | arithmetic.KERNELS | arrangement.KERNELS
@@ -26,7 +26,10 @@ def run_kernel(
                 value if dtype is None else xp.asarray(value, dtype=dtype)
                 for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
             ]
-        result = kernel(xp, *inputs, **plan.kwargs) if plan.kwargs else kernel(xp, *inputs)
+        if plan.slice_size:
+            result = sliced.KERNELS[op.name](xp, plan, kernel, *inputs)
+        else:
+            result = kernel(xp, *inputs, **plan.kwargs) if plan.kwargs else kernel(xp, *inputs)
         if type(result) is np.ndarray:
             return (result,)
         # NumPy gives scalars in place of 0-d arrays.

@@ -1,0 +1,155 @@
+"""Kernels for the large calls on which NumPy would keep the GIL; see `execsvc.ops.stalls`.
+
+They either reach a loop of NumPy's that releases it, or make many short calls and pause between.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops import elementwise
+from execsvc.ops.plan import Plan
+from execsvc.ops.shapes import Shape
+from execsvc_server.kernels.kernel import Array, Kernel, Namespace
+
+SlicedKernel: TypeAlias = Callable[..., Any]
+"""Called as `sliced(xp, plan, kernel, *inputs)`, where `kernel` is the op's plain kernel."""
+
+
+_T = TypeVar("_T")
+
+_TURN_SECONDS = 0.01
+_PAUSE_SECONDS = 0.0001
+
+
+def _paced(steps: Iterable[_T]) -> Iterator[_T]:
+    """Sleep now and then between steps, for long enough that a waiting thread takes the GIL.
+
+    The interpreter's own switching is not enough. NumPy drops the GIL for an instant in most
+    slices: too briefly for a waiter to wake, yet it restarts the wait that would force a switch.
+    """
+    turn_began = time.monotonic()
+    for step in steps:
+        if time.monotonic() - turn_began > _TURN_SECONDS:
+            time.sleep(_PAUSE_SECONDS)
+            turn_began = time.monotonic()
+        yield step
+
+
+def _blocks(shape: Shape, size: int) -> Iterator[tuple[slice, ...]]:
+    """Cover a non-empty shape with keys that keep every axis and select at most `size` elements."""
+    axis = next(each for each in range(len(shape)) if math.prod(shape[each + 1 :]) <= size)
+    step = size // math.prod(shape[axis + 1 :])
+    for outer in itertools.product(*map(range, shape[:axis])):
+        for start in range(0, shape[axis], step):
+            yield (*(slice(index, index + 1) for index in outer), slice(start, start + step))
+
+
+def _map_blocks(
+    xp: Namespace, function: Callable[..., Array], output: ArrayType, size: int, *inputs: Array
+) -> Array:
+    # Not `empty`, which would leave a record's padding uninitialised.
+    result = xp.zeros(output.shape, dtype=output.dtype)
+    # Scalars stay as they are, so that Python's remain weak.
+    spread = [xp.broadcast_to(x, output.shape) if getattr(x, "ndim", 0) else x for x in inputs]
+    for key in _paced(_blocks(output.shape, size)):
+        result[key] = function(*(x[key] if getattr(x, "ndim", 0) else x for x in spread))
+    return result
+
+
+def _elementwise(xp: Namespace, plan: Plan, kernel: Kernel, *inputs: Array) -> Array:
+    def compute(*blocks: Array) -> Array:
+        return kernel(xp, *blocks, **plan.kwargs)
+
+    return _map_blocks(xp, compute, plan.outputs[0], plan.slice_size, *inputs)
+
+
+def _copies(target: Array, source: Array, size: int) -> Iterator[tuple[Array, Array]]:
+    for key in _blocks(source.shape, size) if source.size > size else [...]:
+        yield target[key], source[key]
+
+
+def _join(xp: Namespace, plan: Plan, kernel: Kernel, *arrays: Array) -> Array:
+    dtype, shape = plan.outputs[0]
+    axis = plan.kwargs["axis"]
+    result = xp.zeros(shape, dtype=dtype)
+    copies: list[tuple[Array, Array]] = []
+    start = 0
+    for x in arrays:
+        source = xp.expand_dims(x, axis=axis) if plan.op.name == "stack" else x
+        stop = start + (source.size if axis is None else source.shape[axis])
+        place = result[(*[slice(None)] * ((axis or 0) % len(shape)), slice(start, stop))]
+        copies += _copies(xp.reshape(place, source.shape), source, plan.slice_size)
+        start = stop
+    for target, source in _paced(copies):
+        target[...] = source
+    return result
+
+
+def _fill(xp: Namespace, plan: Plan, kernel: Kernel, *inputs: Array) -> Array:
+    """Print the value once, where NumPy would print it anew for each element."""
+    output = plan.outputs[0]
+    value = xp.full((), plan.kwargs.get("fill_value", 1), dtype=output.dtype)
+    return _map_blocks(xp, lambda: value, output, plan.slice_size)
+
+
+def _nonzero(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
+    # Records have no cast to bool.
+    mask = xp.zeros(x.shape, dtype=xp.bool)
+    for key in _paced(_blocks(x.shape, plan.slice_size)):
+        mask[key][kernel(xp, x[key])] = True
+    return kernel(xp, mask)
+
+
+def _count_nonzero(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
+    return sum(kernel(xp, x[key]) for key in _paced(_blocks(x.shape, plan.slice_size)))
+
+
+def _unique_values(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
+    # This sorts, without the GIL. `unique_values` builds a hash table, and empties it with the GIL.
+    values = xp.unique_counts(x).values
+    if x.dtype.kind in "mM":
+        # The table keeps one NaT. The sort keeps them all, at the end.
+        return values[: values.size - xp.count_nonzero(xp.isnat(values)) + 1].copy()
+    return values
+
+
+def _accumulate(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
+    """Go lane by lane: NumPy releases the GIL for an aligned vector that needs no cast."""
+    dtype, shape = plan.outputs[0]
+    result = xp.empty(shape, dtype=dtype)
+    axis = plan.kwargs["axis"] or 0
+    sources, targets = xp.moveaxis(x, axis, -1), xp.moveaxis(result, axis, -1)
+    for index in itertools.product(*map(range, sources.shape[:-1])):
+        lane = xp.astype(sources[index], dtype, copy=not x.flags.aligned)
+        kernel(xp, lane, **plan.kwargs | {"axis": 0, "out": targets[index]})
+    return result
+
+
+def _matmul(xp: Namespace, plan: Plan, kernel: Kernel, x1: Array, x2: Array) -> Array:
+    """Add up the products of slices of the inner dimension."""
+    dtype, shape = plan.outputs[0]
+    # NumPy sums float16 in float32 and rounds once. Rounding each slice would drift, or overflow.
+    wide = xp.float32 if dtype == xp.float16 else dtype
+    total = xp.zeros(shape, dtype=wide)
+    for start in _paced(range(0, x1.shape[-1], plan.slice_size)):
+        inner = slice(start, start + plan.slice_size)
+        parts = x1[..., inner], (x2[..., inner, :] if x2.ndim > 1 else x2[inner])
+        total += kernel(xp, *(xp.astype(part, wide, copy=False) for part in parts))
+    return xp.astype(total, dtype, copy=False)
+
+
+KERNELS: dict[str, SlicedKernel] = {
+    **{op.name: _elementwise for op in elementwise.OPS},
+    **dict.fromkeys(["concat", "stack"], _join),
+    **dict.fromkeys(["full", "full_like", "ones", "ones_like"], _fill),
+    **dict.fromkeys(["cumulative_sum", "cumulative_prod"], _accumulate),
+    "astype": _elementwise,
+    "count_nonzero": _count_nonzero,
+    "matmul": _matmul,
+    "nonzero": _nonzero,
+    "unique_values": _unique_values,
+}
