@@ -13,13 +13,12 @@ from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import confirm, wait_locally, wait_until_written
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.pace import Pace
+from execsvc_client.core.pace import AUTO_WINDOW_BYTES, Pace, auto_window_items
 from execsvc_client.core.party import Party, ReceivedItem, Steps
 from execsvc_client.core.queues import QueueCore
 
 NOTHING = object()
 
-_AUTO_WINDOW_BYTES = 64 * 2**20
 _STALE_SECONDS = 0.02
 _STALE_PERIODS = 2
 
@@ -108,7 +107,7 @@ class ReaderCore:
         self._arrays = arrays
         self._link = queue.source.link()
         self._take = _Take(self._link)
-        self._pace = Pace()
+        self._pace = Pace(auto_window_items(self._queue.settings.capacity))
         self._closed = False
 
     def get_nowait(self) -> Any:
@@ -205,8 +204,8 @@ class ReaderCore:
         link = self._link
         take = self._take = _Take(link)
         auto = self._fixed_ahead is None
-        window_bytes = _AUTO_WINDOW_BYTES if auto else self._queue.settings.max_bytes
-        self._pace = Pace()
+        window_bytes = AUTO_WINDOW_BYTES if auto else self._queue.settings.max_bytes
+        self._pace = Pace(auto_window_items(self._queue.settings.capacity))
         link.parties[take.id] = take
         link.track(self, take.id)
         link.outbox.add(("reader.open", take.id, self._queue.id, window_bytes, auto))

@@ -3,6 +3,8 @@
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError, UnavailableError
 from execsvc.items.codec import Body, encode
@@ -11,12 +13,10 @@ from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
+from execsvc_client.core.pace import AUTO_WINDOW_BYTES, auto_window_items
 from execsvc_client.core.party import Party, Steps
 from execsvc_client.core.queues import QueueCore
 from execsvc_client.core.staging import Staging
-
-_AUTO_WINDOW_ITEMS = (8, 512)
-_AUTO_WINDOW_BYTES = 64 * 2**20
 
 
 class _Window(Party):
@@ -55,9 +55,8 @@ class WriterCore:
     def __init__(self, queue: QueueCore, window: int | str) -> None:
         settings = queue.settings
         if window == "auto":
-            least, most = _AUTO_WINDOW_ITEMS
-            items = min(max(settings.capacity, least), most)
-            nbytes = min(settings.max_bytes, _AUTO_WINDOW_BYTES)
+            items = auto_window_items(settings.capacity)
+            nbytes = min(settings.max_bytes, AUTO_WINDOW_BYTES)
         else:
             items = check_count('window, if not "auto",', window, most=MAX_WINDOW_ITEMS)
             nbytes = settings.max_bytes
@@ -65,6 +64,8 @@ class WriterCore:
         self.link = link = queue.source.link()
         self.window = _Window(link, items, nbytes)
         self._checked_layout = b""
+        # A stream of like small arrays needs no encoding or checking after the first.
+        self._latest_array: tuple[object, tuple[int, ...], bytes] = (None, (), b"")
         # The frame of the latest inline put, up to its body: the next one likely starts the same.
         self._head, self._head_layout, self._head_nbytes = b"", b"", 0
         self._inline_bytes = min(INLINE_BYTES, settings.max_bytes + 1)
@@ -82,6 +83,16 @@ class WriterCore:
 
     def put(self, item: object, timeout: Any, cancel: Any) -> Steps[None] | None:
         """Put at once if that needs no waiting. Otherwise return the steps that are left."""
+        dtype, shape, layout = self._latest_array
+        if (
+            type(item) is np.ndarray
+            and item.dtype is dtype
+            and item.shape == shape
+            and timeout is None
+            and cancel is None
+            and self.commit(layout, data := item.tobytes(), len(data))
+        ):
+            return self.until_written(UNLIMITED) if self.link.stuck else None
         try:
             body = encode(item)
             if body.layout is not self._checked_layout or body.nbytes >= self._inline_bytes:
@@ -95,6 +106,8 @@ class WriterCore:
             sent = False
         elif body.nbytes < INLINE_BYTES:
             sent = self.commit(body.layout, body.tobytes(), body.nbytes)
+            if type(item) is np.ndarray and item.dtype.isbuiltin == 1:
+                self._latest_array = (item.dtype, item.shape, body.layout)
         else:
             sent = self.can_put() and self._put_in_slot_at_hand(body)
         if not sent:
