@@ -211,7 +211,9 @@ class WriterCore:
         self._raised = error
 
     def _put_in_slot_at_hand(self, body: Body) -> bool:
-        staging = Staging(self.link)
+        window, staging = self.window, Staging(self.link)
+        if 2 * (window.sent - window.confirmed) >= window.items:
+            self.link.catch_up()  # For the slots just freed, which are warmer than our spare ones.
         try:
             if (target := staging.claim_slot_at_hand(body.nbytes)) is None:
                 return False
