@@ -40,10 +40,13 @@ def unpack_message(packed: bytes) -> Message:
     except (TypeError, ValueError) as error:
         reason = str(error) or type(error).__name__
         raise ProtocolError(f"malformed frame: it is not valid msgpack ({reason})") from None
-    if type(message) is not tuple or len(message) < 2:
-        raise _not_a_message()
-    if type(message[0]) is not str or type(message[1]) is not int:
-        raise _not_a_message()
+    if (
+        type(message) is not tuple
+        or len(message) < 2
+        or type(message[0]) is not str
+        or type(message[1]) is not int
+    ):
+        raise ProtocolError("malformed frame: expected an array that starts with a name and an id")
     return message
 
 
@@ -52,7 +55,3 @@ def oversized_frame(length: int, limit: int) -> ProtocolError:
         f"a frame of {length} bytes is over the limit of {limit}; "
         "is the peer speaking the execsvc protocol? Large bodies go in a transfer"
     )
-
-
-def _not_a_message() -> ProtocolError:
-    return ProtocolError("malformed frame: expected an array that starts with a name and an id")

@@ -112,8 +112,12 @@ class Stream(BaseStream[Handle]):
             self._abort()
 
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
-        if body is None and not self._waits and self._lane.has_room():
-            return self._lane.submit(node, known)
+        lane = self._lane
+        if body is None and not self._waits:
+            if lane.sent - lane.finished >= lane.in_flight:
+                self._link.catch_up()
+            if lane.sent - lane.finished < lane.in_flight:
+                return lane.submit(node, known)
         return run(self._submit_slowly(node, known, body))
 
     def _submit_slowly(

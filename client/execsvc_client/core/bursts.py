@@ -30,34 +30,44 @@ class Bursts:
 
     def __init__(self, link: "Link") -> None:
         self.open = False
-        self.length = _NO_MEMORY.cast("Q")
-        self.frames = _NO_MEMORY
+        self._length = _NO_MEMORY.cast("Q")
+        self._frames = _NO_MEMORY
         self._link = link
         self._socket_mark = 0
         self._latest = 0.0
         self._close_frames = 0
         self._asked = 0.0
 
-    def takes(self, nbytes: int) -> bool:
-        """Return whether the caller should append a frame of this size, and not send it."""
-        now = time.monotonic()
+    def flush(self) -> None:
+        """Like the link's, for frames that name no transfer and that nobody waits on at once."""
+        link, now = self._link, time.monotonic()
         close, self._latest = now - self._latest < _CLOSE_SECONDS, now
-        outbox = self._link.outbox
-        if not close:
-            # One gap may be the scheduler's doing, so the next close frame begins a burst again.
-            self._close_frames = _CLOSE_FRAMES_TO_BEGIN if self.open else 0
-            self.forget()
-            return False
+        frames = link.outbox.frames
+        start = self._length[0]
+        stop = start + len(frames)
         if (
-            self.open
-            and outbox.frame_bytes_sent == self._socket_mark
-            and not outbox.frames
-            and self.length[0] + nbytes <= len(self.frames)
+            close
+            and self.open
+            and link.outbox.frame_bytes_sent == self._socket_mark
+            and not link.stuck
+            and stop <= len(self._frames)
         ):
-            return True
+            self._frames[start:stop] = frames
+            self._length[0] = stop
+            del frames[:]
+            self._close_frames += 1
+            return
+        if close:
+            self._close_frames += 1
+        else:
+            # After a long run, one gap is likely a wait for the window or the scheduler's doing.
+            long_run = self._close_frames > 2 * _CLOSE_FRAMES_TO_BEGIN
+            self._close_frames = _CLOSE_FRAMES_TO_BEGIN if long_run else 0
         self.forget()
-        self._close_frames += 1
-        return self._close_frames > _CLOSE_FRAMES_TO_BEGIN and self._begin(nbytes, now)
+        if self._close_frames > _CLOSE_FRAMES_TO_BEGIN:
+            self._begin(now)
+        link.flush()
+        self._latest = time.monotonic() if self.open else now
 
     def end(self) -> None:
         """Have the daemon read the burst now, and stop polling it. Any frame will do."""
@@ -67,33 +77,30 @@ class Bursts:
     def forget(self) -> None:
         """Only when a frame is about to go on the socket, or the link has ended."""
         if self.open:
-            self.open, self.frames, self.length = False, _NO_MEMORY, _NO_MEMORY.cast("Q")
+            self.open, self._frames, self._length = False, _NO_MEMORY, _NO_MEMORY.cast("Q")
 
-    def _begin(self, nbytes: int, now: float) -> bool:
+    def _begin(self, now: float) -> None:
         link, shared = self._link, self._link.shared
-        if shared is None or not _STORES_STAY_IN_ORDER or nbytes > _SLOT_BYTES // 4:
-            return False
+        self._close_frames = 0
+        if shared is None or not _STORES_STAY_IN_ORDER:
+            return
         if (slot := shared.take_slot(_SLOT_BYTES)) is None:
-            self._close_frames = 0
             if now - self._asked > _ASK_SECONDS:
                 self._asked = now
                 link.outbox.add(("slot.request", 0, None, None, _SLOT_BYTES))
             link.catch_up()
-            return False
+            return
         try:
             if slot.cold and not shared.back_with_pages(slot.offset, slot.size):
-                self._close_frames = 0
-                return False
+                return
             memory = shared.view(slot.offset, slot.size).data
             length = memory[:BURST_HEADER_BYTES].cast("Q")
             length[0] = 0
             frame = pack_frame(("burst", 0, slot.offset))
+            self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames) + len(frame)
             link.outbox.frames += frame
-            self.open, self.length, self.frames = True, length, memory[BURST_HEADER_BYTES:]
+            self.open, self._length, self._frames = True, length, memory[BURST_HEADER_BYTES:]
+            self._close_frames = _CLOSE_FRAMES_TO_BEGIN
         finally:
             if not self.open:
                 shared.return_slot(slot)
-        self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames)
-        link.flush()
-        self._latest = time.monotonic()
-        return not link.stuck and link.outbox.frame_bytes_sent == self._socket_mark

@@ -36,13 +36,23 @@ class Remote:
         """The place of its node in the stream."""
 
 
-class Node(NamedTuple):
-    name: str
-    fields: tuple[Any, ...]
-    inputs: Sequence[Remote]
-    limits: Limits
-    small: bool = False
-    """True if its outputs are known to be small, so that frees need not go ahead of it."""
+class Node:
+    __slots__ = ("fields", "inputs", "limits", "name", "small")
+
+    def __init__(
+        self,
+        name: str,
+        fields: tuple[Any, ...],
+        inputs: Sequence[Remote],
+        limits: Limits,
+        small: bool = False,
+    ) -> None:
+        self.name = name
+        self.fields = fields
+        self.inputs = inputs
+        self.limits = limits
+        self.small = small
+        """True if its outputs are known to be small, so that frees need not go ahead of it."""
 
 
 class _Held(NamedTuple):
@@ -115,7 +125,10 @@ class Lane(Party):
             for output in outputs:
                 output.index, output.small = self.submitted, node.small
                 link.track(output, output.id)
-            if not self.held and self._can_send(node, nbytes, staging):
+            plain = (
+                staging is None and not link.holding and self.sent - self.finished < self.in_flight
+            )
+            if plain or (not self.held and self._can_send(node, nbytes, staging)):
                 link.outbox.frames += frame
                 self.submitted += 1
                 self.sent += 1
@@ -124,6 +137,9 @@ class Lane(Party):
                     staging.used = True
                 if self.awaited == self.submitted - 1 and node.small and len(outputs) == 1:
                     self._fetch_ahead(outputs[0])
+                elif staging is None:
+                    link.bursts.flush()
+                    return outputs
             else:
                 self._hold(_Held(self.submitted, node, tail, nbytes, staging, outputs))
             link.flush()

@@ -133,19 +133,13 @@ class WriterCore:
                 if staging is None:
                     self._head = frame[: len(frame) - nbytes]
                     self._head_layout, self._head_nbytes = layout, nbytes
-            bursts, size = link.bursts, len(frame)
-            in_burst = staging is None and bursts.takes(size)
-            if in_burst:
-                start = bursts.length[0]
-                bursts.frames[start : start + size] = frame
-                bursts.length[0] = start + size
-            else:
-                link.outbox.frames += frame
+            link.outbox.frames += frame
             window.sent += 1
             window.sent_bytes += nbytes
-            if staging is not None:
+            if staging is None:
+                link.bursts.flush()
+            else:
                 staging.used = True
-            if not in_burst:
                 link.flush()
         return True
 

@@ -26,8 +26,9 @@ def cancel(connection: Connection, id: int) -> None:
 
 @handles("free")
 def free(connection: Connection, _zero: int, ids: tuple[Any, ...]) -> None:
+    forget = connection.handles.pop
     for id in _integers("ids", ids):
-        if connection.handles.pop(id, None) is None:
+        if forget(id, None) is None:
             connection.end(id)
 
 

@@ -41,9 +41,13 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
             *fields: Any,
         ) -> None:
             count = fields[-1] if has_output_count and fields[-1] is not None else 1
+            stream = connection.parties.get(id)
             try:
-                stream = connection.find(id, Stream)
-                outputs = _new_values(connection, stream, output, count)
+                if type(stream) is Stream and count == 1 and output not in connection.handles:
+                    outputs = [Value(stream.executor)]
+                else:
+                    stream = connection.find(id, Stream)
+                    outputs = _new_values(connection, stream, output, count)
             except Error:
                 if body is not None:
                     connection.bodies.receive(b"", body)  # To free its slot or transfer.
@@ -63,7 +67,10 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
             else:
                 stream.submit(node, nbytes, seconds, scope)
             # Only now, so that a node cannot name its own output and wait for itself.
-            connection.handles.update(enumerate(outputs, output))
+            if count == 1:
+                connection.handles[output] = outputs[0]
+            else:
+                connection.handles.update(enumerate(outputs, output))
 
         return build
 
@@ -78,8 +85,6 @@ def _time_left(timeout: float) -> float | None:
 
 def _new_values(connection: Connection, stream: Stream, first: int, count: int) -> list[Value]:
     table = connection.handles
-    if count == 1 and first not in table:
-        return [Value(stream.executor)]
     ids = range(first, first + check_count("outputs", count, least=0, most=MAX_OUTPUTS))
     if not table.keys().isdisjoint(ids):
         raise InvalidArgumentError(f"a handle from {first} to {ids[-1]} is already in use")

@@ -119,14 +119,14 @@ class Connection(Channel):
             self._handshake.receive(messages.popleft())
             if self._handshake.done:
                 self._handshake = None
-        router = daemon.router
+        checked = daemon.router.checked.get
         while messages:
             message = messages.popleft()
             if self._end_of_run is not None and message[0] != "put":
                 self.end_run()
             try:
-                handler = router.checked.get((message[0], *map(type, message)))
-                (handler or router.route(message))(self, *message[1:])
+                handler = checked((message[0], *map(type, message)))
+                (handler or daemon.router.route(message))(self, *message[1:])
             except Exception as failure:
                 self._refuse(message[1], as_error(failure))
             daemon.messages += 1

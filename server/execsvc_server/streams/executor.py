@@ -65,6 +65,24 @@ class Executor:
         if self._syncs:
             self._wake_syncs()
 
+    def run_at_once(self, node: Node) -> bool:
+        """Spare an idle stream's cheap node the bookkeeping. If this returns False, `submit` it."""
+        if self.nodes or self._threads or self._syncs or self.poison is not None:
+            return False
+        for value in node.inputs:
+            if not value.happened or value.error is not None:
+                return False
+        try:
+            if not (isinstance(node, ComputeNode) and node.compute(only_if_cheap=True)):
+                return False
+        except Exception:
+            return False  # It fails again, and is reported, the ordinary way.
+        self.accepted += 1
+        for output in node.outputs:
+            output.happened = True
+        self._on_progress()
+        return True
+
     def fail(self, node: Node, error: Error) -> None:
         """Fail an unfinished node and all behind it. Those ahead of it go on."""
         if node.over:

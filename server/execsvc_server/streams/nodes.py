@@ -1,6 +1,7 @@
 """The kinds of node that an executor runs."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import Guard, Steps
 from execsvc_server.runtime.scheduler import Workers
 from execsvc_server.streams.values import Value
+
+_OPERAND, _DATA = attrgetter("operand"), attrgetter("data")
 
 
 class Node:
@@ -81,14 +84,14 @@ class KernelNode(ComputeNode):
         attrs: bytes,
         budget: Budget,
     ) -> None:
-        super().__init__(inputs, outputs)
+        Node.__init__(self, inputs, outputs)
         self._op = op
         self._attrs = attrs
         self._budget = budget
 
     def compute(self, only_if_cheap: bool) -> bool:
         inputs, outputs = self.inputs, self.outputs
-        operands: tuple[Any, ...] = tuple([value.operand for value in inputs])
+        operands: tuple[Any, ...] = tuple(map(_OPERAND, inputs))
         if None in operands:
             part = self._select(inputs)
             for output in outputs:
@@ -101,8 +104,8 @@ class KernelNode(ComputeNode):
             raise InvalidArgumentError(
                 f"{self._op} has {len(planned.outputs)} outputs here, not {len(outputs)}"
             )
-        charge = Charge(self._budget, planned.nbytes, f"the output of {self._op}")
-        arrays = run_kernel(np, planned, [value.data for value in inputs])
+        charge = Charge(self._budget, planned.nbytes, self._op)
+        arrays = run_kernel(np, planned, list(map(_DATA, inputs)))
         if planned.exact and len(arrays) == 1:
             output = outputs[0]
             output.data, output.operand, output.owner = arrays[0], planned.outputs[0], charge
@@ -114,7 +117,7 @@ class KernelNode(ComputeNode):
     def _fill_one_by_one(self, arrays: Sequence[Any], outputs: Sequence[Value]) -> None:
         """Charge what each output really takes, so that each is given back on its own."""
         for output, array in zip(outputs, arrays, strict=True):
-            output.fill(array, Charge(self._budget, array.nbytes, f"the output of {self._op}"))
+            output.fill(array, Charge(self._budget, array.nbytes, self._op))
 
     def _select(self, inputs: Sequence[Value]) -> Any:
         """Index a nested item. Every other op needs arrays."""

@@ -27,12 +27,15 @@ class Stream(Party):
         self._reported = 0
         self._reported_bytes = 0
         self._scope = scope
-        self._ended = False
+        self._ended = self._report_due = False
         if scope is not None:
             scope.watch(self._cancel_all)
 
     def submit(self, node: Node, nbytes: int, timeout: float | None, scope: Scope | None) -> None:
         executor = self.executor
+        unguarded = timeout is None and scope is None and self._scope is None
+        if unguarded and not nbytes and executor.run_at_once(node):
+            return
         unfinished = executor.accepted - executor.finished if executor.nodes else 0
         node.nbytes = nbytes
         self._accepted_bytes += nbytes
@@ -61,6 +64,7 @@ class Stream(Party):
         self.executor.cancel(MAX_COUNT, CancelledError("the stream has ended"))
 
     def report(self) -> None:
+        self._report_due = False
         if self._ended:
             return
         executor = self.executor
@@ -74,11 +78,15 @@ class Stream(Party):
         self.executor.cancel(self.executor.accepted, error)
 
     def _on_progress(self) -> None:
+        executor = self.executor
+        finished = executor.finished if executor.nodes else executor.accepted
         urgent = (
-            2 * (self.executor.finished - self._reported) >= self._in_flight
-            or 2 * (self.executor.finished_bytes - self._reported_bytes) >= self._in_flight_bytes
+            2 * (finished - self._reported) >= self._in_flight
+            or 2 * (executor.finished_bytes - self._reported_bytes) >= self._in_flight_bytes
         )
-        self._connection.report(self, urgent)
+        if urgent or not self._report_due:
+            self._report_due = True
+            self._connection.report(self, urgent)
 
 
 def _cancelled_by(error: Error) -> Scope:
