@@ -99,7 +99,8 @@ def test_reader_frozen_again_and_again_loses_and_doubles_nothing(daemon, name):
                 fill(q, 20_000, start)
                 eventually(lambda start=start: q.stats()["dequeued"] > start + 1000)
                 child.freeze()
-                wait_for_stats(q, leased=0)
+                # It may keep the one item that it was frozen waiting for.
+                eventually(lambda: q.stats()["leased"] <= 1)
                 if size := q.size():
                     mine += q.dequeue_batch(size).tolist()
                 child.process.send_signal(signal.SIGCONT)
