@@ -22,17 +22,18 @@ def work_under_fire(q, target, kind, size, count):
 
     A strike between a call's return and the line that stores its result would lose an item in
     the test itself. So `extend(map(...))` stores it without running any Python in between, and
-    the handler holds its fire in this function's own frame.
+    the handler holds its fire in this function's own frame. It does so between steps too, since a
+    signal that another thread received can be handled after the timer has been stopped.
     """
     import functools
     import json
     import operator
     import random
 
-    own_frame, done, strikes = sys._getframe(), [], 0
+    own_frame, done, strikes, in_step = sys._getframe(), [], 0, False
 
     def strike(_number, frame):
-        if frame is not own_frame:
+        if in_step and frame is not own_frame:
             raise KeyboardInterrupt
 
     svc = execsvc.connect(target)
@@ -52,8 +53,10 @@ def work_under_fire(q, target, kind, size, count):
         try:
             signal.setitimer(signal.ITIMER_REAL, 10 ** random.uniform(-5.5, -2.7))
             try:
+                in_step = True
                 results.extend(map(operator.call, (step,)))
             finally:
+                in_step = False
                 signal.setitimer(signal.ITIMER_REAL, 0)
         except KeyboardInterrupt:
             strikes += 1
