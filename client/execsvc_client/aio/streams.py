@@ -9,7 +9,7 @@ from execsvc_client.aio.driver import Sent, run
 from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.lane import Node, Remote
-from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.queues import Arrays
 from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams import BaseStream, sync_lanes
@@ -29,7 +29,7 @@ class AsyncHandle(BaseHandle):
         cancel: BaseToken | None = None,
     ) -> Any:
         """Wait for the value and return a copy. Giving up leaves the node as it is."""
-        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        limits = limits_of(timeout, cancel)
         return await run(fetch(self._remote, limits, arrays))
 
     async def wait(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from execsvc.errors import QueueClosedError
 from execsvc_client.blocking.driver import run
-from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.reader import NOTHING, ReaderCore
 from execsvc_client.core.reserving import ReservationCore
 from execsvc_client.core.tokens import BaseToken
@@ -54,7 +54,7 @@ class Writer:
         cancel: BaseToken | None = None,
     ) -> Reservation:
         """Get arrays for a Spec, or a nest of them, in the memory where readers will find them."""
-        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        limits = limits_of(timeout, cancel)
         return Reservation(ReservationCore(self._writer, spec, extra, limits))
 
     def flush(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:

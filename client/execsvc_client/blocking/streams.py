@@ -11,7 +11,7 @@ from execsvc_client.blocking.driver import run
 from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.lane import Node, Remote
-from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import Arrays
 from execsvc_client.core.source import LinkSource, open_link
@@ -33,7 +33,7 @@ class Handle(BaseHandle):
         cancel: BaseToken | None = None,
     ) -> Any:
         """Wait for the value and return a copy. Giving up leaves the node as it is."""
-        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        limits = limits_of(timeout, cancel)
         return run(fetch(self._remote, limits, arrays))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:

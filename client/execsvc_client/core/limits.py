@@ -62,3 +62,8 @@ class Limits:
 
 
 UNLIMITED = Limits()
+
+
+def limits_of(timeout: Any, cancel: "BaseToken | None") -> Limits:
+    """Return `UNLIMITED` itself where it applies, which the fast paths know by identity."""
+    return UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)

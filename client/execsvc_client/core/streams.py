@@ -20,7 +20,7 @@ from execsvc_client.core import knowledge
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import cut_holes, split_inputs, to_array
 from execsvc_client.core.lane import Lane, Node, Remote
-from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.models import BaseModel
 from execsvc_client.core.party import Steps
@@ -60,7 +60,7 @@ class BaseStream(ABC, Generic[HandleT]):
         if isinstance(value, BaseHandle):
             raise InvalidArgumentError("this is a handle already; use it as an input as it is")
         body = encode(value if isinstance(value, dict) else to_array(value))
-        node = Node("node.tensor", (), (), Limits(timeout, cancel))
+        node = Node("node.tensor", (), (), limits_of(timeout, cancel))
         return self._one(node, parse_layout(body.layout).tree, body)
 
     def run(
@@ -74,7 +74,7 @@ class BaseStream(ABC, Generic[HandleT]):
     ) -> Any:
         """Submit an op. Returns a handle, or a tuple of them. `timeout` is the node's deadline."""
         record = find_op(op)
-        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        limits = limits_of(timeout, cancel)
         return self._apply(record, *record.bind(inputs, attributes), limits)
 
     def enqueue(
@@ -91,14 +91,14 @@ class BaseStream(ABC, Generic[HandleT]):
         body = None if isinstance(item, BaseHandle) else encode(carried)
         if body is not None and not holes:
             core.settings.check_item(body.layout, body.nbytes)
-        node = Node("node.enqueue", (holes, core.id), remotes, Limits(timeout, cancel))
+        node = Node("node.enqueue", (holes, core.id), remotes, limits_of(timeout, cancel))
         return self._one(node, type(None), body)
 
     def dequeue(
         self, queue: BaseQueue, *, timeout: float | None = None, cancel: BaseToken | None = None
     ) -> HandleT:
         """Submit a node that takes one item, for good once the node completes."""
-        return self._dequeue(_queue_core(queue), None, None, Limits(timeout, cancel))
+        return self._dequeue(_queue_core(queue), None, None, limits_of(timeout, cancel))
 
     def dequeue_batch(
         self,
@@ -114,7 +114,7 @@ class BaseStream(ABC, Generic[HandleT]):
         """Submit a node that stacks `n` items, as `Queue.dequeue_batch` does."""
         batch = BatchRule.checked(n, within, exact)
         check_pad(pad)
-        return self._dequeue(_queue_core(queue), batch, pad, Limits(timeout, cancel))
+        return self._dequeue(_queue_core(queue), batch, pad, limits_of(timeout, cancel))
 
     def infer(
         self,
@@ -129,7 +129,7 @@ class BaseStream(ABC, Generic[HandleT]):
             raise InvalidArgumentError(f"expected a model from svc.model(), not {model!r:.60}")
         carried, holes, remotes = cut_holes(inputs, self._link)
         body = None if isinstance(inputs, BaseHandle) else encode(carried)
-        node = Node("node.infer", (holes, model.name), remotes, Limits(timeout, cancel))
+        node = Node("node.infer", (holes, model.name), remotes, limits_of(timeout, cancel))
         # Exported models often declare output sizes that they do not keep to.
         outputs = {name: Spec(spec.dtype, None) for name, spec in model.outputs.items()}
         return self._one(node, knowledge.from_spec(outputs), body)

@@ -11,7 +11,7 @@ from execsvc.items.codec import Body, encode
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wait_until_written
-from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.pace import AUTO_WINDOW_BYTES, auto_window_items
 from execsvc_client.core.party import Party, Steps
@@ -101,7 +101,7 @@ class WriterCore:
         except Error as error:
             self.counted(error)
             raise
-        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
+        limits = limits_of(timeout, cancel)
         if cancel is not None and limits.cancellation is not None:
             sent = False
         elif body.nbytes < INLINE_BYTES:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError
-from execsvc.items.spec import Spec
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.leafspec import Spec, leaf_matches
 
 
 def check_inputs(model: str, specs: Mapping[str, Spec], given: Any) -> dict[str, NDArray[Any]]:
@@ -40,10 +41,6 @@ def _check_input(model: str, name: str, spec: Spec, value: Any) -> NDArray[Any]:
 
 
 def _matches(spec: Spec, array: NDArray[Any]) -> bool:
-    if array.dtype != spec.dtype and not (spec.dtype.kind == "T" and array.dtype.kind in "TU"):
-        return False
-    if spec.shape is None:
-        return True
-    return len(spec.shape) == array.ndim and all(
-        wanted in (None, size) for wanted, size in zip(spec.shape, array.shape, strict=True)
-    )
+    # The runtime takes text of any width for a string input.
+    is_text = spec.dtype.kind == "T" and array.dtype.kind in "TU"
+    return leaf_matches(spec, ArrayType(spec.dtype if is_text else array.dtype, array.shape))

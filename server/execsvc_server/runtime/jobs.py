@@ -88,10 +88,6 @@ class Job:
         self._finish = finish
         self._awaited: Event | None = None
 
-    @property
-    def finished(self) -> bool:
-        return self._steps is None
-
     def advance(self, cancellation: Error | None = None) -> None:
         """Run until the job waits. A cancellation is raised inside it, so that it can clean up."""
         steps = self._steps
