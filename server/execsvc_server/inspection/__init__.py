@@ -1,0 +1,1 @@
+"""The snapshot behind `svc.inspect()`, `execsvc top` and the status page."""
