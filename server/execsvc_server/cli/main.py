@@ -18,8 +18,9 @@ from execsvc_server.cli.flags import add_client_flags, positive_count
 from execsvc_server.cli.model.flags import add_model_flags
 from execsvc_server.cli.queue.flags import add_queue_flags
 from execsvc_server.cli.text import printable
-from execsvc_server.settings.declarations import OPTIONS, flag_for
+from execsvc_server.settings.declarations import OPTIONS
 from execsvc_server.settings.loading import nearest_setting
+from execsvc_server.settings.option import flag_for
 
 
 def main(argv: Sequence[str] | None = None) -> int:

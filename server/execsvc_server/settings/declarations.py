@@ -1,39 +1,31 @@
-"""Every setting, declared once.
+"""Every setting, declared once: here, or with the limits.
 
 A field of `Settings` is thereby a flag of `execsvc serve`, a key of the configuration file,
 an `EXECSVC_*` variable and a keyword of `connect("local", ...)`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, get_type_hints
 
 from execsvc.address import Address
 from execsvc_server.settings import tables, values
-from execsvc_server.settings.machine import usable_memory
+from execsvc_server.settings.limits import Limits
+from execsvc_server.settings.option import Option, Topic
 
-VARIABLE_PREFIX = "EXECSVC_"
 
-
-@dataclass(frozen=True, slots=True)
-class Option:
-    """How users write one setting."""
-
-    parse: Callable[[object, str], object]
-    """Takes the value as written, and the folder that its relative paths start from."""
-
-    metavar: str
-    help: str
-    repeatable: bool = False
+def _file(text: str) -> Option:
+    return Option(Topic.SECURITY, values.parse_file, "FILE", text)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class Settings(Limits):
     """The settings in force, already checked."""
 
     listen: Annotated[
         tuple[Address, ...],
         Option(
+            Topic.ADDRESSES,
             values.parse_listen,
             "ADDRESS",
             "unix:PATH, HOST:PORT, or a bare PORT on loopback; port 0 picks a free one "
@@ -45,16 +37,55 @@ class Settings:
     auth: Annotated[
         str | None,
         Option(
+            Topic.SECURITY,
             values.parse_secret,
             "SECRET",
             "the shared secret, needed to listen beyond loopback; other users can read a "
-            "command line, so prefer EXECSVC_AUTH or the file",
+            "command line, so prefer --auth-file",
         ),
     ] = field(default=None, repr=False)
+
+    auth_file: Annotated[str | None, _file("a file that holds the shared secret")] = None
+
+    inference_auth: Annotated[
+        str | None,
+        Option(
+            Topic.SECURITY,
+            values.parse_secret,
+            "SECRET",
+            "a second secret, which grants inference only",
+        ),
+    ] = field(default=None, repr=False)
+
+    inference_auth_file: Annotated[str | None, _file("a file that holds the second secret")] = None
+
+    tls_cert: Annotated[
+        str | None, _file("a certificate chain in PEM; turns TLS on for every TCP address")
+    ] = None
+
+    tls_key: Annotated[
+        str | None, _file("the certificate's private key, unless it is in the same file")
+    ] = None
+
+    tls_client_ca: Annotated[
+        str | None, _file("demand client certificates that these authorities signed")
+    ] = None
+
+    allow_host: Annotated[
+        tuple[str, ...],
+        Option(
+            Topic.SECURITY,
+            values.parse_host_names,
+            "NAME",
+            "another name that an HTTP request's Host header may give",
+            repeatable=True,
+        ),
+    ] = ()
 
     model: Annotated[
         Mapping[str, str | tables.DeclaredModel],
         Option(
+            Topic.MODELS,
             tables.parse_models,
             "NAME=SOURCE",
             "a model to load (.onnx, .pt2, .pt or .py), from a PATH or from hf:ORG/REPO/FILE",
@@ -65,6 +96,7 @@ class Settings:
     model_repository: Annotated[
         tuple[str, ...],
         Option(
+            Topic.MODELS,
             values.parse_folders,
             "FOLDER",
             "a folder of models in Triton's layout, such as NAME/1/model.onnx",
@@ -75,15 +107,17 @@ class Settings:
     model_poll: Annotated[
         float | None,
         Option(
+            Topic.MODELS,
             values.parse_interval,
-            "SECONDS|off",
-            "how often to look for changes in a model repository (default: 2)",
+            "TIME|off",
+            "how often to look for changes in a model repository (default: 2s)",
         ),
     ] = 2.0
 
     queue: Annotated[
         Mapping[str, Mapping[str, Any]],
         Option(
+            Topic.QUEUES,
             tables.parse_queues,
             "NAME={KEY=VALUE,...}",
             "a queue to create at the start, with the keywords of svc.queue",
@@ -94,6 +128,7 @@ class Settings:
     pipe: Annotated[
         Mapping[str, tables.DeclaredPipe],
         Option(
+            Topic.QUEUES,
             tables.parse_pipes,
             "NAME={KEY=VALUE,...}",
             "a pipe to run, with the names of its source, through and sink",
@@ -104,6 +139,7 @@ class Settings:
     http: Annotated[
         tuple[Address, ...],
         Option(
+            Topic.ADDRESSES,
             values.parse_listen,
             "ADDRESS",
             "where to serve the Open Inference Protocol over HTTP, and /metrics (default: nowhere)",
@@ -114,6 +150,7 @@ class Settings:
     grpc: Annotated[
         tuple[Address, ...],
         Option(
+            Topic.ADDRESSES,
             values.parse_listen,
             "ADDRESS",
             "where to serve the Open Inference Protocol over gRPC (default: nowhere)",
@@ -124,6 +161,7 @@ class Settings:
     model_control: Annotated[
         bool,
         Option(
+            Topic.MODELS,
             values.parse_switch,
             "on|off",
             "whether HTTP and gRPC clients may load and unload models, and any client may set a "
@@ -131,49 +169,46 @@ class Settings:
         ),
     ] = False
 
-    max_request_bytes: Annotated[
-        int,
-        Option(
-            values.parse_positive_size,
-            "SIZE",
-            "the largest HTTP or gRPC request, after decompression (default: 256MiB)",
-        ),
-    ] = 2**28
-
     data_dir: Annotated[
         str | None,
         Option(
+            Topic.QUEUES,
             values.parse_folder,
             "FOLDER",
             "where durable queues are kept; it is made if missing (default: no durable queues)",
         ),
     ] = None
 
-    max_memory: Annotated[
-        int,
-        Option(
-            values.parse_positive_size,
-            "SIZE",
-            "the most that items and tensors may take on the daemon's heap, such as 4GiB "
-            "(default: half of the machine's or container's memory)",
-        ),
-    ] = field(default_factory=lambda: usable_memory() // 2)
-
-    max_shared_memory: Annotated[
-        int,
-        Option(
-            values.parse_size,
-            "SIZE",
-            "the most shared memory to use; 0 turns it off "
-            "(default: a quarter of the machine's or container's memory)",
-        ),
-    ] = field(default_factory=lambda: usable_memory() // 4)
-
     log_level: Annotated[
         str,
-        Option(values.parse_log_level, "LEVEL", f"{', '.join(values.LOG_LEVELS)} (default: INFO)"),
+        Option(
+            Topic.RUNNING,
+            values.parse_log_level,
+            "LEVEL",
+            f"{', '.join(values.LOG_LEVELS)} (default: INFO)",
+        ),
     ] = "INFO"
     """A level name that `logging` accepts."""
+
+    log_format: Annotated[
+        str,
+        Option(
+            Topic.RUNNING,
+            values.parse_log_format,
+            "text|json",
+            "the form of each line of the log (default: text)",
+        ),
+    ] = "text"
+
+    grace: Annotated[
+        float,
+        Option(
+            Topic.RUNNING,
+            values.parse_time,
+            "TIME",
+            "how long work in flight may go on after a signal to stop (default: 25s)",
+        ),
+    ] = 25.0
 
     origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Not a setting, but where each was given: for errors that only the running daemon finds."""
@@ -185,10 +220,5 @@ OPTIONS: Mapping[str, Option] = {
     if name != "origins"
 }
 
-
-def flag_for(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def variable_for(name: str) -> str:
-    return VARIABLE_PREFIX + name.upper()
+SECRETS = ("auth", "inference_auth")
+"""Each has a twin, such as auth_file, whose file's text becomes its value."""

@@ -1,21 +1,19 @@
 """Merges the sources of settings: a flag beats a variable, which beats the file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
 from execsvc_server.settings.config_file import read_config_file
-from execsvc_server.settings.declarations import (
-    OPTIONS,
-    VARIABLE_PREFIX,
-    Settings,
-    variable_for,
-)
+from execsvc_server.settings.declarations import OPTIONS, SECRETS, Settings
+from execsvc_server.settings.option import VARIABLE_PREFIX, variable_for
+from execsvc_server.settings.secret_files import read_secret
 from execsvc_server.settings.values import absolute_path
 
 _CONFIG = "config"
 _TABLES = ("model", "queue", "pipe")
+_NEEDS = {"inference_auth": "auth", "tls_key": "tls_cert", "tls_client_ca": "tls_cert"}
 # Kubernetes and users set EXECSVC_* variables of their own, so only a near miss is an error.
 _MISSPELT_VARIABLE_LIKENESS = 0.8
 
@@ -32,9 +30,45 @@ def load_settings(given: Mapping[str, object], environ: Mapping[str, str]) -> Se
     sources = [] if config is None else [_read_file(config)]
     for source, written in (("the environment", variables), ("the arguments", arguments)):
         sources.append((source, _read_source(written, source)))
-    chosen = {name: value for _, parsed in sources for name, value in parsed.items()}
-    origins = {name: source for source, parsed in sources for name in parsed}
+    chosen: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for source, parsed in sources:
+        for name in _displaced_by(parsed, source):
+            chosen.pop(name, None)
+            origins.pop(name, None)
+        chosen |= parsed
+        origins |= dict.fromkeys(parsed, source)
+    _read_secret_files(chosen, origins)
+    _check_together(chosen, origins)
     return Settings(**chosen, origins=origins)
+
+
+def _displaced_by(parsed: Mapping[str, object], source: str) -> Iterator[str]:
+    """A secret and its file are one setting, so either overrides both."""
+    for name in SECRETS:
+        twins = (name, f"{name}_file")
+        if all(twin in parsed for twin in twins):
+            raise InvalidArgumentError(f"{name} and {name}_file are both in {source}; keep one")
+        if any(twin in parsed for twin in twins):
+            yield from twins
+
+
+def _read_secret_files(chosen: dict[str, Any], origins: dict[str, str]) -> None:
+    for name in SECRETS:
+        if (key := f"{name}_file") in chosen:
+            try:
+                chosen[name] = read_secret(chosen[key])
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(f"bad {key} in {origins[key]}: {error}") from None
+            origins[name] = chosen[key]
+
+
+def _check_together(chosen: Mapping[str, Any], origins: Mapping[str, str]) -> None:
+    for name, needed in _NEEDS.items():
+        if name in chosen and needed not in chosen:
+            raise InvalidArgumentError(f"{name} in {origins[name]} needs {needed} to be set too")
+    if "auth" in chosen and chosen["auth"] == chosen.get("inference_auth"):
+        raise InvalidArgumentError("inference_auth must differ from auth, which grants everything")
 
 
 def nearest_setting(name: str, likeness: float = 0.55) -> str | None:

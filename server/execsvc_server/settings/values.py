@@ -6,40 +6,56 @@ wrong with the value; the caller adds which setting it was, and where.
 
 import os
 import re
+from collections.abc import Callable
 
+from execsvc import units
 from execsvc.address import Address, parse_address, split_addresses
 from execsvc.errors import InvalidArgumentError
 
 LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+LOG_FORMATS = ("text", "json")
 
 _HUB_PREFIX = "hf:"
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_INTERVAL = 86400
-_MAX_SIZE = 2**63 - 1
-_SIZE = re.compile(r"(?P<whole>[0-9]{1,20})(?:\.(?P<fraction>[0-9]{1,20}))?\s*(?P<unit>[a-z]*)")
-# A bare K, M, G or T is binary, as it is for Docker and systemd.
-_UNITS = {"": 1, "b": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", start=1)
-    for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024), ("", 1024))
-}
+_MAX_COUNT = 2**63 - 1
 
 
 def parse_size(value: object, folder: str) -> int:
+    return units.parse_size(value)
+
+
+def size_between(least: int, most: int) -> Callable[[object, str], int]:
+    def parse(value: object, folder: str) -> int:
+        if not least <= (size := units.parse_size(value)) <= most:
+            raise InvalidArgumentError(
+                f"{value!r} is not from {units.write_size(least)} to {units.write_size(most)}"
+            )
+        return size
+
+    return parse
+
+
+def parse_count(value: object, folder: str) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    match = _SIZE.fullmatch(str(value).strip().lower())
-    unit = _UNITS.get(match["unit"]) if match else None
-    if match is None or unit is None or (match["fraction"] and unit == 1):
-        raise InvalidArgumentError(
-            f"{value!r} is not a size: write a whole number of bytes, "
-            "or a number with a unit, such as 512MiB or 1.5GB"
-        )
-    fraction = match["fraction"] or ""
-    size: int = int(match["whole"] + fraction) * unit // 10 ** len(fraction)
-    if size > _MAX_SIZE:
-        raise InvalidArgumentError(f"{value!r} is more than 64 bits can count")
-    return size
+    text = str(value).strip()
+    if not re.fullmatch(r"[0-9](_?[0-9]){0,18}", text) or not 0 < int(text) <= _MAX_COUNT:
+        raise InvalidArgumentError(f"{value!r:.80} is not a whole number above 0")
+    return int(text)
+
+
+def count_up_to(most: int) -> Callable[[object, str], int]:
+    def parse(value: object, folder: str) -> int:
+        if (count := parse_count(value, folder)) > most:
+            raise InvalidArgumentError(f"{value!r} is not from 1 to {most}")
+        return count
+
+    return parse
+
+
+def parse_time(value: object, folder: str) -> float:
+    return units.parse_seconds(value)
 
 
 def parse_positive_size(value: object, folder: str) -> int:
@@ -55,6 +71,28 @@ def parse_log_level(value: object, folder: str) -> str:
     if level not in LOG_LEVELS:
         raise InvalidArgumentError(f"{value!r} is not one of {', '.join(LOG_LEVELS)}")
     return level
+
+
+def parse_log_format(value: object, folder: str) -> str:
+    word = str(value).strip().lower()
+    if word not in LOG_FORMATS:
+        raise InvalidArgumentError(f"{value!r} is not one of {', '.join(LOG_FORMATS)}")
+    return word
+
+
+def parse_host_names(value: object, folder: str) -> tuple[str, ...]:
+    names = []
+    for entry in one_or_many(value):
+        if not isinstance(entry, str):
+            raise InvalidArgumentError(f"{entry!r:.80} is not a host name")
+        names += entry.lower().replace(",", " ").split()
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9_.-]+", name):
+            raise InvalidArgumentError(
+                f"{name!r:.80} is not a host name, such as models.example.org; "
+                "leave out any scheme, port or path"
+            )
+    return tuple(dict.fromkeys(names))
 
 
 def parse_secret(value: object, folder: str) -> str:
@@ -89,13 +127,11 @@ def parse_interval(value: object, folder: str) -> float | None:
     if word in ("off", "false", "no"):
         return None
     try:
-        seconds = float(word)
-    except ValueError:
+        seconds = units.parse_seconds(word)
+    except InvalidArgumentError:
         seconds = -1
     if seconds != 0 and not _SHORTEST_INTERVAL <= seconds <= _LONGEST_INTERVAL:
-        raise InvalidArgumentError(
-            f"{value!r} is neither off nor seconds from {_SHORTEST_INTERVAL} to {_LONGEST_INTERVAL}"
-        )
+        raise InvalidArgumentError(f"{value!r} is neither off nor a time from 10ms to 24h")
     return seconds or None
 
 
@@ -107,9 +143,17 @@ def parse_switch(value: object, folder: str) -> bool:
 
 
 def parse_folder(value: object, folder: str) -> str:
+    return _path_of("folder", value, folder)
+
+
+def parse_file(value: object, folder: str) -> str:
+    return _path_of("file", value, folder)
+
+
+def _path_of(kind: str, value: object, folder: str) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str) or not path.strip():
-        raise InvalidArgumentError(f"{value!r} is not the path of a folder")
+        raise InvalidArgumentError(f"{value!r} is not the path of a {kind}")
     return absolute_path(path, folder)
 
 

@@ -1,0 +1,94 @@
+"""The daemon's log on standard error: one line for each record, readable or JSON.
+
+Any call may pass `extra={"request": ..., "client": ...}`, and both formats show them.
+"""
+
+import json
+import logging
+import sys
+import threading
+import time
+from types import TracebackType
+
+from execsvc_server.log_sink import LogSink
+from execsvc_server.settings import Settings
+
+_FIELDS = ("request", "client")
+_MAX_MESSAGE = 8192
+_MAX_FIELD = 256
+_MAX_TRACEBACK = 32768
+
+
+def configure_logging(settings: Settings, descriptor: int = 2) -> None:
+    sink = LogSink(descriptor)
+    secrets = [secret for secret in (settings.auth, settings.inference_auth) if secret]
+    sink.setFormatter((_Json if settings.log_format == "json" else _Text)(secrets))
+    # Libraries say no more than warnings: the Hub client would log each of its requests.
+    level = max(logging.WARNING, logging.getLevelNamesMapping()[settings.log_level])
+    logging.basicConfig(handlers=[sink], level=level, force=True)
+    for name in ("execsvc", "execsvc_server"):
+        logging.getLogger(name).setLevel(settings.log_level)
+    logging.captureWarnings(True)
+    sys.excepthook = _log_uncaught
+    threading.excepthook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
+    sys.unraisablehook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
+
+
+def _log_uncaught(
+    kind: type[BaseException], error: BaseException | None, traceback: TracebackType | None
+) -> None:
+    logging.getLogger("execsvc").error("uncaught %s", kind.__name__, exc_info=error)
+
+
+class _Format(logging.Formatter):
+    # A shorter secret may be an ordinary word, and masking that would give it away.
+    _SHORTEST_MASKED = 8
+
+    def __init__(self, secrets: list[str]) -> None:
+        super().__init__()
+        masked = [secret for secret in secrets if len(secret) >= self._SHORTEST_MASKED]
+        self._secrets = sorted(masked, key=len, reverse=True)
+
+    def parts(self, record: logging.LogRecord) -> dict[str, str]:
+        parts = {"message": self._bounded(record.getMessage().rstrip("\n"), _MAX_MESSAGE)}
+        for name in _FIELDS:
+            if (value := getattr(record, name, None)) not in (None, ""):
+                parts[name] = self._bounded(str(value), _MAX_FIELD)
+        if record.exc_info and record.exc_info[0] is not None:
+            traceback = self.formatException(record.exc_info)
+            parts["traceback"] = self._bounded(traceback, _MAX_TRACEBACK)
+        return parts
+
+    def _bounded(self, text: str, most: int) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "<secret>")
+        if len(text) <= most:
+            return text
+        return f"{text[: most // 2]}<{len(text) - most} characters left out>{text[-most // 2 :]}"
+
+
+class _Json(_Format):
+    def format(self, record: logging.LogRecord) -> str:
+        second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        head = {"time": f"{second}.{int(record.msecs):03d}Z", "level": record.levelname}
+        return json.dumps(head | {"logger": record.name} | self.parts(record))
+
+
+class _Text(_Format):
+    def format(self, record: logging.LogRecord) -> str:
+        parts = self.parts(record)
+        words = [self.formatTime(record, "%Y-%m-%d %H:%M:%S"), record.levelname, parts["message"]]
+        words += [f"{name}={_quoted(parts[name])}" for name in _FIELDS if name in parts]
+        # Indented, so that no text in an exception can pass for a record of its own.
+        below = parts["traceback"].split("\n") if "traceback" in parts else []
+        return "\n    ".join(map(_escaped, [" ".join(words), *below]))
+
+
+def _quoted(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False) if set(value) & set(' "=') else value
+
+
+def _escaped(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
