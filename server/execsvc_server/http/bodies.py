@@ -10,7 +10,7 @@ from execsvc_server.daemon import Daemon
 from execsvc_server.http.json_text import read_object
 from execsvc_server.http.reader import HttpRequest
 from execsvc_server.http.responses import Response, too_large
-from execsvc_server.http.threads import threads_of
+from execsvc_server.inference_protocol.threads import threads_of
 from execsvc_server.memory.budget import Charge
 from execsvc_server.runtime.jobs import Steps
 
