@@ -9,10 +9,12 @@ from benchmarks.harness import machine
 from benchmarks.harness.comparison import compare
 from benchmarks.harness.report import Report, as_json, as_markdown
 from benchmarks.harness.schedule import run_rows
-from benchmarks.rows import ROWS
+from benchmarks.rows import SPEED_AND_MEMORY_ROWS
+from benchmarks.scale_rows import SCALE_ROWS
 from benchmarks.trials.measuring import QUICK, Effort
 
 DEFAULT_REPEATS = 3
+ROWS = SPEED_AND_MEMORY_ROWS + SCALE_ROWS
 
 
 def parse_arguments() -> argparse.Namespace:

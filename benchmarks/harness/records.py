@@ -15,7 +15,7 @@ class Trial:
 
     label: str
     function: str  # "module:name" under benchmarks.trials
-    arguments: tuple[str | bool, ...] = ()
+    arguments: tuple[str | int, ...] = ()
     packages: tuple[str, ...] = ()  # without these it is reported as missing
     environment: str | None = None  # the NAME of .venv-NAME; None is this interpreter
     once: bool = False  # for long trials that have no peer to alternate with

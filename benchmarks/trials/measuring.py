@@ -16,6 +16,7 @@ class Effort:
     idle_seconds: float = 10.0
     long_run_items: int = 10_000_000
     backlog_items: int = 1_000_000
+    share_of_scale: float = 1.0
 
 
 QUICK = Effort(
@@ -24,6 +25,7 @@ QUICK = Effort(
     idle_seconds=2.0,
     long_run_items=200_000,
     backlog_items=20_000,
+    share_of_scale=0.1,
 )
 
 

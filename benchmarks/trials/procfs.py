@@ -1,10 +1,14 @@
 """What a process costs, by the kernel's account and not its own."""
 
 import contextlib
+import ctypes
 import os
+import time
 from pathlib import Path
 
 BYTES_PER_STAT_BLOCK = 512
+
+_LIBC = ctypes.CDLL(None)
 
 
 def megabytes_held(pid: int) -> float:
@@ -27,6 +31,19 @@ def cpu_seconds(pid: int) -> float:
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user_ticks, system_ticks = after_name[11:13]
     return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def exact_cpu_seconds(pid: int) -> float:
+    """The same, from the scheduler's own clock."""
+    clock = ctypes.c_int()
+    if code := _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(code, os.strerror(code))
+    return time.clock_gettime(clock.value)
+
+
+def available_bytes() -> int:
+    """How much more memory the machine can give without swapping."""
+    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
 
 
 def _status_bytes(pid: int, *keys: str) -> list[int]:

@@ -1,0 +1,1 @@
+"""How costs grow with size, and how long a ping takes beside a greedy client."""

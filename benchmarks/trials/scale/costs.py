@@ -1,0 +1,47 @@
+"""The CPU time that each phase of a trial costs the daemon and its client together."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import execsvc
+from benchmarks.trials.measuring import Figures, WrongResult
+from benchmarks.trials.procfs import exact_cpu_seconds
+
+QUIET_SECONDS = 0.03
+QUIET_SHARE_OF_A_CORE = 0.02
+PATIENCE_SECONDS = 60
+
+
+class Costs:
+    def __init__(self, svc: execsvc.Client) -> None:
+        self.figures: Figures = {}
+        self._svc = svc
+        self._pid = svc.pid
+
+    @contextmanager
+    def phase(self, name: str, units: float) -> Iterator[None]:
+        """Record microseconds for each unit, with what the daemon goes on doing afterwards."""
+        self._wait_until_quiet()
+        before = self._cpu_seconds()
+        yield
+        self._svc.ping()
+        self._wait_until_quiet()
+        self.figures[name] = (self._cpu_seconds() - before) * 1e6 / units
+
+    def _cpu_seconds(self) -> float:
+        return time.process_time() + exact_cpu_seconds(self._pid)
+
+    def _wait_until_quiet(self) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            before = exact_cpu_seconds(self._pid)
+            time.sleep(QUIET_SECONDS)
+            if exact_cpu_seconds(self._pid) - before < QUIET_SHARE_OF_A_CORE * QUIET_SECONDS:
+                return
+        raise WrongResult(f"the daemon was still busy after {PATIENCE_SECONDS} s")
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise WrongResult(f"{what} should be {wanted}, and is {found}")

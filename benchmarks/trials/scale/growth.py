@@ -1,0 +1,169 @@
+"""Set up many of one thing, use each, and tear them all down."""
+
+import resource
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import execsvc
+from benchmarks.trials.measuring import Effort, Figures, Missing, WrongResult
+from benchmarks.trials.procfs import available_bytes, megabytes_held
+from benchmarks.trials.scale.costs import PATIENCE_SECONDS, Costs, expect
+
+ROUNDS = 10
+WARM_UP_SIZE = 10
+DESCRIPTORS_PER_CONNECTION = 10
+MIB = 2**20
+ONE = np.ones(16, np.int64)
+
+
+def measure(effort: Effort, subject: str, size: int) -> Figures:
+    work = SUBJECTS[subject]
+    with execsvc.connect("local") as svc:
+        work(svc, Costs(svc), WARM_UP_SIZE)
+        costs = Costs(svc)
+        work(svc, costs, round(size * effort.share_of_scale))
+    return costs.figures
+
+
+def connections(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    _allow_descriptors(count * DESCRIPTORS_PER_CONNECTION)
+    with costs.phase("set-up", count):
+        clients = [execsvc.connect(svc.target) for _ in range(count)]
+        queues = [client.queue("shared") for client in clients]
+    expect("the number of clients", svc.stats()["clients"], count + 1)
+    with costs.phase("use", count * ROUNDS):
+        for _ in range(ROUNDS):
+            for number, queue in enumerate(queues):
+                queue.enqueue(ONE * number)
+                expect("an item", queue.dequeue()[0], number)
+    with costs.phase("tear-down", count):
+        for client in clients:
+            client.close()
+    expect("the number of clients", svc.stats()["clients"], 1)
+
+
+def queues(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    with costs.phase("set-up", count):
+        made = [svc.queue(f"queue-{number}") for number in range(count)]
+    expect("the number of queues", len(svc.queues()), count)
+    with costs.phase("use", count):
+        for number, queue in enumerate(made):
+            queue.enqueue(ONE * number)
+        for number, queue in enumerate(made):
+            expect("an item", queue.dequeue()[0], number)
+    with costs.phase("tear-down", count):
+        for queue in made:
+            queue.delete()
+    expect("the number of queues", len(svc.queues()), 0)
+
+
+def streams(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    with costs.phase("set-up", count):
+        made = [svc.stream() for _ in range(count)]
+        totals = [stream.tensor(ONE * number) for number, stream in enumerate(made)]
+        svc.sync()
+    expect("the number of streams", svc.stats()["streams"], count)
+    with costs.phase("use", count * ROUNDS):
+        for _ in range(ROUNDS):
+            totals = [total + 1 for total in totals]
+        firsts = [total.result()[0] for total in totals]
+    expect("the totals", firsts, list(range(ROUNDS, ROUNDS + count)))
+    with costs.phase("tear-down", count):
+        made.clear()
+        totals.clear()
+    expect("the number of streams", svc.stats()["streams"], 0)
+
+
+def waiting_nodes(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    """A chain waits behind a dequeue. One is let through, and a second is cancelled."""
+    gate, stream = svc.queue("gate"), svc.stream(in_flight=count + 2)
+    one = stream.tensor(ONE)
+
+    def chain() -> execsvc.Handle:
+        total = stream.dequeue(gate)
+        for _ in range(count):
+            total = stream.run("add", total, one)
+        return total
+
+    with costs.phase("set-up", count):
+        total = chain()
+    with costs.phase("use", count):
+        gate.enqueue(ONE)
+        expect("the total", total.result()[0], count + 1)
+    total = chain()
+    svc.ping()
+    with costs.phase("tear-down", count):
+        stream.cancel()
+        try:
+            stream.sync()
+        except execsvc.CancelledError:
+            return
+        finally:
+            del total
+        raise WrongResult("the cancelled nodes ran")
+
+
+def queued_items(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    """Fill a queue, send a tenth of it round while it is full, and delete it."""
+    queue, turned = svc.queue("backlog", capacity=count), count // 10
+    with costs.phase("set-up", count), queue.writer() as writer:
+        for number in range(count):
+            writer.put(ONE * number)
+    with costs.phase("use", turned), queue.writer() as writer, queue.reader() as reader:
+        for number in range(turned):
+            item = reader.get()
+            expect("an item", item[0], number)
+            writer.put(item)
+    expect("the size of the queue", queue.size(), count)
+    with costs.phase("tear-down", count):
+        queue.delete()
+    expect("the memory in use", svc.stats()["memory"]["used"], 0)
+
+
+def tensor(svc: execsvc.Client, costs: Costs, mebibytes: int) -> None:
+    """Enqueue it, take it on a stream, sum and fetch it, and wait until its pages have gone."""
+    nbytes, idle_megabytes = mebibytes * MIB, megabytes_held(svc.pid)
+    if available_bytes() < 3 * nbytes:
+        raise Missing(f"it needs {3 * mebibytes:,} MiB of free memory")
+    queue, stream = svc.queue("tensor", max_bytes=2 * nbytes), svc.stream()
+    words = np.arange(nbytes // 8, dtype=np.int64)
+    total = words.sum()
+    with costs.phase("set-up", mebibytes):
+        queue.enqueue(words)
+    del words
+    with costs.phase("use", mebibytes):
+        handle = stream.dequeue(queue)
+        expect("the daemon's sum", stream.run("sum", handle).result(), total)
+        fetched = handle.result()
+        expect("the client's sum", fetched.sum(), total)
+    with costs.phase("tear-down", mebibytes):
+        del handle, fetched
+        queue.delete()
+        _wait_for_memory(svc.pid, idle_megabytes + max(mebibytes / 20, 20))
+
+
+def _wait_for_memory(pid: int, megabytes: float) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (held := megabytes_held(pid)) > megabytes:
+        if time.monotonic() > deadline:
+            raise WrongResult(f"the daemon still holds {held:,.0f} MB")
+        time.sleep(0.25)
+
+
+def _allow_descriptors(count: int) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < count:
+        raise Missing(f"it needs {count:,} descriptors, and the hard limit is {most:,}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+SUBJECTS: dict[str, Callable[[execsvc.Client, Costs, int], None]] = {
+    "connections": connections,
+    "queues": queues,
+    "streams": streams,
+    "nodes": waiting_nodes,
+    "items": queued_items,
+    "tensor": tensor,
+}
