@@ -11,6 +11,7 @@ from execsvc.errors import InvalidArgumentError, PermissionDeniedError
 LOOPBACK = "127.0.0.1"
 
 _UNIX_PREFIX = "unix:"
+_TLS_PREFIX = "tls://"
 _MAX_PORT = 65535
 # The size of sun_path, less its closing NUL.
 _MAX_PATH_BYTES = 107 if sys.platform == "linux" else 103
@@ -52,6 +53,7 @@ class TcpAddress:
 
     host: str
     port: int
+    tls: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.port <= _MAX_PORT:
@@ -64,22 +66,23 @@ class TcpAddress:
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{host}:{self.port}"
+        return f"{_TLS_PREFIX if self.tls else ''}{host}:{self.port}"
 
 
 Address = UnixAddress | TcpAddress
 
 
 def parse_address(text: str) -> Address:
-    """Read `unix:PATH`, `HOST:PORT` or `[IPV6]:PORT`. A port with no host means loopback."""
+    """Read `unix:PATH`, `[tls://]HOST:PORT` or `[IPV6]:PORT`. A bare port means loopback."""
     text = text.strip()
     if text.startswith(_UNIX_PREFIX):
         # Other tools write unix:///run/app.sock, and abspath keeps a leading pair of slashes.
         return UnixAddress(re.sub("^/+", "/", text.removeprefix(_UNIX_PREFIX)))
-    match = _HOST_AND_PORT.fullmatch(text)
+    match = _HOST_AND_PORT.fullmatch(text.removeprefix(_TLS_PREFIX))
     if match is None:
         raise InvalidArgumentError(f"{text!r} is not an address: {_advice_for(text)}")
-    return TcpAddress(match["ipv6"] or match["host"] or LOOPBACK, int(match["port"]))
+    host = match["ipv6"] or match["host"] or LOOPBACK
+    return TcpAddress(host, int(match["port"]), text.startswith(_TLS_PREFIX))
 
 
 def split_addresses(text: str) -> list[str]:
@@ -148,7 +151,7 @@ def _not_private(folder: str, fault: str) -> PermissionDeniedError:
 
 def _advice_for(text: str) -> str:
     if "://" in text:
-        return "write HOST:PORT with no scheme, or unix:PATH"
+        return "write HOST:PORT with no scheme, tls://HOST:PORT, or unix:PATH"
     if "/" in text or text.endswith(".sock"):
         return "write a socket's path as unix:PATH"
     if text.count(":") > 1:

@@ -116,7 +116,7 @@ class DaemonProcess:
         self._log_reader.start()
         try:
             self.wait_for_log("listening on " + re.escape(self.unix))
-            self.tcp = self.wait_for_log(r"listening on (127\.0\.0\.1:\d+)")[1]
+            self.tcp = self.wait_for_log(r"listening on ((?:tls://)?127\.0\.0\.1:\d+)")[1]
         except BaseException:
             self.kill()
             raise

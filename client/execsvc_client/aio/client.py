@@ -237,6 +237,12 @@ class AsyncClient(BaseClient):
     ) -> dict[str, Any]:
         return dict(await run(self._ask("stats", Limits(timeout, cancel))))
 
+    async def inspect(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Return what `execsvc top` shows: who waits for what, and who holds what."""
+        return dict(await run(self._ask("inspect", Limits(timeout, cancel))))
+
     async def close(self) -> None:
         """End this client's calls, sessions, streams and tokens, and its private daemon."""
         self._endpoint.start_closing()  # First, so that it happens in a cancelled task too.

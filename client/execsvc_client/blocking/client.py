@@ -213,6 +213,12 @@ class Client(BaseClient):
     ) -> dict[str, Any]:
         return dict(run(self._ask("stats", Limits(timeout, cancel))))
 
+    def inspect(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Return what `execsvc top` shows: who waits for what, and who holds what."""
+        return dict(run(self._ask("inspect", Limits(timeout, cancel))))
+
     def close(self) -> None:
         """End this client's calls, sessions, streams and tokens, and its private daemon."""
         run(self._endpoint.close())

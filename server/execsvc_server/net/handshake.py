@@ -67,6 +67,8 @@ class Handshake:
         keep_alive: float | None,
         shared_memory: bool | None,
         inheritable: bool | None,
+        pid: int | None,
+        program: str | None,
     ) -> None:
         self._key = secrets.randbits(63) if key is None else key
         self._keep_alive = check_seconds("keep_alive", keep_alive)
