@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.responses import JSON, Response, to_json
+from execsvc_server.inspection.findings import with_findings
 from execsvc_server.runtime.jobs import Steps
 
 _POLICY = (
@@ -31,7 +32,7 @@ def status_response(daemon: Daemon) -> Steps[Response]:
     from execsvc_server.inspection.snapshot import take_snapshot
 
     snapshot = yield from take_snapshot(daemon)
-    return Response(200, JSON + _GUARDS, [to_json(snapshot).encode()])
+    return Response(200, JSON + _GUARDS, [to_json(with_findings(snapshot)).encode()])
 
 
 @cache
