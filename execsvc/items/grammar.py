@@ -7,12 +7,14 @@ from typing import Any
 
 import msgpack
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import Error, InvalidArgumentError, ResourceExhaustedError
 
 ALIGNMENT = 16
 MAX_DEPTH = 32
 MAX_LAYOUT_BYTES = 2**20
 MAX_RANK = 64
+
+NESTED_TOO_DEEP = f"nested more than {MAX_DEPTH} deep, the most that max_nesting can allow"
 
 Path = tuple[str | int, ...]
 
@@ -24,12 +26,13 @@ class Refusal(Exception):
     """
 
     path: Path = ()
+    error_type: type[Error] = InvalidArgumentError
 
     def prepend(self, key: str | int) -> None:
         self.path = (key, *self.path)
 
-    def to_error(self, root: str) -> InvalidArgumentError:
-        return InvalidArgumentError(f"{format_path(root, self.path)}: {self}")
+    def to_error(self, root: str) -> Error:
+        return self.error_type(f"{format_path(root, self.path)}: {self}")
 
 
 def format_path(root: str, path: Path) -> str:
@@ -41,7 +44,25 @@ def aligned(offset: int) -> int:
 
 
 def too_deep() -> Refusal:
-    return Refusal(f"nested more than {MAX_DEPTH} deep, or contains itself; flatten it")
+    refusal = Refusal(f"{NESTED_TOO_DEEP}, or contains itself; flatten it")
+    refusal.error_type = ResourceExhaustedError
+    return refusal
+
+
+def check_nesting(depth: int, max_nesting: int) -> None:
+    if depth > max_nesting:
+        raise ResourceExhaustedError(
+            f"the item is nested {depth} deep, but max_nesting is {max_nesting}; "
+            "flatten it or raise max_nesting"
+        )
+
+
+def depth_of(tree: Any) -> int:
+    """Return how many containers lie within each other: 0 for a leaf, 1 for a dict of leaves."""
+    kind = type(tree)
+    if kind is dict or kind is tuple or kind is list:
+        return 1 + max(map(depth_of, tree.values() if kind is dict else tree), default=0)
+    return 0
 
 
 def too_large(what: str) -> InvalidArgumentError:
@@ -99,7 +120,7 @@ def parse_tree(node: Any, parse_leaf: Callable[[Any], Any], depth: int = 0) -> A
     if type(node) is not tuple or not node or node[0] not in ("tuple", "list", "dict"):
         return parse_leaf(node)
     if depth >= MAX_DEPTH:
-        raise InvalidArgumentError(f"containers are nested more than {MAX_DEPTH} deep")
+        raise ResourceExhaustedError(f"containers are {NESTED_TOO_DEEP}")
     match node:
         case ("tuple" | "list" as kind, tuple(children)):
             parsed = [parse_tree(child, parse_leaf, depth + 1) for child in children]

@@ -13,6 +13,7 @@ from execsvc.items.cache import BoundedCache
 from execsvc.items.dtypes import parse_dtype
 from execsvc.items.grammar import (
     aligned,
+    depth_of,
     parse_shape,
     parse_tree,
     unknown_node,
@@ -47,6 +48,7 @@ class Layout:
         "_value_leaves",
         "array_bytes",
         "bare",
+        "depth",
         "fixed_bytes",
         "gaps",
         "leaves",
@@ -79,6 +81,8 @@ class Layout:
         if self.array_bytes >= 2**63:
             raise InvalidArgumentError("malformed layout: its arrays take over 2**63 bytes")
 
+        self.depth = depth_of(self.tree)
+        """What `max_nesting` bounds."""
         self.fixed_bytes: int | None = None if self.value_count else self.array_bytes
         """The length of every body, unless it ends with values."""
         self.bare: ArrayType | None = None

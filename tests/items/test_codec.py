@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.cache import BoundedCache
 from execsvc.items.codec import decode, encode, plan_reservation
@@ -158,7 +158,7 @@ def test_limits():
     loop = []
     loop.append(loop)
     for too_deep in ([item], loop):
-        with pytest.raises(InvalidArgumentError, match="32 deep"):
+        with pytest.raises(ResourceExhaustedError, match=r"32 deep.*max_nesting"):
             encode(too_deep)
     with pytest.raises(InvalidArgumentError, match="use an array"):
         encode([0.0] * 200_000)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.batches import encode_batch, row_spans
 from execsvc.items.codec import decode, encode
 from execsvc.items.dtypes import parse_dtype
@@ -56,13 +56,26 @@ def test_bad_dtypes(described):
         ["dict", ["a", "a"], ["int", "int"]],
         ["dict", [b"a"], ["int"]],
         ["dict", ["a"], []],
-        nested(lambda inner: ["list", [inner]], "int"),
     ],
     ids=lambda node: repr(node)[:60],
 )
 def test_bad_layouts(node):
     with pytest.raises(InvalidArgumentError, match="malformed layout"):
         parse_layout(msgpack.packb(node))
+
+
+def test_nesting_past_the_fixed_limit_names_the_setting():
+    packed = msgpack.packb(nested(lambda inner: ["list", [inner]], "int"))
+    for parse in (parse_layout, unpack_spec):
+        with pytest.raises(ResourceExhaustedError, match="max_nesting"):
+            parse(packed)
+
+
+@pytest.mark.parametrize(
+    ("item", "depth"), [(np.zeros(2), 0), ((), 1), ({"a": 1}, 1), ([1, {"a": (2,)}, []], 3)]
+)
+def test_a_layout_knows_its_depth(item, depth):
+    assert parse_layout(encode(item).layout).depth == depth
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.arrays import as_array
 from execsvc.items.arraytype import ArrayType
-from execsvc.items.grammar import MAX_DEPTH
+from execsvc.items.grammar import MAX_DEPTH, NESTED_TOO_DEEP
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.lane import Remote
 from execsvc_client.core.link import Link
@@ -103,7 +103,7 @@ def _cut(part: Any, path: tuple[Any, ...], found: dict[tuple[Any, ...], BaseHand
         found[path] = part
         return None
     if len(path) > MAX_DEPTH:
-        raise InvalidArgumentError(f"the item is nested more than {MAX_DEPTH} levels deep")
+        raise ResourceExhaustedError(f"the item is {NESTED_TOO_DEEP}")
     if isinstance(part, Mapping):
         return {key: _cut(child, (*path, key), found) for key, child in part.items()}
     if isinstance(part, list | tuple):

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from execsvc.errors import Error, UnavailableError, error_from_wire
+from execsvc.items.grammar import MAX_DEPTH, check_nesting
+from execsvc.items.layout import parse_layout
 from execsvc.wire.frames import Message, pack_frame
 from execsvc.wire.inbox import Bytes, Inbox
 from execsvc.wire.outbox import Outbox
@@ -83,6 +85,11 @@ class Link(ABC):
             if isinstance(error, UnavailableError):
                 error.outcome_unknown = outcome_unknown
             raise error
+
+    def check_nesting(self, layout: bytes) -> None:
+        """The daemon checks too. This is for where its refusal would cost a session or a copy."""
+        if self.facts is not None:
+            check_nesting(parse_layout(layout).depth, self.facts.get("max_nesting", MAX_DEPTH))
 
     def send(self, message: Message, small: bool = False) -> None:
         """A `small` message takes no memory, so frees need not go ahead of it one by one."""

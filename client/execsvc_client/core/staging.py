@@ -35,7 +35,7 @@ class Staging:
         elif (target := (yield from self.claim_slot(body.nbytes, limits))) is not None:
             body.write_into(target)
         else:
-            self._check_size(body.nbytes)
+            self._check_before_transfer(body)
             yield from self.upload(body.buffers(), limits)
 
     def snapshot(self, body: Body) -> None:
@@ -46,7 +46,7 @@ class Staging:
         elif (target := self.claim_slot_at_hand(body.nbytes)) is not None:
             body.write_into(target)
         else:
-            self._check_size(body.nbytes)
+            self._check_before_transfer(body)
             self._prepare_transfer([memoryview(body.tobytes())])
             if link.shared is not None:
                 link.tell(("slot.request", 0, None, None, body.nbytes))  # For the next one.
@@ -144,8 +144,9 @@ class Staging:
             link, link.changes, lambda: transfer.done or len(transfer.chunks) < left, limits
         )
 
-    def _check_size(self, nbytes: int) -> None:
-        facts = self._link.facts
+    def _check_before_transfer(self, body: Body) -> None:
+        self._link.check_nesting(body.layout)
+        facts, nbytes = self._link.facts, body.nbytes
         if facts is not None and nbytes > facts["max_memory"]:
             raise ResourceExhaustedError(
                 f"{nbytes} bytes can never fit the daemon's max_memory of {facts['max_memory']}; "

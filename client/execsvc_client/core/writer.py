@@ -110,6 +110,8 @@ class WriterCore:
             tags = None if id is None and priority is None else self.checked_tags(id, priority)
             if body.layout is not self._checked_layout or body.nbytes >= self._inline_bytes:
                 self.queue.settings.check_item(body.layout, body.nbytes)
+                if body.layout is not self._checked_layout:
+                    self.link.check_nesting(body.layout)
                 self._checked_layout = body.layout
         except Error as error:
             self.counted(error)
