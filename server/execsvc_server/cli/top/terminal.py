@@ -18,8 +18,13 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _SIGNALS = (*_ENDINGS, signal.SIGTSTP, signal.SIGCONT, signal.SIGWINCH)
 _KEY = re.compile(r"\x1b[\[O]([0-9;]*[@-~])|(.)", re.DOTALL)
 _KEY_NAMES = {
-    **{"A": "up", "B": "down", "C": "right", "D": "left", "Z": "left"},
-    **{"5~": "page up", "6~": "page down"},
+    "A": "up",
+    "B": "down",
+    "C": "right",
+    "D": "left",
+    "Z": "left",
+    "5~": "page up",
+    "6~": "page down",
     **dict.fromkeys(("H", "1~", "7~"), "home"),
     **dict.fromkeys(("F", "4~", "8~"), "end"),
 }
