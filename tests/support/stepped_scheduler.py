@@ -6,6 +6,8 @@ from execsvc_server.runtime.timers import Timers
 
 
 class SteppedScheduler:
+    trace = None
+
     def __init__(self):
         self.now = 0
         self.timers = Timers()

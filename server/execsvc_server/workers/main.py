@@ -1,11 +1,8 @@
 """A worker process: loads one model's file, and serves it on the socket that it inherited."""
 
 import contextlib
-import ctypes
 import io
 import logging
-import os
-import signal
 import sys
 from typing import Any
 
@@ -19,12 +16,12 @@ from execsvc_client.core.limits import UNLIMITED
 from execsvc_client.core.source import open_link
 from execsvc_client.hosting.objects import is_async
 from execsvc_client.net.inherited import InheritedSource
+from execsvc_server.workers.lifeline import die_with_daemon, outlast_stop_signals
 
-_PR_SET_PDEATHSIG = 1
 
-
-def main(descriptor: int, daemon_pid: int) -> None:
-    _die_with(daemon_pid)
+def main(descriptor: int, lifeline: int) -> None:
+    die_with_daemon(lifeline)
+    outlast_stop_signals()
     source = InheritedSource(descriptor)
     link = run(open_link(source, UNLIMITED))
     brief = unpack_plain(run(request(link, "worker.brief", UNLIMITED)))
@@ -39,14 +36,6 @@ def main(descriptor: int, daemon_pid: int) -> None:
         _serve_under_asyncio(source, name, model)
     else:
         serve(source, name, model, None, UNLIMITED, signature)
-
-
-def _die_with(daemon_pid: int) -> None:
-    """Only the kernel can end a call that holds the GIL."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != daemon_pid:
-        sys.exit()
 
 
 def _set_up_output(level: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -22,28 +23,25 @@ _THREAD_VARIABLES = (
     "TF_NUM_INTRAOP_THREADS",
 )
 _STANDARD_ERROR = 2
+# The secrets, the files that hold them, and the daemon's line to its service manager.
+_WITHHELD_VARIABLES = re.compile(r"EXECSVC_.*(AUTH|TLS).*|NOTIFY_SOCKET", re.IGNORECASE)
 
 
 class WorkerProcess:
-    """Start it on the main thread: the kernel kills it when the thread that started it ends."""
-
     def __init__(
         self, reactor: Reactor, sock: socket.socket, threads: int, on_exit: Callable[[], None]
     ) -> None:
         self._reactor = reactor
         self._on_exit = on_exit
         self._exited = threading.Event()
-        # -P keeps a queue.py or random.py in the working folder from being imported.
-        command = [sys.executable, "-P", "-m", "execsvc_server.workers.main"]
-        self._process = subprocess.Popen(
-            [*command, str(sock.fileno()), str(os.getpid())],
-            stdin=subprocess.DEVNULL,
-            stdout=_STANDARD_ERROR,
-            pass_fds=[sock.fileno()],
-            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-            # Out of reach of a terminal's Ctrl-C, which is for the daemon to act on.
-            start_new_session=True,
-        )
+        theirs, self._lifeline = os.pipe()
+        try:
+            self._process = _start(sock.fileno(), theirs, threads)
+        except BaseException:
+            os.close(self._lifeline)
+            raise
+        finally:
+            os.close(theirs)
         threading.Thread(target=self._watch, name="execsvc worker watch", daemon=True).start()
 
     @property
@@ -60,8 +58,7 @@ class WorkerProcess:
     def kill(self) -> None:
         # Once it is reaped, its id may be another's.
         if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._kill_group()
 
     def end_within(self, seconds: float) -> None:
         """Blocks, and so is only for a daemon that is stopping."""
@@ -70,13 +67,38 @@ class WorkerProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
 
+    def _kill_group(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
     def _watch(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+        if hasattr(os, "waitid"):
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+        else:
+            self._process.wait()
+            self._kill_group()  # At once, since its id is reserved only while the group lives.
         self._exited.set()
         self._reactor.post(self._reap)
 
     def _reap(self) -> None:
         self.kill()
         self._process.wait()
+        os.close(self._lifeline)
         self._on_exit()
+
+
+def _start(sock: int, lifeline: int, threads: int) -> "subprocess.Popen[bytes]":
+    inherited = {
+        name: value for name, value in os.environ.items() if not _WITHHELD_VARIABLES.fullmatch(name)
+    }
+    return subprocess.Popen(
+        # -P keeps a queue.py or random.py in the working folder from being imported.
+        [sys.executable, "-P", "-m", "execsvc_server.workers.main", str(sock), str(lifeline)],
+        stdin=subprocess.DEVNULL,
+        stdout=_STANDARD_ERROR,
+        pass_fds=[sock, lifeline],
+        env=inherited | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+        # Out of reach of a terminal's Ctrl-C, which is for the daemon to act on.
+        start_new_session=True,
+    )
