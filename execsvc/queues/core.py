@@ -47,6 +47,8 @@ class QueueCore(Generic[EntryT]):
         self.settings = settings
         self.state = backlog.state
         self.deleted = False
+        self.interruption: Error | None = None
+        """What a call gets that would have to wait, once the daemon is stopping."""
         self.paused = False
         """While set, nothing moves. `resume` ends that."""
         self.counts = dict.fromkeys(_COUNTERS, 0)
@@ -89,7 +91,10 @@ class QueueCore(Generic[EntryT]):
                 self._take_in(admission, actions)
         if offered:
             self._intake.line_up(producer, offered)
-        return self._settle(actions)
+        self._settle(actions)
+        if self.interruption is not None and producer.tickets:
+            actions += self._refuse([producer], self.interruption)
+        return actions
 
     def withdraw_offers(self, producer: Producer) -> list[Action]:
         """What is staged stays, and the producer still hears of it."""
@@ -138,9 +143,9 @@ class QueueCore(Generic[EntryT]):
 
     def request(self, consumer: Consumer[EntryT], count: int = 1) -> list[Action]:
         """Ask for `count` more items, or for the consumer's batch."""
-        if self.deleted:
+        if self.deleted or self.interruption is not None:
             consumer.wanted = 0
-            return [Ended(consumer, self.refusal())]
+            return [Ended(consumer, (self.interruption or self.refusal()).copy())]
         consumer.wanted += count
         if consumer.hungry:
             self._dealer.line[consumer] = None
@@ -256,6 +261,19 @@ class QueueCore(Generic[EntryT]):
         while self._dealer.line:
             actions.append(self._dealer.end_first(self.refusal()))
         return actions
+
+    def interrupt(self, error: Error) -> list[Action]:
+        """End every wait, now and from now on. Leases can still end, and what fits still enters."""
+        self.interruption = error
+        actions = self._refuse(self._intake.producers(), error)
+        gathered = self._dealer.gathered
+        while self._dealer.line:
+            actions.append(self._dealer.end_first(error.copy()))
+        self._put_back(gathered)
+        return actions
+
+    def remembered_ids(self) -> int:
+        return len(self._intake.ids)
 
     def note(self, subject: str, name: str, value: object) -> None:
         """Keep a value in the queue's state. None removes it."""

@@ -41,6 +41,9 @@ class RecentIds:
         number = self._unconfirmed.get(id, self._confirmed.get(id))
         return number is not None and number >= self._next_claimed - self._window
 
+    def __len__(self) -> int:
+        return min(self._window, self._next_claimed)
+
     def claim(self, id: ItemId) -> None:
         self._unconfirmed[id] = self._next_claimed
         self._next_claimed += 1

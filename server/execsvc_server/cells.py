@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.payload import Payload
 from execsvc_server.runtime.jobs import Event, Steps
 
@@ -16,13 +17,16 @@ class Versioned(NamedTuple):
 class CellTable:
     def __init__(self) -> None:
         self._cells: dict[str, Versioned] = {}
+        self._charges: dict[str, Charge] = {}
         self._highest_version = 0
         self._waiting: defaultdict[str, dict[Event, int]] = defaultdict(dict)
 
-    def set(self, name: str, payload: Payload) -> int:
+    def set(self, name: str, payload: Payload, share: Budget) -> int:
+        """A new cell counts against the `share` of queues."""
         if (old := self._cells.get(name)) is not None:
             version = old.version + 1
         else:
+            self._charges[name] = Charge(share, 1, f"cell {name!r}")
             # No cell is set a million times a second, so this is past any earlier daemon's.
             version = max(time.time_ns() // 1000, self._highest_version + 1)
         self._highest_version = max(self._highest_version, version)
@@ -46,6 +50,7 @@ class CellTable:
 
     def delete(self, name: str) -> None:
         self._cells.pop(name, None)
+        self._charges.pop(name, None)
 
     def stats(self) -> dict[str, Any]:
         return {

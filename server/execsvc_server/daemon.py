@@ -4,13 +4,16 @@ import functools
 import os
 import secrets
 import time
+from collections.abc import Callable
 from typing import Any
 
 from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
+from execsvc_server.limits.allowances import Allowances
+from execsvc_server.limits.clients import ClientTable
+from execsvc_server.limits.handles import HandleRoom
 from execsvc_server.memory.arena import Arena
-from execsvc_server.memory.budget import Budget
 from execsvc_server.models.launching import launcher
 from execsvc_server.models.table import ModelTable
 from execsvc_server.net.connection import Connection
@@ -21,21 +24,27 @@ from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Callback
 from execsvc_server.settings import Settings
 from execsvc_server.storage.journal import Journal
-from execsvc_server.streams.stream import Stream
 from execsvc_server.tokens import TokenTable
 
 _NO_SHARED_MEMORY = {"used": 0, "resident": 0, "limit": 0}
 
 
 class Daemon:
-    def __init__(self, settings: Settings, reactor: Reactor, journal: Journal | None) -> None:
+    def __init__(
+        self, settings: Settings, reactor: Reactor, journal: Journal | None, one_owner: bool = False
+    ) -> None:
         self.settings = settings
         self.reactor = reactor
         self.router = ROUTER
         self.incarnation = secrets.randbits(63)
-        self.budget = Budget(settings.max_memory)
+        self.allowances = Allowances(settings, one_owner)
+        self.clients = ClientTable(self.allowances)
+        self.handle_rooms: set[HandleRoom] = set()
+        self.budget = self.allowances.memory.whole
         self.arena = Arena.open(settings.max_shared_memory)
-        self.queues = QueueTable(reactor, journal, self.arena, self.budget)
+        self.queues = QueueTable(
+            reactor, journal, self.arena, self.budget, self.allowances.queues.whole
+        )
         self.cells = CellTable()
         self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
         self.models = ModelTable(functools.partial(launcher, self), reactor)
@@ -46,17 +55,35 @@ class Daemon:
         """The addresses that they really got."""
         self.messages = 0
         self.stopping = False
+        self.in_flight: list[Callable[[], int]] = []
+        """Each front's count of the requests that a drain should wait for."""
         self._started = time.monotonic()
 
-    def stats(self) -> dict[str, Any]:
-        parties = (party for each in self.connections for party in each.parties.values())
+    @property
+    def ready(self) -> bool:
+        """Whether every model that the operator named, and did not unload, takes requests."""
+        return not self.stopping and all(
+            not model.expected or model.state in ("ready", "unloaded")
+            for model in self.models.by_name.values()
+        )
+
+    def health(self) -> dict[str, Any]:
+        """The part of `stats` that the secret for inference may see."""
         return {
             "version": VERSION,
+            "ready": self.ready,
+            "stopping": self.stopping,
+            "models": self.models.stats(),
+        }
+
+    def stats(self) -> dict[str, Any]:
+        return {
+            **self.health(),
             "pid": os.getpid(),
             "incarnation": self.incarnation,
             "uptime": time.monotonic() - self._started,
             "clients": len(self.connections),
-            "streams": sum(isinstance(party, Stream) for party in parties),
+            "streams": self.allowances.streams.whole.used,
             "handles": sum(len(each.handles) for each in self.connections),
             "tokens": len(self.tokens),
             "messages": self.messages,
@@ -67,5 +94,5 @@ class Daemon:
             "cells": self.cells.stats(),
             **self.fronts,
             "data_dir": self.settings.data_dir,
-            "models": self.models.stats(),
+            "limits": self.allowances.stats(),
         }

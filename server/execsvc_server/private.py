@@ -7,7 +7,6 @@ settings come this way so that a secret never shows in the process list.
 import contextlib
 import dataclasses
 import json
-import logging
 import os
 import sys
 import tempfile
@@ -19,8 +18,10 @@ import trio
 from execsvc.address import Address, UnixAddress
 from execsvc.errors import Error, InvalidArgumentError, error_to_wire
 from execsvc_server.daemon import Daemon
+from execsvc_server.logs import configure_logging
 from execsvc_server.run import Owner, run_daemon
 from execsvc_server.settings import load_settings
+from execsvc_server.stopping import exit_now
 
 # The other variables are meant for the user's own daemon: its data folder, its models, its secret.
 _TREE_VARIABLES = ("EXECSVC_MAX_MEMORY", "EXECSVC_MAX_SHARED_MEMORY")
@@ -45,7 +46,7 @@ def _serve_owner(pid: int, given: Mapping[str, Any]) -> None:
     environ = {"EXECSVC_LOG_LEVEL": "ERROR"} | dict(os.environ)
     environ.pop("EXECSVC_LISTEN", None)
     settings = load_settings(given, environ)
-    logging.basicConfig(level=settings.log_level, format="execsvc: %(message)s")
+    configure_logging(settings)
     with contextlib.ExitStack() as stack:
         if not settings.listen:
             settings = dataclasses.replace(settings, listen=(_private_address(stack),))
@@ -121,4 +122,4 @@ async def _wait_for_owner(pid: int) -> None:
 if __name__ == "__main__":
     main()
     # Every socket and folder is gone, so tearing down would only keep the owner waiting.
-    os._exit(0)
+    exit_now(0)

@@ -5,9 +5,7 @@ import contextlib
 import functools
 import gc
 import logging
-import os
 import resource
-import signal
 import socket
 import warnings
 from collections.abc import Awaitable, Callable
@@ -16,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from execsvc.address import Address, default_address
-from execsvc.errors import Error, UnavailableError
+from execsvc.errors import Error
 from execsvc_server.configured import start_configured
 from execsvc_server.daemon import Daemon
 from execsvc_server.memory.sweeper import sweep_memory
@@ -24,7 +22,9 @@ from execsvc_server.net.connection import Connection
 from execsvc_server.net.listeners import accept_all, listening
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.settings import Settings
+from execsvc_server.stopping import Stop, drain, exit_now, shut_down, stop_signals
 from execsvc_server.storage.journal import Journal
+from execsvc_server.systemd import notify
 
 if TYPE_CHECKING:
     from execsvc_server.storage.storage import Storage
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("execsvc")
 
 _WANTED_DESCRIPTORS = 65536
+_LOADING_POLL_SECONDS = 0.1
 # Above what a full window holds, so that items in passing are never walked by the collector.
 _ALLOCATIONS_PER_COLLECTION = 10_000
 
@@ -73,15 +74,15 @@ async def _serve(
     owner: Owner | None,
 ) -> Error | None:
     failures: list[Error] = []
-    stopping = trio.Event()
+    stop = Stop()
 
     def fail(error: Error) -> None:
         failures.append(error)
-        stopping.set()
+        stop.at_once()
 
     reactor = Reactor()
     journal = None if storage is None else Journal(storage, reactor, fail)
-    daemon = Daemon(settings, reactor, journal)
+    daemon = Daemon(settings, reactor, journal, one_owner=owner is not None)
 
     def serve(sock: socket.socket) -> None:
         reactor.post(functools.partial(_connect, daemon, sock))
@@ -91,15 +92,15 @@ async def _serve(
         if owner is None:
             fail(error)
 
-    async def stop_after(wait: Callable[[], Awaitable[object]]) -> None:
-        await wait()
-        stopping.set()
+    async def stop_with(owner: Owner) -> None:
+        await owner.wait_until_gone(daemon)
+        stop.at_once()
 
-    with trio.open_signal_receiver(*_stop_signals()) as signals:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(reactor.run)
             nursery.start_soon(sweep_memory, reactor, daemon.budget, daemon.arena)
-            nursery.start_soon(stop_after, signals.__anext__)
+            nursery.start_soon(stop.on_signals, signals)
             for listener, address in listeners:
                 nursery.start_soon(accept_all, listener, serve)
                 logger.info("listening on %s", address)
@@ -109,26 +110,23 @@ async def _serve(
             except Error as error:
                 fail(error)
             if owner is not None and not failures:
-                nursery.start_soon(stop_after, functools.partial(owner.wait_until_gone, daemon))
+                nursery.start_soon(stop_with, owner)
                 owner.on_ready([address for _, address in listeners])
+            elif not failures:
+                nursery.start_soon(_announce_readiness, daemon)
             # What start-up made lives for ever, so spare the collector from walking it.
             gc.freeze()
             gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-            await stopping.wait()
-            daemon.stopping = True
-            reason = f": {failures[0]}" if failures else ""
-            for connection in list(daemon.connections):
-                connection.close(UnavailableError(f"the daemon is shutting down{reason}"))
-            daemon.pipes.close()
-            daemon.models.close()
-            if journal is not None:
-                closed = trio.Event()
-                reactor.post(functools.partial(journal.close, closed.set))
-                await closed.wait()
+            await stop.asked.wait()
+            if owner is None:
+                notify("STOPPING=1")
+            with stop.patience:
+                await drain(daemon)
+            await shut_down(daemon, failures[0] if failures else None)
             nursery.cancel_scope.cancel()
     if reactor.busy_threads:
         # The interpreter's teardown would abort under a kernel or a model that still runs.
-        atexit.register(os._exit, 1 if failures else 0)
+        atexit.register(exit_now, 1 if failures else 0)
     return failures[0] if failures else None
 
 
@@ -144,16 +142,15 @@ async def _start_fronts(daemon: Daemon, nursery: trio.Nursery) -> None:
         await nursery.start(serve_grpc, daemon)
 
 
-def _stop_signals() -> list[signal.Signals]:
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM] + ([] if under_nohup else [signal.SIGHUP])
+async def _announce_readiness(daemon: Daemon) -> None:
+    while any(model.state == "loading" for model in daemon.models.by_name.values()):
+        await trio.sleep(_LOADING_POLL_SECONDS)
+    if not daemon.stopping:
+        notify("READY=1")
 
 
 def _connect(daemon: Daemon, sock: socket.socket) -> None:
-    if daemon.stopping:
-        sock.close()
-    else:
-        daemon.connections.add(Connection(daemon, sock))
+    daemon.connections.add(Connection(daemon, sock))
 
 
 def _raise_descriptor_limit() -> None:

@@ -21,13 +21,25 @@ class OwnedTokens:
         self._table = table
         self._latest = -1
         self._early = 0
+        self._refused = range(0)
+        self._refusal = Scope()
 
     def find(self, id: int) -> Scope | None:
         # Another process can name a token before its creator's message has been read.
         if id > self._latest and id not in self.scopes and self._early < _MOST_EARLY_NAMES:
             self._early += 1
             self.scopes[id] = Scope()
-        return self.scopes.get(id)
+        return self.scopes.get(id) or (self._refusal if id in self._refused else None)
+
+    def refuse(self, id: int, error: Error) -> None:
+        """Whatever names this token fails with the error, though no memory is spent on it."""
+        self._refusal.cancel(error)
+        self._refused = range(self._refused.start if self._refused else id, id + 1)
+        if id > self._latest:
+            self._latest = id
+            if (named_early := self.scopes.pop(id, None)) is not None:
+                self._early -= 1
+                self._table.cancel(named_early, error)
 
     def create(self, id: int, timeout: float | None, parent: Scope | None) -> Scope:
         if id <= self._latest:

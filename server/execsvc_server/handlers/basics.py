@@ -15,7 +15,8 @@ def ping(call: Call) -> None:
 
 @handles_call("stats")
 def stats(call: Call) -> None:
-    call.answer(call.connection.daemon.stats())
+    daemon = call.connection.daemon
+    call.answer(daemon.health() if call.connection.inference_only else daemon.stats())
 
 
 @handles("cancel")

@@ -27,7 +27,8 @@ def set_cell(
 
     def store() -> Steps[int]:
         yield DECIDED
-        return daemon.cells.set(name, (yield from share(payload, daemon.arena, daemon.reactor)))
+        shared = yield from share(payload, connection.bodies.slots, daemon.reactor)
+        return daemon.cells.set(name, shared, connection.client.queues)
 
     call.run(f"setting cell {name!r}", store())
 
@@ -38,7 +39,7 @@ def get_cell(call: Call, name: str, newer_than: int) -> None:
         call.answer_with_items([latest.payload], lambda _: (latest.version,))
 
     steps = call.connection.daemon.cells.get(check_name("cell", name), newer_than)
-    call.run(f"get on cell {name!r}", steps, answer)
+    call.run(f"get on cell {name!r}", steps, answer, ("cell", name), expendable=True)
 
 
 @handles_call("cell.delete")

@@ -31,7 +31,9 @@ def lease(
     def deliver(payloads: Any) -> None:
         LeaseSet(call.connection, call.id, queue, payloads, ttl)
 
-    call.run(f"lease on queue {queue.settings.name!r}", acquire(queue, batch), deliver)
+    call.run(
+        f"lease on queue {queue.settings.name!r}", acquire(queue, batch), deliver, queue.subject
+    )
 
 
 @handles_call("lease.ack")
@@ -76,4 +78,4 @@ def forward(
     target.settings.check_item(result.layout, result.nbytes)
     result.tags = target.settings.tags_for(item_id, priority)
     steps = _leases(call, lease, 1).forward(index, target, result)
-    call.run(f"forwarding to queue {target.settings.name!r}", steps)
+    call.run(f"forwarding to queue {target.settings.name!r}", steps, on=target.subject)

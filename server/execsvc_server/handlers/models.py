@@ -29,7 +29,7 @@ def open_model(call: Call, name: str, version: int | None) -> None:
             "config": deployment.config.as_plain() | {"max_batch_size": deployment.max_batch_size},
         }
 
-    call.run(f"waiting for model {name!r:.80}", describe())
+    call.run(f"waiting for model {name!r:.80}", describe(), on=("model", name), expendable=True)
 
 
 @handles_call("model.list")
@@ -49,7 +49,8 @@ def load_model(call: Call, name: str, config: dict[str, Any] | None) -> None:
             "a model may take its parameters for paths, so a client can set them only if the "
             "daemon has model_control on"
         )
-    call.run(f"loading model {name!r:.80}", call.connection.daemon.models.load(name, config or {}))
+    steps = call.connection.daemon.models.load(name, config or {})
+    call.run(f"loading model {name!r:.80}", steps, on=("model", name))
 
 
 @handles_call("model.unload")
@@ -84,7 +85,8 @@ def infer(
         deployment = yield from model.loaded(version)
         return (yield from deployment.infer(inputs, priority, payload))
 
-    call.run(f"inference on model {name!r}", steps(), lambda done: answer_with_outputs(call, done))
+    what = f"inference on model {name!r}"
+    call.run(what, steps(), lambda done: answer_with_outputs(call, done), ("model", name))
 
 
 @handles("generate")
@@ -109,7 +111,7 @@ def generate(
         RemoteGeneration(call, generation, f"generation on model {name!r}", began)
         call.answer()
 
-    call.run(f"generation on model {name!r}", model.loaded(version), start)
+    call.run(f"generation on model {name!r}", model.loaded(version), start, ("model", name))
 
 
 @handles_call("generate.next")

@@ -10,6 +10,7 @@ from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
 from execsvc.ops.table import OPS, find_op
 from execsvc.queues.settings import BatchRule
+from execsvc_server.net.access import STOPPING
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
 from execsvc_server.net.connection import Connection
@@ -41,17 +42,20 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
             *fields: Any,
         ) -> None:
             count = fields[-1] if has_output_count and fields[-1] is not None else 1
-            stream = connection.parties.get(id)
+            stream, handles = connection.parties.get(id), connection.handles
             try:
-                if type(stream) is Stream and count == 1 and output not in connection.handles:
+                if type(stream) is Stream and count == 1 and output not in handles:
                     outputs = [Value(stream.executor)]
                 else:
                     stream = connection.find(id, Stream)
                     outputs = _new_values(connection, stream, output, count)
             except Error:
-                if body is not None:
-                    connection.bodies.receive(b"", body)  # To free its slot or transfer.
+                connection.bodies.discard(body)
                 raise
+            if len(handles) + count >= connection.handle_room.size and not _admit(
+                connection, stream, range(output, output + count), body
+            ):
+                return
             nbytes = 0
             try:
                 carried = _NOTHING
@@ -68,13 +72,28 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
                 stream.submit(node, nbytes, seconds, scope)
             # Only now, so that a node cannot name its own output and wait for itself.
             if count == 1:
-                connection.handles[output] = outputs[0]
+                handles[output] = outputs[0]
             else:
-                connection.handles.update(enumerate(outputs, output))
+                handles.update(enumerate(outputs, output))
 
         return build
 
     return register
+
+
+def _admit(connection: Connection, stream: Stream, ids: range, body: WireBody | None) -> bool:
+    """Make room for a node's handles, or else fail the node in its place on the stream."""
+    try:
+        if connection.daemon.stopping:
+            raise STOPPING.copy()
+        connection.handle_room.make_room(ids)
+    except Error as failure:
+        nbytes = 0 if body is None else connection.bodies.length_of(body)
+        connection.bodies.discard(body)
+        connection.handle_room.note_refused(ids, as_error(failure))
+        stream.refuse(Node((), ()), nbytes, as_error(failure))
+        return False
+    return True
 
 
 def _time_left(timeout: float) -> float | None:
@@ -122,7 +141,7 @@ def run(
                 f"an input of {op} is {given!r:.80}; expected a handle, [number], "
                 "[real, imaginary], or nil for the next array of the tuple that the node carries"
             )
-    return KernelNode(values, outputs, op, attrs or b"", connection.daemon.budget)
+    return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)
 
 
 @_handles_node("node.enqueue")
@@ -131,7 +150,11 @@ def enqueue(
 ) -> Node:
     daemon, item = connection.daemon, _template(connection, carried, holes)
     program = functools.partial(
-        programs.enqueue_node, daemon.queues.find(queue), item, daemon.arena, daemon.budget
+        programs.enqueue_node,
+        daemon.queues.find(queue),
+        item,
+        connection.bodies.slots,
+        connection.client.memory,
     )
     return JobNode(item.inputs, outputs, program)
 
@@ -150,7 +173,7 @@ def dequeue(
     batch = None if count is None else BatchRule.checked(count, within, exact)
     check_pad(pad.data)
     program = functools.partial(
-        programs.dequeue_node, daemon.queues.find(queue), batch, pad.data, daemon.budget
+        programs.dequeue_node, daemon.queues.find(queue), batch, pad.data, connection.client.memory
     )
     return JobNode((), outputs, program)
 
@@ -166,7 +189,7 @@ def infer(
 ) -> Node:
     daemon, inputs = connection.daemon, _template(connection, carried, holes)
     program = functools.partial(
-        programs.infer_node, daemon.models.find(model), version, inputs, daemon.budget
+        programs.infer_node, daemon.models.find(model), version, inputs, connection.client.memory
     )
     return JobNode(inputs.inputs, outputs, program)
 

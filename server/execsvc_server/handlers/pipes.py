@@ -3,6 +3,7 @@
 from typing import Any
 
 from execsvc.checks import check_name
+from execsvc.errors import ResourceExhaustedError
 from execsvc_server.net.calls import Call
 from execsvc_server.net.router import handles_call
 from execsvc_server.pipes.pipe import Route
@@ -24,6 +25,12 @@ def open_pipe(
     daemon.models.find(model)
     set_aside = None if errors is None else find(errors)
     route = Route(find(source), model, version, find(sink), keep or (), set_aside)
+    running, limit = daemon.pipes.names(), daemon.settings.max_queues
+    if len(running) >= limit and name not in running:
+        raise ResourceExhaustedError(
+            f"pipe {name!r:.80} is refused: the daemon has {len(running)} pipes, and max_queues, "
+            f"which bounds them too, is {limit}; cancel pipes, or raise max_queues"
+        )
     daemon.pipes.open(check_name("pipe", name), route)
     call.run("opening a pipe", route.source.committed())
 
@@ -40,7 +47,8 @@ def pipe_stats(call: Call, name: str) -> None:
 
 @handles_call("pipe.wait")
 def wait_for_pipe(call: Call, name: str) -> None:
-    call.run(f"waiting for pipe {name!r:.80}", call.connection.daemon.pipes.find(name).wait())
+    steps = call.connection.daemon.pipes.find(name).wait()
+    call.run(f"waiting for pipe {name!r:.80}", steps, on=("pipe", name), expendable=True)
 
 
 @handles_call("pipe.cancel")

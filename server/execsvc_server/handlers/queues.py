@@ -29,7 +29,7 @@ def open_queue(call: Call, name: str, create: bool, settings: dict[str, Any] | N
     queues = call.connection.daemon.queues
     name, asked = check_name("queue", name), check_settings(settings or {})
     if create and name not in queues.directory.by_name:
-        queues.create(name, asked, creator=call.connection)
+        queues.create(name, asked, call.connection, call.connection.client.queues)
 
     def describe() -> Steps[dict[str, Any]]:
         queue = yield from queues.directory.wait_for(name, wait=call.timeout is not None)
@@ -37,7 +37,7 @@ def open_queue(call: Call, name: str, create: bool, settings: dict[str, Any] | N
         yield from queue.created()
         return {"id": queue.id, "settings": queue.settings.as_dict()}
 
-    call.run("opening a queue", describe())
+    call.run("opening a queue", describe(), on=("queue", name))
 
 
 @handles_call("queue.list")
@@ -77,7 +77,7 @@ def commit(call: Call, queue_id: int) -> None:
 @handles_call("queue.join")
 def join(call: Call, queue_id: int) -> None:
     queue = _queue(call, queue_id)
-    call.run(f"join on queue {queue.settings.name!r}", calls.join(queue))
+    call.run(f"join on queue {queue.settings.name!r}", calls.join(queue), on=queue.subject)
 
 
 @handles_call("queue.peek")
@@ -91,7 +91,8 @@ def redrive(call: Call, queue_id: int, to: int | None, count: int | None) -> Non
     source = _queue(call, queue_id)
     target = call.connection.daemon.queues.source_of(source) if to is None else _queue(call, to)
     count = MAX_COUNT if count is None else check_count("n", count)
-    call.run(f"redrive to queue {target.settings.name!r}", moves.redrive(source, target, count))
+    steps = moves.redrive(source, target, count)
+    call.run(f"redrive to queue {target.settings.name!r}", steps, on=target.subject)
 
 
 @handles("enqueue")
@@ -112,15 +113,18 @@ def enqueue(
         if count is None:
             payloads = [connection.bodies.receive_item(layout, body)]
         else:
-            payloads = connection.bodies.receive(layout, body).rows(count, connection.daemon.budget)
+            payloads = connection.bodies.receive(layout, body).rows(count, connection.client.memory)
         call = Call(connection, id, timeout, token)
         queue = _queue(call, queue_id)
         if ids is not None or priorities is not None:
             calls.tag_rows(queue.settings, payloads, ids, priorities)
+        if ids is not None:
+            queue.make_room_for_ids(len(ids), connection.client.memory)
+        what = f"enqueue on queue {queue.settings.name!r}"
+        call.run(what, calls.enqueue(queue, payloads), on=queue.subject)
     except Error as error:
         error.enqueued = 0
         raise
-    call.run(f"enqueue on queue {queue.settings.name!r}", calls.enqueue(queue, payloads))
 
 
 @handles_call("dequeue")
@@ -136,7 +140,7 @@ def dequeue(
         call.connection.add(call.id, take)
         take.delivery.send(consumer.leases, last=True)
 
-    call.run(f"dequeue on queue {queue.settings.name!r}", consumer.wait(), deliver)
+    call.run(f"dequeue on queue {queue.settings.name!r}", consumer.wait(), deliver, queue.subject)
 
 
 @handles("ack")
@@ -157,6 +161,7 @@ def open_reader(
     connection: Connection, id: int, queue_id: int, window_bytes: int, revocable: bool | None
 ) -> None:
     connection.check_unused(id)
+    connection.check_room("a reader")
     queue = connection.daemon.queues.find(queue_id)
     reader = Reader(
         connection, id, queue, check_count("window_bytes", window_bytes), bool(revocable)
@@ -178,6 +183,7 @@ def open_writer(
     window_bytes = check_count("window_bytes", window_bytes)
     queue = connection.daemon.queues.find(queue_id)
     connection.check_unused(id)
+    connection.check_room("a writer")
     connection.add(id, Writer(connection, id, queue, window, window_bytes))
     connection.answer(("ok", id, None))
 
@@ -209,17 +215,19 @@ def put_tagged(
     payload = connection.bodies.receive_item(layout, body)
     writer = connection.find(id, Writer)
     payload.tags = writer.queue.settings.tags_for(item_id, priority)
-    writer.put([payload])
+    writer.put_tagged(payload)
 
 
 @handles_call("writer.finish")
 def finish_writer(call: Call, writer: int) -> None:
-    call.run("closing the writer", call.connection.find(writer, Writer).finish())
+    session = call.connection.find(writer, Writer)
+    call.run("closing the writer", session.finish(), on=session.queue.subject)
 
 
 @handles_call("writer.flush")
 def flush_writer(call: Call, writer: int, upto: int) -> None:
-    call.run("the writer's flush", call.connection.find(writer, Writer).flush(upto))
+    session = call.connection.find(writer, Writer)
+    call.run("the writer's flush", session.flush(upto), on=session.queue.subject)
 
 
 @handles_call("writer.withdraw")

@@ -7,6 +7,7 @@ from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError,
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.tensors import arrays_from
 from execsvc.wire.offers import unpack_signature
+from execsvc_server.net.access import STOPPING
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call
 from execsvc_server.net.connection import Connection
@@ -25,6 +26,9 @@ def serve(call: Call, name: str, offer: dict[str, Any], given: dict[str, Any] | 
     if connection.worker is not None:
         connection.worker.on_offer(call.id, signature)
         return
+    if connection.daemon.stopping:
+        raise STOPPING.copy()
+    connection.check_room("serving a model")
     name, config = check_name("model", name), ModelConfig.checked(given or {})
     instance = RemoteInstance(connection, call.id, signature, config)
     what = f"serving model {name!r}"

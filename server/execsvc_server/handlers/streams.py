@@ -29,7 +29,9 @@ def sync(call: Call, stream: int, upto: int) -> None:
     def answer(failure: Error | None) -> None:
         call.answer(None if failure is None else error_to_wire(failure))
 
-    call.run("sync", call.connection.find(stream, Stream).executor.sync(upto), answer)
+    call.run(
+        "sync", call.connection.find(stream, Stream).executor.sync(upto), answer, ("stream", stream)
+    )
 
 
 @handles("stream.cancel")
@@ -59,10 +61,14 @@ def fetch(
     def packed() -> Steps[Payload]:
         return (yield from call.pack((yield from value.wait())))
 
-    call.run("waiting for a result", packed(), call.answer_with_item)
+    call.run("waiting for a result", packed(), call.answer_with_item, ("handle", handle))
 
 
 @handles_call("describe")
 def describe(call: Call, handle: int) -> None:
     value = call.connection.value_of(handle)
-    call.run("waiting for a shape", value.wait(), lambda item: call.answer(encode(item).layout))
+
+    def answer(item: object) -> None:
+        call.answer(encode(item).layout)
+
+    call.run("waiting for a shape", value.wait(), answer, ("handle", handle))

@@ -5,6 +5,7 @@ from typing import Any
 from execsvc.cancellation import Scope
 from execsvc.checks import check_seconds
 from execsvc.errors import CancelledError, Error
+from execsvc_server.memory.budget import Charge
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
@@ -13,7 +14,8 @@ from execsvc_server.runtime.jobs import Event, Steps
 
 
 class _CreatedToken(Party):
-    def __init__(self, connection: Connection, id: int, scope: Scope) -> None:
+    def __init__(self, connection: Connection, id: int, scope: Scope, charge: Charge) -> None:
+        self._charge: Charge | None = charge
         self._connection = connection
         self._id = id
         self._scope = scope
@@ -23,6 +25,7 @@ class _CreatedToken(Party):
 
     def end(self) -> None:
         """Only the name goes. Work that uses the token keeps it, with its deadline and parent."""
+        self._charge = None
         self._scope.unwatch(self._tell_creator)
         if not self._connection.closed:
             del self._connection.tokens.scopes[self._id]
@@ -35,8 +38,14 @@ class _CreatedToken(Party):
 def create(connection: Connection, id: int, timeout: float | None, parent: WireToken) -> None:
     connection.check_unused(id)
     above = connection.daemon.tokens.resolve(parent)
-    scope = connection.tokens.create(id, check_seconds("timeout", timeout), above)
-    connection.add(id, _CreatedToken(connection, id, scope))
+    timeout = check_seconds("timeout", timeout)
+    try:
+        charge = Charge(connection.client.tokens, 1, "a new token")
+    except Error as refusal:
+        connection.tokens.refuse(id, refusal.with_traceback(None))
+        raise refusal.copy() from None
+    scope = connection.tokens.create(id, timeout, above)
+    connection.add(id, _CreatedToken(connection, id, scope, charge))
 
 
 @handles_call("token.watch")
@@ -44,7 +53,7 @@ def watch(call: Call) -> None:
     def for_ever() -> Steps[None]:
         yield Event()
 
-    call.run("token.watch", for_ever())
+    call.run("token.watch", for_ever(), on=("token", call.id))
 
 
 @handles_call("token.cancel")

@@ -15,6 +15,7 @@ from collections import deque
 import numpy as np
 
 from execsvc.wire.limits import PAGE_BYTES, slot_size
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.extents import FreeExtents
 
 logger = logging.getLogger("execsvc")
@@ -25,13 +26,14 @@ Extent = tuple[int, int]
 class Slot:
     """A range of the arena. It is reused once nothing refers to this object."""
 
-    __slots__ = ("_released", "cold", "offset", "shown", "size")
+    __slots__ = ("_released", "charge", "cold", "offset", "shown", "size")
 
     def __init__(self, released: deque[Extent], offset: int, size: int, cold: bool) -> None:
         self._released = released
         self.offset = offset
         self.size = size
         self.cold = cold
+        self.charge: Charge | None = None
         self.shown = False
         """Somebody has had it read-only, and may still be looking. So nobody may write to it."""
 
@@ -139,3 +141,22 @@ class Arena:
         self._warm_bytes -= size
         self.drop_pages(extents)
         self.recycle(extents)
+
+
+class Allotment:
+    """The arena as one client may use it."""
+
+    def __init__(self, arena: Arena, share: Budget) -> None:
+        self.view = arena.view
+        self._arena = arena
+        self._share = share
+
+    def allocate(self, nbytes: int) -> Slot | None:
+        size = slot_size(nbytes)
+        if not self._share.has_room(size) or (slot := self._arena.allocate(nbytes)) is None:
+            return None
+        slot.charge = Charge(self._share, size, "a slot")
+        return slot
+
+
+Slots = Arena | Allotment

@@ -7,7 +7,7 @@ import numpy as np
 from execsvc.items.codec import Body
 from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_server.memory.arena import Arena
+from execsvc_server.memory.arena import Slots
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload, allocate_on_heap
 from execsvc_server.runtime.jobs import Steps, in_thread
@@ -17,7 +17,7 @@ from execsvc_server.runtime.scheduler import Workers
 COPY_ON_LOOP_BYTES = 2**19
 
 
-def pack_body(body: Body, arena: Arena | None, budget: Budget, workers: Workers) -> Steps[Payload]:
+def pack_body(body: Body, arena: Slots | None, budget: Budget, workers: Workers) -> Steps[Payload]:
     """Copy `body` into a payload of its own, in shared memory if there is room."""
     if body.nbytes < INLINE_BYTES:
         charge = Charge(budget, body.nbytes + OVERHEAD_BYTES, "an item")
@@ -26,12 +26,12 @@ def pack_body(body: Body, arena: Arena | None, budget: Budget, workers: Workers)
     return shared or (yield from pack_on_heap(body, budget, workers))
 
 
-def pack_in_slot(body: Body, arena: Arena | None, workers: Workers) -> Steps[Payload | None]:
+def pack_in_slot(body: Body, arena: Slots | None, workers: Workers) -> Steps[Payload | None]:
     payload = payload_in_slot(arena, body.layout, body.nbytes)
     return payload and (yield from _filled(payload, body.write_into, workers))
 
 
-def payload_in_slot(arena: Arena | None, layout: bytes, nbytes: int) -> Payload | None:
+def payload_in_slot(arena: Slots | None, layout: bytes, nbytes: int) -> Payload | None:
     """Return a payload to fill, if shared memory has room."""
     if arena is None or (slot := arena.allocate(nbytes)) is None:
         return None
@@ -43,7 +43,7 @@ def pack_on_heap(body: Body, budget: Budget, workers: Workers) -> Steps[Payload]
     return (yield from _filled(payload, body.write_into, workers))
 
 
-def share(payload: Payload, arena: Arena | None, workers: Workers) -> Steps[Payload]:
+def share(payload: Payload, arena: Slots | None, workers: Workers) -> Steps[Payload]:
     """Return the payload in shared memory, if it is large and there is room."""
     if payload.offset is not None or payload.nbytes < INLINE_BYTES:
         return payload

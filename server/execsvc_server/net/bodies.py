@@ -1,13 +1,15 @@
 """The three ways a body travels on one connection: in the frame, in a slot or as a transfer."""
 
+import contextlib
 import itertools
 from typing import TYPE_CHECKING, Any
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import Error, InvalidArgumentError
+from execsvc.items.grammar import check_nesting
 from execsvc.items.layout import parse_layout
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_server.memory.arena import Arena, Slot
-from execsvc_server.memory.budget import Budget, Charge
+from execsvc_server.memory.arena import Allotment, Arena, Slot
+from execsvc_server.memory.budget import Charge
 from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
 from execsvc_server.net.burst import Burst
 from execsvc_server.net.party import Party
@@ -19,14 +21,19 @@ WireBody = bytes | int | tuple[Any, ...]
 
 
 class Bodies(Party):
-    def __init__(self, budget: Budget, connection: "Connection") -> None:
+    def __init__(self, connection: "Connection") -> None:
+        daemon, client = connection.daemon, connection.client
+        self.slots = daemon.arena and Allotment(daemon.arena, client.shared)
+        """The client's share, whether or not it can see it."""
         self.arena: Arena | None = None
         """Set if the client has mapped it."""
         self.granted: dict[int, Slot] = {}
         """Slots that the client may write, by offset."""
         self.pinned: dict[int, object] = {}
         """Slots that the client may still see, by pin."""
-        self._budget = budget
+        self._budget = client.memory
+        self._kept = client.kept
+        self._max_nesting = daemon.settings.max_nesting
         self._connection = connection
         self._inbox = connection.inbox
         self._slots_owed: dict[int, int] = {}
@@ -38,6 +45,8 @@ class Bodies(Party):
         layout = parse_layout(packed_layout)
         if not layout.length_decides or layout.fixed_bytes != payload.nbytes:
             layout.check(payload.data)
+        if layout.depth > self._max_nesting:
+            check_nesting(layout.depth, self._max_nesting)
         payload.layout = layout.packed
         return payload
 
@@ -47,6 +56,8 @@ class Bodies(Party):
         if not layout.length_decides or layout.fixed_bytes != nbytes:
             for body in bodies:
                 layout.check(body)
+        if layout.depth > self._max_nesting:
+            check_nesting(layout.depth, self._max_nesting)
         total = len(bodies) * (nbytes + OVERHEAD_BYTES) + len(packed_layout)
         charge, packed = Charge(self._budget, total, "an item"), layout.packed
         return [Payload(packed, body, charge) for body in bodies]
@@ -74,6 +85,12 @@ class Bodies(Party):
         self._replace(slot)
         return Payload(layout, self.arena.view[offset : offset + nbytes], slot, offset)
 
+    def discard(self, body: WireBody | list[bytes] | None) -> None:
+        """Free the slot or transfer of a message that is refused."""
+        if isinstance(body, int | tuple):
+            with contextlib.suppress(Error):
+                self.receive(b"", body)
+
     def open_burst(self, offset: int) -> Burst:
         """The slot stays granted until `close_burst`, since the client goes on writing to it."""
         slot = self.granted.get(offset)
@@ -95,9 +112,9 @@ class Bodies(Party):
 
     def grant(self, nbytes: int, count: int = 1) -> bool:
         """Returns whether there was any slot to give."""
-        if self.arena is None or self._connection.closed:
+        if self.arena is None or self.slots is None or self._connection.closed:
             return False
-        slots = [slot for _ in range(count) if (slot := self.arena.allocate(nbytes))]
+        slots = [slot for _ in range(count) if (slot := self.slots.allocate(nbytes))]
         if not slots:
             return False
         self.granted.update({slot.offset: slot for slot in slots})
@@ -114,10 +131,12 @@ class Bodies(Party):
 
     def refer(self, payload: Payload, read_only: bool = False) -> Any:
         """Return the payload's body for a message, or None if it needs a transfer."""
-        if payload.offset is not None and self.arena is not None:
+        # A client that hoards arrays gets copies, so that the others keep their shared memory.
+        shareable = payload.offset is not None and self.arena is not None
+        if shareable and self._kept.has_room(payload.nbytes):
             pin = next(self._pins)
             slot: Any = payload.owner
-            self.pinned[pin] = slot
+            self.pinned[pin] = (slot, Charge(self._kept, payload.nbytes, "an array"))
             if read_only:
                 slot.shown = True
             elif slot.shown:
@@ -129,7 +148,9 @@ class Bodies(Party):
 
     def shared_words(self, count: int) -> Payload | None:
         """Return 64-bit zeros that both sides can see."""
-        if self.arena is None or (slot := self.arena.allocate(8 * count)) is None:
+        if self.arena is None or self.slots is None or not self._kept.has_room(8 * count):
+            return None
+        if (slot := self.slots.allocate(8 * count)) is None:
             return None
         view = self.arena.view[slot.offset : slot.offset + 8 * count]
         view[:] = bytes(8 * count)

@@ -1,5 +1,6 @@
 """Runs a request as a job, under its deadline and token, and answers it."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,12 +18,25 @@ from execsvc_server.net.party import Party
 from execsvc_server.runtime.jobs import DECIDED, Guard, Job, Steps, as_error
 
 WireToken = tuple[Any, ...] | None
+Subject = tuple[str, str | int]
+"""The kind and the name of what a call waits for."""
 
 
 class Call(Party):
     """One request. Making it checks its deadline and token."""
 
-    __slots__ = ("_job", "_then", "connection", "id", "scope", "timeout")
+    __slots__ = (
+        "_expendable",
+        "_job",
+        "_then",
+        "connection",
+        "id",
+        "scope",
+        "since",
+        "subject",
+        "timeout",
+        "what",
+    )
 
     def __init__(
         self, connection: Connection, id: int, timeout: float | None, token: WireToken
@@ -50,10 +64,24 @@ class Call(Party):
         self.connection.add(self.id, delivery)
         delivery.send(payloads, last=True)
 
-    def run(self, what: str, steps: Steps[Any], then: Callable[[Any], None] | None = None) -> None:
-        """Pass the job's result to `then`, which is `answer` by default."""
+    def run(
+        self,
+        what: str,
+        steps: Steps[Any],
+        then: Callable[[Any], None] | None = None,
+        on: Subject | None = None,
+        expendable: bool = False,
+    ) -> None:
+        """Pass the job's result to `then`, which is `answer` by default.
+
+        `on` marks a call that may wait for as long as others let it. A stopping daemon ends an
+        `expendable` one at once. Queues end their own, as they know which are past refusing.
+        """
+        if on is not None:
+            self.connection.check_room(what)
         self.connection.add(self.id, self)
-        self._then = then
+        self._then, self._expendable = then, expendable
+        self.what, self.subject, self.since = what, on, time.monotonic()
         job = self._job = Job(steps, self._finish)
         if self.timeout is not None or self.scope is not None:
             job.guard = Guard(self.connection.reactor, what, self.timeout, self.scope, job.cancel)
@@ -65,8 +93,11 @@ class Call(Party):
         connection, body = self.connection, encode(item)
         if body.nbytes < INLINE_BYTES:
             return Payload(body.layout, body.tobytes(), None)
-        arena, budget = connection.bodies.arena, connection.daemon.budget
-        if shared := (yield from pack_in_slot(body, arena, connection.reactor)):
+        slots, budget = (
+            connection.bodies.arena and connection.bodies.slots,
+            connection.client.memory,
+        )
+        if shared := (yield from pack_in_slot(body, slots, connection.reactor)):
             return shared
         if type(item) is np.ndarray and item.flags.c_contiguous and item.dtype.kind != "T":
             # Tensors never change, so the socket can read this one where it lies.
@@ -77,9 +108,19 @@ class Call(Party):
         if self._job is not None:
             self._job.cancel(CancelledError("the caller withdrew the call"))
 
+    def on_drain(self, error: Error) -> None:
+        if self._job is not None and self._expendable:
+            self._job.cancel(error)
+
+    def work(self) -> str | None:
+        return None if self.subject and self.subject[0] == "token" else "calls"
+
     def _finish(self, result: Any, error: Error | None) -> None:
         then, self._then, self._job = self._then, None, None
         self.connection.forget(self.id, self)
+        if (trace := self.connection.reactor.trace) is not None:
+            outcome = {"id": self.id, "error": error and error.code}
+            trace.span(f"{self.connection.client.label} waits", self.what, self.since, outcome)
         if error is None:
             try:
                 (then or self.answer)(result)

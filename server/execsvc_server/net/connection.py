@@ -6,9 +6,19 @@ import socket
 import time
 from typing import TYPE_CHECKING, TypeVar
 
-from execsvc.errors import Error, InvalidArgumentError, NotFoundError, error_to_wire
+from execsvc.errors import (
+    Error,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    error_to_wire,
+)
 from execsvc.wire.frames import Message
 from execsvc.wire.outbox import Transfer
+from execsvc_server.limits.handles import HandleRoom
+from execsvc_server.limits.threads import ThreadShare
+from execsvc_server.net.access import INFERENCE_ONLY, NEW_WORK, NOT_FOR_INFERENCE, STOPPING
 from execsvc_server.net.bodies import Bodies
 from execsvc_server.net.burst import Burst
 from execsvc_server.net.channel import Channel
@@ -21,6 +31,7 @@ from execsvc_server.tokens import OwnedTokens
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
+    from execsvc_server.tracing.recorder import Recorder
     from execsvc_server.workers.worker import Worker
 
 logger = logging.getLogger("execsvc")
@@ -39,19 +50,57 @@ class Connection(Channel):
     def __init__(
         self, daemon: "Daemon", sock: socket.socket, worker: "Worker | None" = None
     ) -> None:
-        super().__init__(daemon.reactor, daemon.budget, sock)
+        self.client = client = daemon.clients.identify(sock, "native")
+        if worker is not None:
+            client.lift_limits()
+        super().__init__(daemon.reactor, client.memory, sock)
         self.daemon = daemon
+        self.router = daemon.router
+        self.inference_only = False
         self.worker = worker
         """Set if the daemon made this connection itself, for a process that it started."""
-        self.bodies = Bodies(daemon.budget, self)
+        self.bodies = Bodies(self)
         self.parties: dict[int, Party] = {}
         self.handles: dict[int, Value] = {}
+        self.handle_room = HandleRoom(self.handles, client.handles, daemon.handle_rooms)
+        self.threads = ThreadShare(daemon.reactor, daemon.settings.max_client_threads)
         self.cleanups: list[Callback] = []
         self._transfer_ids = itertools.count()
         self._reports: dict[Party, None] = {}
         self._report_timer_set = False
         self._end_of_run: Callback | None = None
         self._handshake: Handshake | None = Handshake(self)
+
+    def admit(self) -> None:
+        """Count the client, now that it has authenticated."""
+        if self.worker is None:
+            if self.daemon.stopping:
+                raise STOPPING.copy()
+            self.daemon.clients.add(self.client)
+
+    def limit_facts(self) -> dict[str, int]:
+        settings = self.daemon.settings
+        return {"max_frame_bytes": settings.max_frame_bytes, "max_nesting": settings.max_nesting}
+
+    def restrict_to_inference(self) -> None:
+        self.inference_only = True
+        self.router = self.router.refusing(NOT_FOR_INFERENCE, INFERENCE_ONLY)
+
+    def refuse_new_work(self) -> None:
+        self.router = self.router.refusing(NEW_WORK, STOPPING)
+        self.handle_room.release()
+        for party in list(self.parties.values()):
+            party.on_drain(STOPPING)
+
+    def check_room(self, what: str) -> None:
+        """Before anything that may stay for long: a call that waits, a lease or a session."""
+        count = len(self.parties) - self.client.streams.used - self.client.tokens.used
+        if count >= (limit := self.daemon.settings.max_client_calls):
+            self.daemon.clients.refusals["max_client_calls"] += 1
+            raise ResourceExhaustedError(
+                f"{what} is refused: this client has {count} waiting calls, leases and sessions, "
+                f"and max_client_calls is {limit}; let some end, or raise max_client_calls"
+            )
 
     def check_unused(self, id: int) -> None:
         if id in self.parties:
@@ -64,6 +113,8 @@ class Connection(Channel):
     def value_of(self, handle: int) -> Value:
         value = self.handles.get(handle)
         if value is None:
+            if (refusal := self.handle_room.why_missing(handle)) is not None:
+                raise refusal.copy()
             raise NotFoundError(f"handle {handle} was freed, or never made on this connection")
         return value
 
@@ -88,6 +139,10 @@ class Connection(Channel):
         self.send(message)
 
     def send_error(self, id: int, error: Error) -> None:
+        level = logging.ERROR if isinstance(error, InternalError) else logging.DEBUG
+        if logger.isEnabledFor(level):
+            about = {"client": self.client.label, "request": f"{self.client.number}-{id}"}
+            logger.log(level, "%s: %s", error.code, error, extra=about)
         self.answer(("error", id, error_to_wire(error)))
 
     def report(self, party: Party, urgent: bool) -> None:
@@ -125,14 +180,18 @@ class Connection(Channel):
             self._handshake.receive(messages.popleft())
             if self._handshake.done:
                 self._handshake = None
-        checked = daemon.router.checked.get
+        router, trace = self.router, self.reactor.trace
+        checked = router.checked.get
         while messages:
             message = messages.popleft()
             if self._end_of_run is not None and message[0] not in _PUTS:
                 self.end_run()
             try:
                 handler = checked((message[0], *map(type, message)))
-                (handler or daemon.router.route(message))(self, *message[1:])
+                if trace is None:
+                    (handler or router.route(message))(self, *message[1:])
+                else:
+                    self._handle_traced(trace, message)
             except Exception as failure:
                 self._refuse(message[1], as_error(failure))
             daemon.messages += 1
@@ -154,19 +213,28 @@ class Connection(Channel):
 
     def on_closed(self, error: Error | None) -> None:
         if error is not None and not self.daemon.stopping:
-            logger.warning("dropped a client: %s", error)
+            logger.warning("dropped a client: %s", error, extra={"client": self.client.label})
         self.daemon.connections.discard(self)
         with self.daemon.queues.withdrawing_together():
             while self.parties:
                 self.parties.popitem()[1].end()
         self.daemon.queues.delete_owned_by(self)
         self.handles.clear()
+        self.handle_room.release()
+        self.client.leave()
         self._reports.clear()
         for cleanup in self.cleanups:
             cleanup()
         self.cleanups.clear()
         if not self.daemon.connections:
             self.daemon.on_no_clients()
+
+    def _handle_traced(self, trace: "Recorder", message: Message) -> None:
+        handler, began = self.router.route(message), time.monotonic()
+        try:
+            handler(self, *message[1:])
+        finally:
+            trace.span(self.client.label, message[0], began, {"id": message[1]})
 
     def _refuse(self, id: int, error: Error) -> None:
         party = self.parties.get(id)

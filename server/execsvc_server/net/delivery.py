@@ -56,6 +56,9 @@ class Delivery(Party):
             self._connection.abandon_transfer(self._transfer)
             self._transfer = None
 
+    def work(self) -> str | None:
+        return "unread replies"
+
     def _continue(self) -> None:
         connection = self._connection
         while self._unsent and self._transfer is None:

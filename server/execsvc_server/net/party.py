@@ -13,5 +13,12 @@ class Party:
         """A message for this id was refused. Returns whether the party tells the client itself."""
         return False
 
+    def on_drain(self, error: Error) -> None:
+        """The daemon is stopping. End a wait for something that may never come."""
+
+    def work(self) -> str | None:
+        """Name the kind of work that a stopping daemon should wait for, if any is in flight."""
+        return None
+
     def report(self) -> None:
         """Send running counts. `Connection.report` decides when."""

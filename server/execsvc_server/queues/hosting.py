@@ -24,6 +24,8 @@ from execsvc.queues.events import (
 from execsvc.queues.ledger import Backlog
 from execsvc.queues.settings import QueueSettings
 from execsvc.wire.limits import MAX_COUNT
+from execsvc_server.limits.blocks import BlockCharges
+from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.payload import Payload
 from execsvc_server.queues.ledger import DiskLedger
 from execsvc_server.queues.loading import damage_of
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from execsvc_server.queues.table import QueueTable
 
 logger = logging.getLogger("execsvc")
+
+_ID_BYTES = 200
 
 
 class HostedQueue:
@@ -47,11 +51,15 @@ class HostedQueue:
     ) -> None:
         self.id = id
         self.settings = settings
+        self.subject = ("queue", settings.name)
         self.ledger = ledger
         self.core: QueueCore[Payload] = QueueCore(settings, table.clock, ledger, backlog)
         self.working_bytes = MAX_COUNT if ledger is None else ledger.working_bytes
         self.scheduler = table.scheduler
         self.table = table
+        self.id_charges = BlockCharges(_ID_BYTES, "remembering more ids (dedupe_window)")
+        self.orphans: dict[Producer, int] = {}
+        """Writers that have gone, with the bytes of all their puts."""
         self._actions: deque[Action] = deque()
         self._performing = False
         self._alarm: Timer | None = None
@@ -108,7 +116,7 @@ class HostedQueue:
         self.perform(self.core.withdraw_offers(producer))
 
     def wait_until(self, holds: Callable[[], bool]) -> Steps[None]:
-        if not (self.core.deleted or holds()):
+        if not (self.core.deleted or self.core.interruption or holds()):
             event = Event()
             self._watchers[event] = holds
             try:
@@ -117,6 +125,12 @@ class HostedQueue:
                 del self._watchers[event]
         if self.core.deleted:
             raise self.core.refusal()
+        if self.core.interruption is not None and not holds():
+            raise self.core.interruption.copy()
+
+    def make_room_for_ids(self, count: int, budget: Budget) -> None:
+        remembered = min(self.settings.dedupe_window, self.core.remembered_ids() + count)
+        self.id_charges.grow_to(remembered, budget)
 
     def committed(self) -> Steps[None]:
         """Wait until what has happened to the queue is on disk, if it is durable."""
@@ -154,5 +168,5 @@ class HostedQueue:
 
     def _wake_watchers(self) -> None:
         for event, holds in list(self._watchers.items()):
-            if not self.core.paused and (self.core.deleted or holds()):
+            if not self.core.paused and (self.core.deleted or self.core.interruption or holds()):
                 event.set()

@@ -1,5 +1,6 @@
 """Leases that a client ends by itself, one by one or together, before they expire."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -79,43 +80,44 @@ class LeaseSet(Party):
     ) -> None:
         self._connection = connection
         self._id = id
-        self._queue = queue
+        self.since = time.monotonic()
+        self.queue = queue
         self._forwarding: set[int] = set()
         """Held, but by a forward, which alone decides what becomes of them."""
         self._given_up: set[int] = set()
         """Those of them that the client has meanwhile tried to end."""
-        self._held = dict(enumerate(payloads))
+        self.held = dict(enumerate(payloads))
         self._terms: dict[int, _Term] = {}
-        self._begin_term(list(self._held), ttl)
+        self._begin_term(list(self.held), ttl)
         connection.add(id, self)
         self._delivery = Delivery(connection, id, describe_item)
         self._delivery.send(payloads, last=True)
 
     def ack(self, indexes: Sequence[int]) -> Steps[list[int]]:
         payloads = self._let_go(indexes)
-        self._queue.perform(self._queue.core.finish(list(payloads.values())))
+        self.queue.perform(self.queue.core.finish(list(payloads.values())))
         return (yield from self._conclude(indexes, payloads))
 
     def nack(self, indexes: Sequence[int], error: str | None, delay: float) -> Steps[list[int]]:
         payloads = self._let_go(indexes)
-        self._queue.perform(self._queue.core.fail(list(payloads.values()), error, delay))
+        self.queue.perform(self.queue.core.fail(list(payloads.values()), error, delay))
         return (yield from self._conclude(indexes, payloads))
 
     def extend(self, indexes: Sequence[int], ttl: float | None) -> list[int]:
-        held = sorted(self._held.keys() & indexes)
+        held = sorted(self.held.keys() & indexes)
         for index in held:
             self._terms[index].leave()
         self._begin_term(held, ttl)
-        return [index for index in indexes if index not in self._held]
+        return [index for index in indexes if index not in self.held]
 
     def forward(self, index: int, target: HostedQueue, result: Payload) -> Steps[None]:
         """The lease cannot expire while this waits, and is still held if it fails."""
-        if index not in self._held or index in self._forwarding:
+        if index not in self.held or index in self._forwarding:
             self._let_go([index])
             raise stale_lease()
-        move = Move(self._queue, [self._held[index]], target, "dequeued")
+        move = Move(self.queue, [self.held[index]], target, "dequeued")
         # Or workers that all wait for room in their own queue would wait for each other.
-        move.waits_for_room = target is not self._queue
+        move.waits_for_room = target is not self.queue
         self._forwarding.add(index)
         try:
             yield from move.run([result])
@@ -127,28 +129,31 @@ class LeaseSet(Party):
                 self._fail(move.originals, term.expiry() if term.over else _GIVEN_UP)
             self._forget_if_empty()
         if target.ledger is None:
-            yield from self._queue.committed()
+            yield from self.queue.committed()
 
     def end(self) -> None:
         """A client that is still there ends only those that never reached its caller."""
         self._delivery.end()
-        payloads = list(self._let_go(list(self._held)).values())
+        payloads = list(self._let_go(list(self.held)).values())
         if self._connection.closed:
             self._fail(payloads, _HOLDER_GONE)
         else:
-            _take_back(self._queue, payloads)
+            _take_back(self.queue, payloads)
+
+    def work(self) -> str | None:
+        return "leases"
 
     def _begin_term(self, indexes: list[int], ttl: float | None) -> None:
         term = _Term(ttl, indexes)
         if ttl is not None and indexes:
-            term.timer = self._queue.scheduler.later(ttl, lambda: self._expire(term))
+            term.timer = self.queue.scheduler.later(ttl, lambda: self._expire(term))
         self._terms.update(dict.fromkeys(indexes, term))
 
     def _let_go(self, indexes: Sequence[int]) -> dict[int, Payload]:
-        held, terms = self._held, self._terms
+        held, terms = self.held, self._terms
         if len(indexes) == len(held) and not self._forwarding and held.keys() == set(indexes):
             # The usual case, with no Python for each item.
-            self._held, self._terms = {}, {}
+            self.held, self._terms = {}, {}
             for term in set(terms.values()):
                 term.leave(term.count)
             return held
@@ -173,14 +178,14 @@ class LeaseSet(Party):
 
     def _fail(self, payloads: Iterable[Payload], error: str) -> None:
         if failed := list(payloads):
-            self._queue.hold_back()
-            self._queue.perform(self._queue.core.fail(failed, error))
+            self.queue.hold_back()
+            self.queue.perform(self.queue.core.fail(failed, error))
 
     def _conclude(self, asked: Sequence[int], held: dict[int, Payload]) -> Steps[list[int]]:
         self._forget_if_empty()
-        yield from self._queue.committed()
+        yield from self.queue.committed()
         return [] if len(held) == len(asked) else [index for index in asked if index not in held]
 
     def _forget_if_empty(self) -> None:
-        if not self._held:
+        if not self.held:
             self._connection.forget(self._id, self)

@@ -1,5 +1,6 @@
 """A reader session: leases ahead of the client's calls, taken back if the client stalls."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -56,7 +57,7 @@ class Reader(Take):
         self.ack(acked)
         if upto > self._upto and not self._revoked:
             more, self._upto = upto - self._upto, upto
-            self._queue.perform(self._queue.core.request(self._consumer, more))
+            self.queue.perform(self.queue.core.request(self.consumer, more))
 
     def ack(self, count: int) -> None:
         if self._revoked:
@@ -64,8 +65,8 @@ class Reader(Take):
         super().ack(count)
         while self._damaged_at and self._damaged_at[0] < count:
             del self._damaged_at[0]
-            self._queue.core.counts["dequeued"] -= 1
-            self._queue.core.counts["damaged"] += 1
+            self.queue.core.counts["dequeued"] -= 1
+            self.queue.core.counts["damaged"] += 1
 
     def give_back(self, kept: int) -> None:
         super().give_back(kept)
@@ -79,8 +80,12 @@ class Reader(Take):
         self._words = self._words_slot = None
         super().end()
 
+    def work(self) -> str | None:
+        return None  # What it fetched ahead goes back.
+
     def _deliver(self, payloads: list[Payload]) -> None:
-        if self._queue.ledger is None:
+        self.since = time.monotonic()
+        if self.queue.ledger is None:
             self.delivery.send(payloads)
         else:
             self._tell(payloads)
@@ -97,7 +102,7 @@ class Reader(Take):
             if isinstance(news := self._unloaded[0], Error):
                 self.delivery.send_error(news)
             else:
-                yield from self._queue.load(news)
+                yield from self.queue.load(news)
                 self._damaged_at += [
                     at for at, each in enumerate(news, self._told) if damage_of(each)
                 ]
@@ -113,7 +118,7 @@ class Reader(Take):
 
     def _check_progress(self, since: int) -> None:
         self._timer = None
-        if self._words is None or self._stopped or not self._consumer.leases:
+        if self._words is None or self._stopped or not self.consumer.leases:
             return
         later, taken = self._connection.reactor.later, self._words[_TAKEN]
         # Never before its first item, or a client that is always this slow would never get one.
@@ -128,7 +133,7 @@ class Reader(Take):
     def _revoke(self) -> None:
         self._stop_delivering()
         self._revoked = True
-        self._queue.withdraw(self._consumer)
+        self.queue.withdraw(self.consumer)
         self._connection.send(("revoke", self._id))
 
     def _stop_delivering(self) -> None:

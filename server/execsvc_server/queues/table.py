@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from execsvc.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError
 from execsvc.queues.ledger import Backlog
 from execsvc.queues.settings import QueueSettings
 from execsvc.wire.limits import MAX_COUNT
 from execsvc_server.memory.arena import Arena
-from execsvc_server.memory.budget import Budget
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.payload import Payload
 from execsvc_server.queues import moves
 from execsvc_server.queues.hosting import HostedQueue
@@ -24,7 +24,12 @@ from execsvc_server.storage.journal import Journal
 
 class QueueTable:
     def __init__(
-        self, scheduler: Scheduler, journal: Journal | None, arena: Arena | None, budget: Budget
+        self,
+        scheduler: Scheduler,
+        journal: Journal | None,
+        arena: Arena | None,
+        budget: Budget,
+        count: Budget,
     ) -> None:
         self.scheduler = scheduler
         self.journal = journal
@@ -34,6 +39,9 @@ class QueueTable:
         self.held_back: dict[HostedQueue, None] | None = None
         self._arena = arena
         self._budget = budget
+        self._count = count
+        self._refused_puts = 0
+        self._charges: dict[HostedQueue, Charge] = {}
         self._epoch = time.time() - scheduler.now()
         self._by_id: dict[int, HostedQueue] = {}
         self._exclusive: dict[object, dict[HostedQueue, None]] = {}
@@ -47,7 +55,14 @@ class QueueTable:
         """The wall clock, so that ages and delays span a restart, but with no jumps."""
         return self._epoch + self.scheduler.now()
 
-    def create(self, name: str, asked: Mapping[str, Any], creator: object = None) -> HostedQueue:
+    def create(
+        self,
+        name: str,
+        asked: Mapping[str, Any],
+        creator: object = None,
+        share: Budget | None = None,
+    ) -> HostedQueue:
+        """Only a client's queue, which counts against its `share`, is refused for their number."""
         sources = [source.settings for source in self._sources.get(name, ())]
         if any(source.durable for source in sources):
             asked = {"durable": True, **asked}
@@ -59,14 +74,15 @@ class QueueTable:
             )
         for source in sources:
             source.check_dead_letter_queue(settings)
+        charge = None if share is None else Charge(share, 1, f"queue {name!r}")
         if settings.dead_letter is not None:
-            settings.check_dead_letter_queue(self.dead_letter_queue(settings).settings)
+            settings.check_dead_letter_queue(self.dead_letter_queue(settings, share).settings)
         # Random, so that a reference never reaches a later queue of the same name.
         id = secrets.randbits(63)
         ledger = self._ledger_for(id, settings)
         if ledger is not None:
             ledger.create()
-        queue = self._add(id, settings, ledger, None)
+        queue = self._add(id, settings, ledger, None, charge)
         if settings.exclusive:
             self._creators[queue] = creator
             self._exclusive.setdefault(creator, {})[queue] = None
@@ -82,7 +98,8 @@ class QueueTable:
         return queue
 
     def delete(self, queue: HostedQueue) -> None:
-        del self._by_id[queue.id]
+        del self._by_id[queue.id], self._charges[queue]
+        queue.id_charges.shrink_to(0)
         del self.directory.by_name[queue.settings.name]
         if queue in self._creators:
             _unlist(self._exclusive, self._creators.pop(queue), queue)
@@ -96,12 +113,12 @@ class QueueTable:
         for queue in list(self._exclusive.get(creator, ())):
             self.delete(queue)
 
-    def dead_letter_queue(self, source: QueueSettings) -> HostedQueue:
+    def dead_letter_queue(self, source: QueueSettings, share: Budget | None = None) -> HostedQueue:
         assert source.dead_letter is not None
         unbounded = {"capacity": MAX_COUNT, "max_bytes": MAX_COUNT}
         durable = {"durable": True} if source.durable else {}
         found = self.directory.by_name.get(source.dead_letter)
-        return found or self.create(source.dead_letter, unbounded | durable)
+        return found or self.create(source.dead_letter, unbounded | durable, share=share)
 
     def dead_letter(self, source: HostedQueue, payloads: Sequence[Payload]) -> None:
         moves.start_dead_lettering(source, list(payloads))
@@ -114,6 +131,21 @@ class QueueTable:
                 "so say where its items should go (to=, or --to on the command line)"
             )
         return sources[0]
+
+    def interrupt(self, error: Error) -> None:
+        """End every wait on a queue, since the daemon is stopping."""
+        self.directory.stop_waiting(error)
+        queues = list(self._by_id.values())
+        self._refused_puts = sum(writer.waiting for queue in queues for writer in queue.orphans)
+        for queue in queues:
+            queue.perform(queue.core.interrupt(error))
+
+    def items_in_memory(self) -> int:
+        """Count what the end of the daemon would lose."""
+        queues = self._by_id.values()
+        stats = [queue.core.stats() for queue in queues if queue.ledger is None]
+        waiting = sum(writer.waiting for queue in queues for writer in queue.orphans)
+        return self._refused_puts + waiting + sum(each["size"] + each["leased"] for each in stats)
 
     def stats(self) -> dict[str, Any]:
         return {name: queue.core.stats() for name, queue in self.directory.by_name.items()}
@@ -148,8 +180,10 @@ class QueueTable:
         settings: QueueSettings,
         ledger: DiskLedger | None,
         backlog: Backlog[Payload] | None,
+        charge: Charge | None = None,
     ) -> HostedQueue:
         queue = self._by_id[id] = HostedQueue(self, id, settings, ledger, backlog)
+        self._charges[queue] = charge or Charge.regardless(self._count, 1)
         if settings.dead_letter is not None:
             self._sources.setdefault(settings.dead_letter, {})[queue] = None
         self.directory.add(settings.name, queue)

@@ -1,5 +1,7 @@
 """Items on lease to a client: the answer to one dequeue, or what a reader holds."""
 
+import time
+
 from execsvc.errors import InvalidArgumentError
 from execsvc.queues.events import Consumer
 from execsvc_server.memory.payload import Payload
@@ -14,8 +16,9 @@ class Take(Party):
         self, connection: Connection, id: int, queue: HostedQueue, consumer: Consumer[Payload]
     ) -> None:
         self.delivery = Delivery(connection, id)
-        self._queue = queue
-        self._consumer = consumer
+        self.queue = queue
+        self.consumer = consumer
+        self.since = time.monotonic()
         self._acked = 0
         # Ctrl-C can strike between a client's ack and its return, so the last ack can be undone.
         self._last_acked: list[Payload] = []
@@ -26,21 +29,24 @@ class Take(Party):
             return
         if count > self.delivery.sent:
             raise InvalidArgumentError(f"cannot ack {count} items: {self.delivery.sent} were sent")
-        leases = self._consumer.leases
-        self._last_acked = list(leases)[:fresh] if self._consumer.batch else [leases[fresh - 1]]
+        leases = self.consumer.leases
+        self._last_acked = list(leases)[:fresh] if self.consumer.batch else [leases[fresh - 1]]
         self._acked = count
-        self._queue.perform(self._queue.core.ack(self._consumer, fresh))
+        self.queue.perform(self.queue.core.ack(self.consumer, fresh))
 
     def give_back(self, kept: int) -> None:
         undone = self._acked - kept
         if undone > len(self._last_acked):
             raise InvalidArgumentError(f"only the last {len(self._last_acked)} acks can be undone")
         if undone > 0:
-            self._queue.core.unack(self._consumer, self._last_acked[-undone:])
+            self.queue.core.unack(self.consumer, self._last_acked[-undone:])
         else:
             self.ack(kept)
+
+    def work(self) -> str | None:
+        return "dequeues" if self.consumer.leases else None
 
     def end(self) -> None:
         self.delivery.end()
         self._last_acked = []
-        self._queue.withdraw(self._consumer)
+        self.queue.withdraw(self.consumer)

@@ -1,12 +1,16 @@
 """A writer session: a window of puts, confirmed by running counts."""
 
+import time
+
 from execsvc.errors import Error, FailedPreconditionError, ResourceExhaustedError
 from execsvc.queues.events import Producer
-from execsvc_server.memory.payload import Payload
+from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.jobs import DECIDED, Event, Steps
+
+_ORPHANS_SHARE_OF_MEMORY = 8
 
 
 class Writer(Producer, Party):
@@ -14,7 +18,10 @@ class Writer(Producer, Party):
         self, connection: Connection, id: int, queue: HostedQueue, window: int, window_bytes: int
     ) -> None:
         super().__init__()
+        _check_orphans(queue, connection.daemon.budget.limit // _ORPHANS_SHARE_OF_MEMORY)
         queue.core.open_writer()
+        self.since = time.monotonic()
+        """When it last got anywhere, or began to wait."""
         self._counted = False
         self._connection = connection
         self._id = id
@@ -53,6 +60,12 @@ class Writer(Producer, Party):
         self._received += len(payloads)
         self._received_bytes += len(payloads) * nbytes
 
+    def put_tagged(self, payload: Payload) -> None:
+        if payload.tags is not None and payload.tags.id is not None:
+            coming = self._received - self.accepted + 1
+            self.queue.make_room_for_ids(coming, self._connection.client.memory)
+        self.put([payload])
+
     def flush(self, upto: int) -> Steps[None]:
         try:
             while self.accepted < upto:
@@ -88,6 +101,8 @@ class Writer(Producer, Party):
     def end(self) -> None:
         # Puts that wait for room stay in line: they had left the client, and items outlive it.
         self._closed = True
+        if self.waiting:
+            self.queue.orphans[self] = self._received_bytes
         self._count_as_ended(finished=False)
 
     def on_accepted(self) -> None:
@@ -102,6 +117,7 @@ class Writer(Producer, Party):
             return
         if self.accepted > self._reported:
             self._reported, self._reported_bytes = self.accepted, self.accepted_bytes
+            self.since = time.monotonic()
             self._connection.send(("confirm", self._id, self.accepted, self.accepted_bytes))
         # Held back until earlier puts have gone in, so that its count is final.
         if self._error is not None and not self.waiting and not self._error_sent:
@@ -117,9 +133,13 @@ class Writer(Producer, Party):
 
     def _offer_run(self) -> None:
         run, self._run = self._run, []
+        if not self.waiting:
+            self.since = time.monotonic()
         self.queue.perform(self.queue.core.offer(self, run))
 
     def _announce(self) -> None:
+        if self._closed and not self.waiting:
+            self.queue.orphans.pop(self, None)
         # Waking a blocked writer for half a window costs far less than once for each item.
         urgent = (
             self._error is not None
@@ -129,3 +149,16 @@ class Writer(Producer, Party):
         self._connection.report(self, urgent)
         moved, self._moved = self._moved, Event()
         moved.set()
+
+
+def _check_orphans(queue: HostedQueue, limit: int) -> None:
+    """Or a producer that crashes in a loop, on a full queue, would fill the daemon's memory."""
+    waiting = sum(
+        received - writer.accepted_bytes + writer.waiting * OVERHEAD_BYTES
+        for writer, received in queue.orphans.items()
+    )
+    if waiting > limit:
+        raise ResourceExhaustedError(
+            f"queue {queue.settings.name!r} is full, and writers that have gone left {waiting} "
+            "bytes waiting for it, over an eighth of max_memory; drain it, or raise max_memory"
+        )

@@ -10,6 +10,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import trio
@@ -17,6 +18,9 @@ import trio
 from execsvc.spinning import Spinner
 from execsvc_server.runtime.poller import READABLE, open_poller
 from execsvc_server.runtime.timers import Callback, Timer, Timers
+
+if TYPE_CHECKING:
+    from execsvc_server.tracing.recorder import Recorder
 
 logger = logging.getLogger("execsvc")
 
@@ -31,6 +35,7 @@ class Reactor:
         self.worked = trio.Event()
         """Set after each slice. Whoever waits for work puts a new event here."""
         self.busy_threads = 0
+        self.trace: Recorder | None = None
         self.expects_request = False
         """Set with an answer whose caller is likely to be back within microseconds."""
         self._spinner = Spinner()

@@ -3,10 +3,14 @@
 from execsvc.cancellation import Scope
 from execsvc.errors import CancelledError, Error, ResourceExhaustedError
 from execsvc.wire.limits import MAX_COUNT
+from execsvc_server.limits.blocks import BlockCharges
+from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.nodes import Node
+
+_NODE_BYTES = 1024
 
 
 class Stream(Party):
@@ -18,7 +22,9 @@ class Stream(Party):
         in_flight_bytes: int,
         scope: Scope | None,
     ) -> None:
-        self.executor = Executor(connection.reactor, self._on_progress)
+        self._charge: Charge | None = Charge(connection.client.streams, 1, "a new stream")
+        self.executor = Executor(connection.threads, self._on_progress)
+        self._node_charges = BlockCharges(_NODE_BYTES, "keeping more nodes waiting")
         self._connection = connection
         self._id = id
         self._in_flight = in_flight
@@ -51,6 +57,11 @@ class Stream(Party):
             )
         elif self._scope is not None and self._scope.error is not None:
             scope = self._scope
+        elif unfinished >= self._node_charges.covered:
+            try:
+                self._node_charges.grow_to(unfinished + 1, self._connection.client.memory)
+            except Error as refusal:
+                scope = _cancelled_by(refusal.with_traceback(None))
         executor.submit(node, timeout, scope)
 
     def refuse(self, node: Node, nbytes: int, error: Error) -> None:
@@ -59,9 +70,14 @@ class Stream(Party):
 
     def end(self) -> None:
         self._ended = True
+        self._charge = None
+        self._node_charges.shrink_to(0)
         if self._scope is not None:
             self._scope.unwatch(self._cancel_all)
         self.executor.cancel(MAX_COUNT, CancelledError("the stream has ended"))
+
+    def work(self) -> str | None:
+        return "streams" if self.executor.nodes else None
 
     def report(self) -> None:
         self._report_due = False
@@ -69,6 +85,7 @@ class Stream(Party):
             return
         executor = self.executor
         self._reported, self._reported_bytes = executor.finished, executor.finished_bytes
+        self._node_charges.shrink_to(len(executor.nodes))
         failed = None if executor.poison is None else executor.poison.first_node
         self._connection.send(
             ("progress", self._id, executor.accepted, self._reported, self._reported_bytes, failed)

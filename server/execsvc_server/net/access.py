@@ -1,0 +1,28 @@
+"""Which messages are refused: to the secret for inference, and once the daemon is stopping."""
+
+from execsvc.errors import PermissionDeniedError, UnavailableError
+from execsvc.wire.messages import TO_DAEMON
+
+_FOR_INFERENCE = frozenset(
+    {
+        *("ping", "stats", "cancel", "free", "slot.request", "slot.return", "unpin"),
+        *("token.create", "token.watch", "token.cancel"),
+        *("model.open", "model.list", "model.stats", "infer", "generate", "generate.next"),
+    }
+)
+
+NOT_FOR_INFERENCE = frozenset(TO_DAEMON) - _FOR_INFERENCE
+INFERENCE_ONLY = PermissionDeniedError(
+    "this client's secret (inference_auth) grants inference only; connect with auth for the rest"
+)
+
+# Nodes are refused by their stream instead, where each must take its place in the counts.
+NEW_WORK = frozenset(
+    {
+        *("queue.open", "queue.join", "queue.redrive", "cell.set", "cell.get"),
+        *("enqueue", "dequeue", "lease", "reader.open", "writer.open", "put", "put.tagged"),
+        *("model.open", "model.load", "model.unload", "infer", "generate"),
+        *("pipe.open", "pipe.wait"),
+    }
+)
+STOPPING = UnavailableError("the daemon is shutting down")
