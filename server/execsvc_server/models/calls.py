@@ -22,7 +22,7 @@ def answer_with_outputs(call: Call, outputs: Arrays) -> None:
 class Inference(Party):
     """A request with no deadline and no token, which needs no job."""
 
-    __slots__ = ("_call", "_deployment", "_request")
+    __slots__ = ("_call", "deployment", "request")
 
     def __init__(
         self,
@@ -34,13 +34,13 @@ class Inference(Party):
     ) -> None:
         call.connection.check_unused(call.id)
         self._call = call
-        self._deployment = deployment
-        self._request = deployment.submit(inputs, self._reply, priority, keeps)
+        self.deployment = deployment
+        self.request = deployment.submit(inputs, self._reply, priority, keeps)
         call.connection.parties[call.id] = self
 
     def end(self) -> None:
         error = CancelledError("the caller withdrew the call")
-        self._deployment.abandon(self._request, error)
+        self.deployment.abandon(self.request, error)
         self._call.connection.send_error(self._call.id, error)
 
     def _reply(self, outcome: Arrays | Error) -> None:
@@ -58,6 +58,7 @@ class Inference(Party):
 class RemoteGeneration(Party):
     def __init__(self, call: Call, generation: Generation, what: str, began: float) -> None:
         self.generation = generation
+        self.what = what
         reactor = call.connection.reactor
         left = None if call.timeout is None else max(0, call.timeout - (reactor.now() - began))
         self._guard = Guard(reactor, what, left, call.scope, generation.close)

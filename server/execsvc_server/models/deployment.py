@@ -67,6 +67,10 @@ class Deployment:
         return any(not runner.instance.lost.happened for runner in self.runners)
 
     @property
+    def waiting(self) -> int:
+        return self._batcher.count
+
+    @property
     def has_requests(self) -> bool:
         return bool(self._batcher.count or self._unplaced)
 

@@ -29,6 +29,8 @@ class Runner:
         self.batch: list[Request] = []
         self.generations: OrderedDict[Generation, None] = OrderedDict()
         self.has_served = False
+        self.since = time.monotonic()
+        """When its latest run or turn began."""
         self._deployment = deployment
         self._woken = Event()
         self._wake_due = False
@@ -83,6 +85,7 @@ class Runner:
     def _take_turn(self, generation: Generation) -> Steps[None]:
         self.generations.move_to_end(generation)
         start, generation.start = generation.start, None
+        self.since = time.monotonic()
         try:
             part = yield from self.instance.next_part(generation.id, start)
         except InstanceLost:
@@ -90,6 +93,8 @@ class Runner:
         except Exception as failure:
             generation.end(self._deployment.named(as_error(failure)))
             return
+        finally:
+            self._trace("generate", generation=generation.id)
         self.has_served = True
         if part is None:
             generation.end(None)
@@ -151,13 +156,22 @@ class Runner:
         return (yield from self._copy(lambda: _joined(pieces), sum(map(nbytes_of, pieces))))
 
     def _run(self, inputs: Arrays, rows: int) -> Steps[Arrays]:
-        deployment, started = self._deployment, time.perf_counter()
+        deployment, self.since = self._deployment, time.monotonic()
         try:
             outputs = yield from self.instance.run(inputs)
         finally:
-            deployment.statistics.add_run(rows, time.perf_counter() - started)
+            deployment.statistics.add_run(rows, time.monotonic() - self.since)
+            if deployment.scheduler.trace is not None:
+                self._trace("batch", rows=rows, requests=len(self.batch))
         deployment.signature.check_outputs(deployment.name, outputs)
         return outputs
+
+    def _trace(self, name: str, **details: int) -> None:
+        deployment = self._deployment
+        if (trace := deployment.scheduler.trace) is not None:
+            number = list(deployment.runners).index(self) + 1
+            track = f"model {deployment.name!r} version {deployment.version} instance {number}"
+            trace.span(track, name, self.since, details)
 
     def _copy(self, work: Callable[[], T], nbytes: int) -> Steps[T]:
         if nbytes <= COPY_ON_LOOP_BYTES:

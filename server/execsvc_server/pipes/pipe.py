@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -77,6 +78,12 @@ class Pipe:
         self.state: State = "running"
         self.error: Error | None = None
         self.ended = Event()
+        self.since = time.monotonic()
+        """When it last took items or passed some on."""
+        self.moving: Move | None = None
+        self.lacks_memory = False
+        self._taking: Dequeuer | None = None
+        self._draining = False
         self._daemon = daemon
         self._in_flight: deque[_Work] = deque()
         self._to_submit: deque[_Work] = deque()
@@ -90,6 +97,15 @@ class Pipe:
         self._ending: Error | None = None
         """How the source ended, if not cleanly."""
 
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
+    @property
+    def waiting_for(self) -> str | None:
+        """Why it cannot use its model, or get memory."""
+        return self._waiting_for if self.state == "running" else None
+
     def start(self) -> None:
         for steps in (self._forward(), self._submit(), self._feed()):
             job = Job(steps, self._on_job_ended)
@@ -99,6 +115,13 @@ class Pipe:
     def cancel(self) -> None:
         self._stop("cancelled", CancelledError(f"pipe {self.name!r} was cancelled"))
         self.state = "cancelled"  # Even if it had ended, so that it is no longer listed.
+
+    def drain(self) -> None:
+        """Finish the items in hand, and stop. Those that find no room go back to the source."""
+        self._draining = True
+        if self._taking is not None and not self._taking.leases:
+            self.route.source.withdraw(self._taking)
+        self._announce()
 
     def wait(self) -> Steps[None]:
         yield self.ended
@@ -117,8 +140,8 @@ class Pipe:
             "sink": route.sink.settings.name,
             "errors": route.errors and route.errors.settings.name,
             "keep": route.keep,
-            "waiting_for": self._waiting_for if self.state == "running" else None,
-            "in_flight": len(self._in_flight),
+            "waiting_for": self.waiting_for,
+            "in_flight": self.in_flight,
             "forwarded": self._forwarded,
             "failed": self._failed,
         }
@@ -126,9 +149,9 @@ class Pipe:
     def _feed(self) -> Steps[None]:
         source, most_items = self.route.source, 1
         while True:
-            while (room := min(self._window, most_items) - len(self._in_flight)) <= 0:
+            while (room := min(self._window, most_items) - self.in_flight) <= 0 or self._draining:
                 yield self._moved
-            consumer = Dequeuer(source, BatchRule(room, within=0))
+            consumer = self._taking = Dequeuer(source, BatchRule(room, within=0))
             try:
                 yield from consumer.wait()
             except DataLossError as error:
@@ -143,6 +166,8 @@ class Pipe:
                 self._ending = None if isinstance(ending, QueueClosedError) else as_error(ending)
                 return
             fresh = list(map(_Work, source.core.detach(consumer)))
+            if not self._in_flight:
+                self.since = time.monotonic()
             self._in_flight += fresh
             self._to_submit += fresh
             largest = max(work.payload.nbytes for work in fresh)
@@ -165,6 +190,7 @@ class Pipe:
             deployment = self._daemon.models.find(self.route.model).deployment(self.route.version)
         except Error as error:
             self._waiting_for = str(error)
+            self._stop_if_draining()
             return
         self._waiting_for = None
         window = (
@@ -238,9 +264,10 @@ class Pipe:
         return results
 
     def _wait_for_memory(self, error: Error) -> Steps[None]:
-        self._waiting_for = str(error)
+        self._waiting_for, self.lacks_memory = str(error), True
+        self._stop_if_draining()
         yield from sleep(self._daemon.reactor, _RETRY_SECONDS)
-        self._waiting_for = None
+        self._waiting_for, self.lacks_memory = None, False
 
     def _set_aside(self, payload: Payload, error: Error) -> Steps[None]:
         errors = self.route.errors
@@ -263,19 +290,28 @@ class Pipe:
         move.dedupes = False
         move.on_moved = functools.partial(self._on_moved, target is self.route.sink)
         del originals
-        yield from move.run(successors)
+        self.moving, began = move, time.monotonic()
+        try:
+            yield from move.run(successors)
+        finally:
+            self.moving = None
+            self._trace(f"forward to queue {target.settings.name!r}", began, move.accepted)
         if move.cancellation is not None:
             raise move.cancellation.copy()
 
     def _on_moved(self, succeeded: bool, count: int) -> None:
         for _ in range(count):
             self._in_flight.popleft()
+        self._trace("items in hand", self.since, count, "")
+        self.since = time.monotonic()
         self._forwarded += count * succeeded
         self._failed += count * (not succeeded)
         self._announce()
 
     def _on_job_ended(self, _result: None, error: Error | None) -> None:
         self._jobs_ended += 1
+        if isinstance(error, UnavailableError):
+            self._stop_if_draining()  # Its queues no longer let anyone wait.
         if error is None:
             self._stop("finished", self._ending)
         else:
@@ -295,6 +331,15 @@ class Pipe:
         for job in self._jobs:
             self._daemon.reactor.soon(functools.partial(job.cancel, CancelledError()))
 
+    def _stop_if_draining(self) -> None:
+        if self._draining:
+            why = f"pipe {self.name!r} stopped, since the daemon is shutting down"
+            self._stop("cancelled", UnavailableError(why))
+
+    def _trace(self, name: str, began: float, items: int, part: str = " sink") -> None:
+        if (trace := self._daemon.reactor.trace) is not None:
+            trace.span(f"pipe {self.name!r}{part}", name, began, {"items": items})
+
     def _give_back(self) -> None:
         works, self._in_flight = self._in_flight, deque()
         self._to_submit.clear()
@@ -313,6 +358,8 @@ class Pipe:
     def _wake(self) -> None:
         moved, self._moved, self._wake_due = self._moved, Event(), False
         moved.set()
+        if not self._in_flight:
+            self._stop_if_draining()
 
 
 def _has_outputs(work: _Work) -> bool:

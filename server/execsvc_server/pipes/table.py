@@ -62,6 +62,14 @@ class PipeTable(Directory[Pipe]):
                 except NotFoundError:
                     source.core.note("pipes", name, None)
 
+    def drain(self) -> None:
+        """The daemon is about to stop: take no new items, and finish those in hand."""
+        for pipe in list(self.by_name.values()):
+            pipe.drain()
+
+    def in_flight(self) -> int:
+        return sum(pipe.in_flight for pipe in self.by_name.values())
+
     def close(self) -> None:
         """The daemon is stopping. What is stored stays, for its next start."""
         for pipe in list(self.by_name.values()):

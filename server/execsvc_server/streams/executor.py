@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from execsvc_server.runtime.jobs import Event, Guard, Job, Steps, as_error
 from execsvc_server.runtime.scheduler import Scheduler
 from execsvc_server.runtime.timers import Callback
 from execsvc_server.streams.nodes import ComputeNode, JobNode, Node
+from execsvc_server.streams.purposes import describe_node
 from execsvc_server.streams.values import Value
 
 _NODES_PER_TURN = 32
@@ -27,7 +29,10 @@ class Poison(NamedTuple):
 
 
 class Executor:
-    def __init__(self, scheduler: Scheduler, on_progress: Callback) -> None:
+    def __init__(self, scheduler: Scheduler, on_progress: Callback, name: str = "stream") -> None:
+        self.name = name
+        self.since = time.monotonic()
+        """When the first node began to wait, or to run, if it could not finish at once."""
         self.accepted = 0
         self.finished_bytes = 0
         self.poison: Poison | None = None
@@ -37,7 +42,8 @@ class Executor:
         self._resume_at: int | None = None
         self._threads = 0
         self._job: Job | None = None
-        self._blocker: Value | None = None
+        self.blocker: Value | None = None
+        """The input that the first node waits for."""
         self._advance_due = False
         self._syncs: dict[Event, int] = {}
 
@@ -45,6 +51,10 @@ class Executor:
     def finished(self) -> int:
         """How many nodes precede the first unfinished one."""
         return self.nodes[0].index if self.nodes else self.accepted
+
+    @property
+    def on_thread(self) -> bool:
+        return self._threads > 0
 
     def submit(self, node: Node, timeout: float | None = None, scope: Scope | None = None) -> None:
         node.index = self.accepted
@@ -68,6 +78,8 @@ class Executor:
     def run_at_once(self, node: Node) -> bool:
         """Spare an idle stream's cheap node the bookkeeping. If this returns False, `submit` it."""
         if self.nodes or self._threads or self._syncs or self.poison is not None:
+            return False
+        if self._scheduler.trace is not None:
             return False
         for value in node.inputs:
             if not value.happened or value.error is not None:
@@ -93,6 +105,8 @@ class Executor:
         for each in reversed(failing):
             self._fail_one(each, error if each is node else poison.inherited)
         if not self.nodes:
+            if self._job is not None:
+                self._trace(node, self.since)
             self._stop_waiting(error)
         self._wake_syncs()
 
@@ -167,20 +181,26 @@ class Executor:
             node = self.nodes[0]
             for value in node.inputs:
                 if not value.happened:
-                    self._blocker = value
+                    if self.blocker is None:
+                        self.since = time.monotonic()
+                    self.blocker = value
                     value.listen(self._advance_soon)
                     return
                 if value.error is not None:
                     self.fail(node, inherit(value.error))
                     return
-            self._blocker = None
+            if self.blocker is not None:
+                self._end_wait_for_input()
             self._start(node)
         self._advance_soon()
 
     def _start(self, node: Node) -> None:
         if isinstance(node, ComputeNode):
             try:
-                done = node.compute(only_if_cheap=True)
+                if self._scheduler.trace is None:
+                    done = node.compute(only_if_cheap=True)
+                else:
+                    done = self._compute_traced(node, only_if_cheap=True)
             except Exception as failure:
                 self.fail(node, as_error(failure))
                 return
@@ -190,14 +210,32 @@ class Executor:
                 self._start_run()
         else:
             assert isinstance(node, JobNode)
+            self.since = time.monotonic()
             self._job = Job(node.program(self), functools.partial(self._job_ended, node))
             self._job.advance()
+
+    def _compute_traced(self, node: ComputeNode, only_if_cheap: bool) -> bool:
+        began = time.monotonic()
+        if done := node.compute(only_if_cheap):
+            self._trace(node, began)
+        return done
+
+    def _trace(self, node: Node, began: float) -> None:
+        if (trace := self._scheduler.trace) is not None:
+            trace.span(self.name, describe_node(node), began, {"node": node.index})
+
+    def _end_wait_for_input(self) -> None:
+        self.blocker = None
+        if (trace := self._scheduler.trace) is not None:
+            trace.span(self.name, "waiting for another stream", self.since)
 
     def _job_ended(self, node: Node, result: Any, error: Error | None) -> None:
         # A job that was cancelled during a commit ends later, when another may be running.
         if node.over:
             return
         self._job = None
+        if self._scheduler.trace is not None:
+            self._trace(node, self.since)
         if error is not None:
             self.fail(node, error)
         else:
@@ -213,6 +251,7 @@ class Executor:
             if not isinstance(node, ComputeNode) or not all(map(self._will_be_ready, node.inputs)):
                 break
             run.append(node)
+        self.since = time.monotonic()
         self.in_thread(functools.partial(self._work_through, run), lambda: None)
 
     def _will_be_ready(self, value: Value) -> bool:
@@ -222,8 +261,9 @@ class Executor:
         """On the thread. The loop may fail any node meanwhile, which fails all behind it too."""
         while run and not (node := run.popleft()).over:
             outputs, error = node.outputs, None
+            self.since = time.monotonic()
             try:
-                node.compute(only_if_cheap=False)
+                self._compute_traced(node, only_if_cheap=False)
             except Exception as failure:
                 if not node.over:
                     error = as_error(failure)
@@ -260,9 +300,9 @@ class Executor:
             output.fail(error)
 
     def _stop_waiting(self, error: Error) -> None:
-        if self._blocker is not None:
-            self._blocker.ignore(self._advance_soon)
-            self._blocker = None
+        if self.blocker is not None:
+            self.blocker.ignore(self._advance_soon)
+            self._end_wait_for_input()
         if (job := self._job) is not None:
             self._job = None
             job.cancel(error)

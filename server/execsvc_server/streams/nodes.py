@@ -74,7 +74,7 @@ class TensorNode(ComputeNode):
 
 
 class KernelNode(ComputeNode):
-    __slots__ = ("_attrs", "_budget", "_op")
+    __slots__ = ("_attrs", "_budget", "op")
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class KernelNode(ComputeNode):
         budget: Budget,
     ) -> None:
         Node.__init__(self, inputs, outputs)
-        self._op = op
+        self.op = op
         self._attrs = attrs
         self._budget = budget
 
@@ -97,14 +97,14 @@ class KernelNode(ComputeNode):
             for output in outputs:
                 output.fill(part, inputs[0].owner)
             return True
-        planned = plan(self._op, operands, self._attrs)
+        planned = plan(self.op, operands, self._attrs)
         if only_if_cheap and not planned.cheap:
             return False
         if len(planned.outputs) != len(outputs):
             raise InvalidArgumentError(
-                f"{self._op} has {len(planned.outputs)} outputs here, not {len(outputs)}"
+                f"{self.op} has {len(planned.outputs)} outputs here, not {len(outputs)}"
             )
-        charge = Charge(self._budget, planned.nbytes, self._op)
+        charge = Charge(self._budget, planned.nbytes, self.op)
         arrays = run_kernel(np, planned, list(map(_DATA, inputs)))
         if planned.exact and len(arrays) == 1:
             output = outputs[0]
@@ -117,14 +117,14 @@ class KernelNode(ComputeNode):
     def _fill_one_by_one(self, arrays: Sequence[Any], outputs: Sequence[Value]) -> None:
         """Charge what each output really takes, so that each is given back on its own."""
         for output, array in zip(outputs, arrays, strict=True):
-            output.fill(array, Charge(self._budget, array.nbytes, self._op))
+            output.fill(array, Charge(self._budget, array.nbytes, self.op))
 
     def _select(self, inputs: Sequence[Value]) -> Any:
         """Index a nested item. Every other op needs arrays."""
         item = next(value.data for value in inputs if value.operand is None)
-        if self._op != "getitem" or len(inputs) != 1 or not isinstance(item, dict | tuple | list):
+        if self.op != "getitem" or len(inputs) != 1 or not isinstance(item, dict | tuple | list):
             raise InvalidArgumentError(
-                f"{self._op} needs arrays or numbers, but an input is a {type(item).__name__}; "
+                f"{self.op} needs arrays or numbers, but an input is a {type(item).__name__}; "
                 'pick an array out of a nested item first, as in item["image"]'
             )
         key = find_op("getitem").parse_attrs(self._attrs)["key"]

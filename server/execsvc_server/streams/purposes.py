@@ -1,0 +1,30 @@
+"""What a node is for. It is worked out only when asked, so that making a node costs no more."""
+
+import functools
+
+from execsvc_server.models.model import Model
+from execsvc_server.queues.hosting import HostedQueue
+from execsvc_server.streams import programs
+from execsvc_server.streams.nodes import JobNode, KernelNode, Node
+
+
+def subject_of(node: Node) -> HostedQueue | Model | None:
+    if isinstance(node, JobNode) and isinstance(node.program, functools.partial):
+        subject: HostedQueue | Model = node.program.args[0]
+        return subject
+    return None
+
+
+def enqueues(node: Node) -> bool:
+    return (
+        isinstance(node, JobNode) and getattr(node.program, "func", None) is programs.enqueue_node
+    )
+
+
+def describe_node(node: Node) -> str:
+    subject = subject_of(node)
+    if isinstance(subject, HostedQueue):
+        return f"{'enqueue' if enqueues(node) else 'dequeue'} on queue {subject.settings.name!r}"
+    if subject is not None:
+        return f"inference on model {subject.name!r}"
+    return node.op if isinstance(node, KernelNode) else "tensor"
