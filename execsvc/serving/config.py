@@ -14,6 +14,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.grammar import MAX_RANK
 from execsvc.items.leafspec import Spec
 from execsvc.items.padding import check_pad
+from execsvc.units import parse_seconds
 
 MAX_INSTANCES = 256
 MAX_THREADS = 4096
@@ -105,9 +106,9 @@ def _check(key: str, value: Any) -> Any:
         case "priority":
             return check_priority(value)
         case "max_delay":
-            return check_delay(value, key)
+            return check_delay(_in_seconds(key, value), key)
         case "timeout" | "run_timeout" | "load_timeout":
-            return check_seconds(key, value) or None
+            return check_seconds(key, _in_seconds(key, value)) or None
         case "device":
             if not isinstance(value, str) or not re.fullmatch(
                 r"cpu|cuda(:\d{1,3})?", value.lower()
@@ -134,6 +135,13 @@ def _check(key: str, value: Any) -> Any:
     nearest = difflib.get_close_matches(key.lower(), KEYS, n=1)
     advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(KEYS)}"
     raise InvalidArgumentError(f"a model's configuration has no key {key!r:.80}; {advice}")
+
+
+def _in_seconds(key: str, value: object) -> object:
+    try:
+        return parse_seconds(value) if isinstance(value, str) else value
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{key}: {error}") from None
 
 
 def _check_plain(parameters: Any) -> None:
@@ -166,6 +174,12 @@ def _axes(output: str, axes: object) -> dict[int, str]:
 def _spec(side: str, name: str, spec: object) -> Spec:
     if isinstance(spec, Spec):
         return spec
+    for key in spec if isinstance(spec, Mapping) else ():
+        nearest = difflib.get_close_matches(str(key).lower(), ("dtype", "shape"), n=1)
+        if nearest and nearest != [key]:
+            raise InvalidArgumentError(
+                f"{name!r} in {side} has no key {key!r:.80}; did you mean {nearest[0]}?"
+            )
     if not isinstance(spec, Mapping) or not {"dtype"} <= set(spec) <= {"dtype", "shape"}:
         raise InvalidArgumentError(
             f"{name!r} in {side} must be a Spec, or have a dtype and a shape, not {spec!r:.80}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import trio
 
-from execsvc.errors import Error, NotFoundError
+from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
 from execsvc_server.models.model import Model
 from execsvc_server.models.sources import FileSource
@@ -13,7 +13,7 @@ from execsvc_server.pipes.pipe import Route
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.jobs import Job, spawn
 from execsvc_server.settings import Settings
-from execsvc_server.settings.tables import DeclaredPipe
+from execsvc_server.settings.tables import DeclaredPipe, queues_made_by
 
 
 async def start_configured(
@@ -83,23 +83,11 @@ def _open_queues(daemon: Daemon) -> None:
 
 
 def _check_pipes(daemon: Daemon) -> None:
-    declared = daemon.settings.queue
-    dead_letters = [
-        asked.get("dead_letter", f"{name}.dead")
-        for name, asked in declared.items()
-        if "max_attempts" in asked
-    ]
-    queues = {None, *declared, *dead_letters, *daemon.queues.directory.by_name}
+    queues = queues_made_by(daemon.settings.queue) | set(daemon.queues.directory.by_name)
     for name, pipe in daemon.settings.pipe.items():
         with _blamed_on(daemon.settings, "pipe", name):
-            if pipe.through not in daemon.models.by_name:
-                raise NotFoundError(
-                    f"through names the model {pipe.through!r}, which is neither under [model] "
-                    "nor in a model_repository"
-                )
-            for key in ("source", "sink", "errors"):
-                if (queue := getattr(pipe, key)) not in queues:
-                    raise NotFoundError(f"{key} names the queue {queue!r}; add [queue.{queue}]")
+            pipe.check_model(daemon.models.by_name)
+            pipe.check_queues(queues)
 
 
 def _route_of(daemon: Daemon, pipe: DeclaredPipe) -> Route:

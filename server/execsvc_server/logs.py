@@ -3,13 +3,17 @@
 Any call may pass `extra={"request": ..., "client": ...}`, and both formats show them.
 """
 
+import atexit
+import faulthandler
 import json
 import logging
+import os
 import sys
 import threading
 import time
 from types import TracebackType
 
+from execsvc_server import log_relay
 from execsvc_server.log_sink import LogSink
 from execsvc_server.settings import Settings
 
@@ -19,7 +23,8 @@ _MAX_FIELD = 256
 _MAX_TRACEBACK = 32768
 
 
-def configure_logging(settings: Settings, descriptor: int = 2) -> None:
+def configure_logging(settings: Settings) -> None:
+    descriptor = os.dup(2)
     sink = LogSink(descriptor)
     secrets = [secret for secret in (settings.auth, settings.inference_auth) if secret]
     sink.setFormatter((_Json if settings.log_format == "json" else _Text)(secrets))
@@ -32,6 +37,18 @@ def configure_logging(settings: Settings, descriptor: int = 2) -> None:
     sys.excepthook = _log_uncaught
     threading.excepthook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
     sys.unraisablehook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
+    faulthandler.enable(descriptor)
+    log_relay.relay_workers()
+    atexit.register(log_relay.wait_for_last_lines)
+    if settings.log_format == "json":
+        log_relay.relay_own_standard_error()
+
+
+def log_last_words(error: Exception) -> None:
+    """Say why the daemon ends. As text, this looks like the error of any other command."""
+    log_relay.wait_for_last_lines()
+    text = " ".join(str(error).splitlines())
+    logging.getLogger("execsvc").critical("%s", text, extra={"is_last": True})
 
 
 def _log_uncaught(
@@ -77,6 +94,8 @@ class _Json(_Format):
 class _Text(_Format):
     def format(self, record: logging.LogRecord) -> str:
         parts = self.parts(record)
+        if hasattr(record, "is_last"):
+            return _escaped(f"execsvc: {parts['message']}")
         words = [self.formatTime(record, "%Y-%m-%d %H:%M:%S"), record.levelname, parts["message"]]
         words += [f"{name}={_quoted(parts[name])}" for name in _FIELDS if name in parts]
         # Indented, so that no text in an exception can pass for a record of its own.

@@ -19,6 +19,11 @@ _PROCESS_SHARED = _ROBUST = _RECURSIVE = 1
 _MUTEX_WAIT_SECONDS = 0.1
 
 
+def are_available() -> bool:
+    """macOS has no lock that passes on when its holder dies, and no unnamed semaphore."""
+    return hasattr(_QUICK, "pthread_mutexattr_setrobust") and hasattr(os, "memfd_create")
+
+
 class _Timespec(ctypes.Structure):
     _fields_ = (("seconds", ctypes.c_long), ("nanoseconds", ctypes.c_long))
 

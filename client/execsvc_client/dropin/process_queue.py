@@ -1,8 +1,11 @@
 """A stand-in for `multiprocessing.Queue`."""
 
+import multiprocessing
 import operator
-from typing import Generic, TypeVar
+import warnings
+from typing import Any, Generic, TypeVar
 
+from execsvc_client.dropin import primitives
 from execsvc_client.dropin.anchor import Anchor
 from execsvc_client.dropin.receiving import Receiver
 from execsvc_client.dropin.ring import UNBOUNDED, Ring
@@ -15,7 +18,19 @@ class ProcessQueue(Generic[T]):
     """A queue between processes, with the methods and exceptions of `multiprocessing.Queue`.
 
     It starts a daemon if its process tree has none. `ctx` is ignored: any start method works.
+    On a system without Linux's locks, the result is a `multiprocessing.Queue`, with a warning.
     """
+
+    def __new__(cls, maxsize: int = 0, *_: object, **__: object) -> Any:
+        if primitives.are_available():
+            return super().__new__(cls)
+        warnings.warn(
+            "ProcessQueue needs Linux, so this is a multiprocessing.Queue, which a killed process "
+            "can leave locked; a named queue of connect() has no such limit",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return multiprocessing.get_context("spawn").Queue(maxsize)
 
     def __init__(self, maxsize: int = 0, *, ctx: object = None) -> None:
         places = UNBOUNDED if maxsize <= 0 else min(operator.index(maxsize), UNBOUNDED)

@@ -18,15 +18,12 @@ from execsvc_server.runtime.scheduler import Workers
 from execsvc_server.settings.config_file import line_of, parse_toml, read_text, refusal
 
 
-class ModelFolder:
-    def __init__(self, name: str, path: str, launcher: Launcher, workers: Workers) -> None:
+class FolderSource:
+    def __init__(self, name: str, path: str) -> None:
         self.name = name
         self.path = path
         self.masks: Mapping[int, object] = {}
         """For the next read only: the stamp that a version shall seem to have, or None for none."""
-        self.last_launched: int | None = None
-        self._launcher = launcher
-        self._workers = workers
         self._reshapes = Reshapes()
 
     def read(self) -> Plan:
@@ -51,21 +48,6 @@ class ModelFolder:
             )
         return Plan(found.config, files, stamps, found.warnings)
 
-    def launcher(self, name: str, version: int, path: str, config: ModelConfig) -> Launch:
-        self.last_launched = version
-        if reshapes := self._reshapes:
-            inner = reshapes.inner_config(config)
-            plain = self._launcher(name, version, path, inner)
-            launch: Launch = functools.partial(launch_reshaped, plain, reshapes, inner)
-        else:
-            launch = self._launcher(name, version, path, config)
-
-        def checked_launch() -> Steps[Instance]:
-            yield from in_thread(self._workers, lambda: refuse_triton_python(path))
-            return (yield from launch())
-
-        return checked_launch
-
     def _configuration(self, snapshot: Snapshot) -> Translation:
         paths = [path for path, *_ in snapshot.config]
         if not paths:
@@ -81,6 +63,31 @@ class ModelFolder:
         except InvalidArgumentError as error:
             raise refusal(path, None, str(error)) from None
         return found
+
+
+class ModelFolder(FolderSource):
+    """Also launches its versions, with the reshapes that it last read."""
+
+    def __init__(self, name: str, path: str, launcher: Launcher, workers: Workers) -> None:
+        super().__init__(name, path)
+        self.last_launched: int | None = None
+        self._launcher = launcher
+        self._workers = workers
+
+    def launcher(self, name: str, version: int, path: str, config: ModelConfig) -> Launch:
+        self.last_launched = version
+        if reshapes := self._reshapes:
+            inner = reshapes.inner_config(config)
+            plain = self._launcher(name, version, path, inner)
+            launch: Launch = functools.partial(launch_reshaped, plain, reshapes, inner)
+        else:
+            launch = self._launcher(name, version, path, config)
+
+        def checked_launch() -> Steps[Instance]:
+            yield from in_thread(self._workers, lambda: refuse_triton_python(path))
+            return (yield from launch())
+
+        return checked_launch
 
 
 def _read_toml(path: str) -> Translation:

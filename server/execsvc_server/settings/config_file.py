@@ -11,7 +11,7 @@ _MAX_FILE_BYTES = 2**20
 
 
 def read_config_file(path: str) -> dict[str, Any]:
-    return parse_toml(read_text(path), path, example='max_memory = "4GiB"')
+    return parse_toml(read_text(path), path, example='max_memory = "4GiB" or grace = "30s"')
 
 
 def read_text(path: str) -> str:

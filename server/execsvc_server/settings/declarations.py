@@ -214,10 +214,12 @@ class Settings(Limits):
     """Not a setting, but where each was given: for errors that only the running daemon finds."""
 
 
+_HINTS = get_type_hints(Settings, include_extras=True)
 OPTIONS: Mapping[str, Option] = {
     name: hint.__metadata__[0]
-    for name, hint in get_type_hints(Settings, include_extras=True).items()
-    if name != "origins"
+    for topic in Topic
+    for name, hint in _HINTS.items()
+    if name != "origins" and hint.__metadata__[0].topic is topic
 }
 
 SECRETS = ("auth", "inference_auth")

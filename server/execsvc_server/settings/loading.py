@@ -11,6 +11,9 @@ from execsvc_server.settings.option import VARIABLE_PREFIX, variable_for
 from execsvc_server.settings.secret_files import read_secret
 from execsvc_server.settings.values import absolute_path
 
+ARGUMENTS, ENVIRONMENT = "the arguments", "the environment"
+"""The origins of settings, beside the path of a file."""
+
 _CONFIG = "config"
 _TABLES = ("model", "queue", "pipe")
 _NEEDS = {"inference_auth": "auth", "tls_key": "tls_cert", "tls_client_ca": "tls_cert"}
@@ -28,7 +31,7 @@ def load_settings(given: Mapping[str, object], environ: Mapping[str, str]) -> Se
     variables = _own_variables(environ)
     config = arguments.pop(_CONFIG, variables.pop(variable_for(_CONFIG), None))
     sources = [] if config is None else [_read_file(config)]
-    for source, written in (("the environment", variables), ("the arguments", arguments)):
+    for source, written in ((ENVIRONMENT, variables), (ARGUMENTS, arguments)):
         sources.append((source, _read_source(written, source)))
     chosen: dict[str, Any] = {}
     origins: dict[str, str] = {}
@@ -71,7 +74,7 @@ def _check_together(chosen: Mapping[str, Any], origins: Mapping[str, str]) -> No
         raise InvalidArgumentError("inference_auth must differ from auth, which grants everything")
 
 
-def nearest_setting(name: str, likeness: float = 0.55) -> str | None:
+def _nearest_setting(name: str, likeness: float = 0.55) -> str | None:
     """Return the setting that `name` most resembles, if it is at least that alike (0 to 1)."""
     import difflib
 
@@ -94,7 +97,7 @@ def _own_variables(environ: Mapping[str, str]) -> dict[str, object]:
             continue
         if key in known:
             variables[key] = value
-        elif nearest := nearest_setting(key, _MISSPELT_VARIABLE_LIKENESS):
+        elif nearest := _nearest_setting(key, _MISSPELT_VARIABLE_LIKENESS):
             raise InvalidArgumentError(
                 f"unknown setting {key!r} in the environment; did you mean {variable_for(nearest)}?"
             )
@@ -147,6 +150,6 @@ def _read_source(written: Mapping[str, object], source: str, folder: str = "") -
 def _advice_for(key: str) -> str:
     if _plain(key) == _CONFIG:
         return "one configuration file cannot name another"
-    if nearest := nearest_setting(key):
+    if nearest := _nearest_setting(key):
         return f"did you mean {nearest}?"
     return f"the settings are {', '.join(OPTIONS)}"

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from execsvc.checks import check_count, check_name
-from execsvc.errors import InvalidArgumentError
-from execsvc_server.settings.values import model_source, one_or_many, parse_size
+from execsvc.errors import InvalidArgumentError, NotFoundError
+from execsvc.units import parse_seconds, parse_size
+from execsvc_server.settings.values import model_source, one_or_many
 
 _PIPE_KEYS = ("source", "through", "version", "sink", "keep", "errors")
 _MAX_SPEC_DEPTH = 32
@@ -31,6 +32,29 @@ class DeclaredPipe:
     sink: str
     keep: tuple[str, ...]
     errors: str | None
+
+    def check_model(self, models: Collection[str]) -> None:
+        if self.through not in models:
+            raise NotFoundError(
+                f"through names the model {self.through!r}, which is neither under [model] "
+                f"nor in a model_repository{_suggestion(self.through, models)}"
+            )
+
+    def check_queues(self, queues: Collection[str]) -> None:
+        for key in ("source", "sink", "errors"):
+            if (queue := getattr(self, key)) is not None and queue not in queues:
+                nearest = _nearest(queue, queues)
+                advice = f"did you mean {nearest}? If not, " if nearest else ""
+                raise NotFoundError(f"{key} names the queue {queue!r}; {advice}add [queue.{queue}]")
+
+
+def queues_made_by(declared: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """Their own names, and those of their dead-letter queues."""
+    return set(declared) | {
+        asked.get("dead_letter", f"{name}.dead")
+        for name, asked in declared.items()
+        if "max_attempts" in asked
+    }
 
 
 def parse_models(value: object, folder: str) -> dict[str, str | DeclaredModel]:
@@ -86,10 +110,14 @@ def _model(name: str, table: Any, folder: str) -> DeclaredModel:
     from execsvc.serving.config import KEYS, ModelConfig
 
     with _within("model", name):
+        table = _respelt(table, ("source", *KEYS))
         if "source" not in table:
             misspelt = _nearest("source", [key for key in map(str, table) if key not in KEYS])
-            advice = f"{misspelt} is not a key" if misspelt else "a name with a dot needs quotes"
-            raise InvalidArgumentError(f'it needs source = "PATH"; in TOML, {advice}')
+            if misspelt:
+                _check_keys({misspelt: None}, ("source",))
+            raise InvalidArgumentError(
+                'it needs source = "PATH"; in TOML, a name with a dot needs quotes'
+            )
         config = {key: value for key, value in table.items() if key != "source"}
         ModelConfig.checked(config)
     return DeclaredModel(model_source(name, table["source"], folder), config)
@@ -129,13 +157,15 @@ def _queue(name: str, table: Mapping[str, Any]) -> Mapping[str, Any]:
     from execsvc.items.spec import pack_spec
     from execsvc.queues.settings import QueueSettings, check_settings
 
-    if table.get("exclusive"):
+    keys = [key for key in QueueSettings.__dataclass_fields__ if key != "name"]
+    given = _respelt(table, keys)
+    if given.get("exclusive"):
         raise InvalidArgumentError("exclusive ties a queue to its client, and this one has none")
-    _check_keys(table, [key for key in QueueSettings.__dataclass_fields__ if key != "name"])
-    given = dict(table)
-    if isinstance(given.get("max_bytes"), str):
-        with _under("max_bytes"):
-            given["max_bytes"] = parse_size(given["max_bytes"], "")
+    _check_keys(given, keys)
+    for key, parse in (("max_bytes", parse_size), ("max_age", parse_seconds)):
+        if isinstance(given.get(key), str):
+            with _under(key):
+                given[key] = parse(given[key])
     if given.get("spec") is not None:
         with _under("spec"):
             given["spec"] = pack_spec(_spec_tree(given["spec"], 0))
@@ -163,16 +193,20 @@ def _spec_tree(node: object, depth: int) -> Any:
         raise InvalidArgumentError(
             f'{node!r:.80} is not a table such as {{dtype = "float32", shape = [-1, 3]}}'
         )
-    if not isinstance(node.get("dtype"), str):
+    # Text is never a subtree, so it marks a leaf even if its key is misspelt.
+    if not any(isinstance(value, str) for value in node.values()):
         return {key: _spec_tree(child, depth + 1) for key, child in node.items()}
     _check_keys(node, ("dtype", "shape"))
     shape = node.get("shape")
     if isinstance(shape, list | tuple):
         shape = [None if size == -1 else size for size in shape]
+    if not isinstance(node.get("dtype"), str):
+        raise InvalidArgumentError('it needs a dtype, such as "float32"')
     return Spec(node["dtype"], shape)
 
 
 def _pipe(table: Mapping[str, Any]) -> DeclaredPipe:
+    table = _respelt(table, _PIPE_KEYS)
     _check_keys(table, _PIPE_KEYS)
 
     def name_at(key: str, kind: str) -> str:
@@ -190,6 +224,22 @@ def _pipe(table: Mapping[str, Any]) -> DeclaredPipe:
         tuple(check_name("field to keep", each) for each in one_or_many(keep or ())),
         None if table.get("errors") is None else name_at("errors", "queue"),
     )
+
+
+def _respelt(table: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """Read `max-age` and `MaxAge` as `max_age`, as is done for the settings themselves."""
+    by_letters = {key.replace("_", ""): key for key in known}
+    respelt = {}
+    for key, value in table.items():
+        name = by_letters.get("".join(filter(str.isalnum, str(key).lower())), key)
+        if name in respelt:
+            raise InvalidArgumentError(f"{name} is set twice, once as {key!r}")
+        respelt[name] = value
+    return respelt
+
+
+def _suggestion(word: str, among: Collection[str]) -> str:
+    return f"; did you mean {nearest}?" if (nearest := _nearest(word, among)) else ""
 
 
 def _check_keys(table: Mapping[str, Any], known: Collection[str]) -> None:

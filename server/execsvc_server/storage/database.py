@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from execsvc_server.storage import schema
+from execsvc_server.storage import disk, schema
 from execsvc_server.storage.failures import is_no_space
 from execsvc_server.storage.folder import Folder, size_of
 
@@ -25,6 +25,7 @@ class Database:
             self.connection.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = FULL;
+                PRAGMA fullfsync = ON;
                 PRAGMA secure_delete = OFF;
                 PRAGMA temp_store = MEMORY;
                 PRAGMA cache_size = -8192;
@@ -44,7 +45,7 @@ class Database:
             # log could never start over, and not even an ack could be written.
             needed = schema.read_number(self.connection, "page_count") * self._page_bytes
             if needed > length:
-                os.posix_fallocate(self._descriptor, length, needed - length)
+                disk.allocate(self._descriptor, length, needed - length)
             self.connection.execute("COMMIT")
         except BaseException as error:
             self.connection.rollback()

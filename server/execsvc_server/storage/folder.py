@@ -3,9 +3,11 @@
 import contextlib
 import fcntl
 import os
+import sys
 from pathlib import Path
 
 from execsvc.errors import FailedPreconditionError
+from execsvc_server.storage import disk
 
 _locked: "set[Folder]" = set()
 
@@ -32,12 +34,15 @@ class Folder:
         _locked.add(self)
 
     def sync(self) -> None:
-        os.fsync(self._descriptor)
+        disk.sync(self._descriptor)
 
     def mark_damaged(self) -> None:
         """Have the next start check the whole database."""
         with contextlib.suppress(OSError):
-            os.mknod(self.damage_marker)  # Needs neither a descriptor nor a block.
+            if sys.platform == "linux":
+                os.mknod(self.damage_marker)  # Needs neither a descriptor nor a block.
+            else:
+                self.damage_marker.touch(0o600)
             self.sync()
 
     def close(self) -> None:
@@ -77,7 +82,7 @@ def make_folder(path: Path) -> None:
 def sync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        disk.sync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -1,8 +1,6 @@
 """Large bodies, appended to numbered files. Which parts are in use is the database's to know."""
 
 import contextlib
-import ctypes
-import errno
 import os
 import re
 import zlib
@@ -10,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from execsvc_server.storage import disk
 from execsvc_server.storage.folder import make_folder, sync_path
 from execsvc_server.storage.records import Damaged, InFile
 
@@ -18,14 +17,6 @@ BLOCK_BYTES = 4096
 """Bodies share no block, so a torn write harms no earlier one, and each can be freed alone."""
 
 _NAME = re.compile(r"(\d{10,})\.bin", re.ASCII)
-_PUNCH_HOLE_AND_KEEP_SIZE = 0x02 | 0x01
-_START_WRITING = 0x02
-
-_libc = ctypes.CDLL(None)
-_fallocate = getattr(_libc, "fallocate64", None) or _libc.fallocate
-_fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
-_sync_file_range = _libc.sync_file_range
-_sync_file_range.argtypes = (ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)
 
 Body = bytes | memoryview
 
@@ -96,7 +87,7 @@ class PayloadFiles:
             free_from = 0
             for start, length in [*extents, (_round_up(os.fstat(descriptor).st_size), 0)]:
                 if start > free_from:
-                    _fallocate(descriptor, _PUNCH_HOLE_AND_KEEP_SIZE, free_from, start - free_from)
+                    disk.punch_hole(descriptor, free_from, start - free_from)
                 free_from = _round_up(start + length)
 
     def read(self, place: InFile, layout: bytes, target: memoryview) -> Damaged | None:
@@ -106,7 +97,7 @@ class PayloadFiles:
         except FileNotFoundError:
             return Damaged(f"{name} is missing")
         except OSError as error:
-            if error.errno not in (errno.EIO, errno.EBADMSG, errno.EUCLEAN, errno.EISDIR):
+            if error.errno not in disk.UNREADABLE:
                 raise
             return Damaged(f"{name} cannot be read: {error.strerror}")
         if not is_whole:
@@ -137,12 +128,12 @@ class PayloadFiles:
             for layout, body in items:
                 _write(descriptor, memoryview(body), offset)
                 # The disk works on this body while its checksum is taken and the next is copied.
-                _sync_file_range(descriptor, offset, len(body), _START_WRITING)
+                disk.start_writing(descriptor, offset, len(body))
                 places.append(InFile(end.file, offset, checksum_of(layout, body)))
                 offset = _round_up(offset + len(body))
                 if offset >= FILE_BYTES:
                     break
-            os.fdatasync(descriptor)
+            disk.sync_data(descriptor)
         if is_new_file:
             sync_path(self._path)
         self._ends[queue] = _End(end.file, offset)

@@ -4,6 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from execsvc_server.storage import disk
 from execsvc_server.storage.failures import NO_SPACE
 from execsvc_server.storage.folder import Folder, size_of
 
@@ -61,7 +62,7 @@ def _allocate(path: Path, offset: int, length: int) -> bool:
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            os.posix_fallocate(descriptor, offset, length)
+            disk.allocate(descriptor, offset, length)
         finally:
             os.close(descriptor)
     except OSError as error:

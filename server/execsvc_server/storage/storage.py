@@ -1,7 +1,6 @@
 """A data folder in use: the one door to its database and its payload files."""
 
 import contextlib
-import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self, TypeVar
 
 from execsvc.errors import DataLossError, Error, InvalidArgumentError, ResourceExhaustedError
 from execsvc.queues.entries import Key
-from execsvc_server.storage import checks, reads, schema
+from execsvc_server.storage import checks, disk, reads, schema
 from execsvc_server.storage.database import Database
 from execsvc_server.storage.edits import Edit, fold, halve
 from execsvc_server.storage.failures import (
@@ -95,7 +94,7 @@ class Storage:
         self._reclaimer = Reclaimer(self._database, self._files)
         # A killed daemon may have left a commit in the log unsynced. It is about to be acted on.
         with self._folder.log.open("rb") as log:
-            os.fsync(log.fileno())
+            disk.sync(log.fileno())
         self._folder.sync()
         self._reclaimer.note_thinned(list_files(self._folder.payloads))
         if not self._spare.hold():
