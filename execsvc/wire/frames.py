@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
-from execsvc.wire.limits import MAX_FRAME_BYTES
+from execsvc.wire.limits import MAX_FRAME_BYTES, MAX_HANDSHAKE_FRAME_BYTES
 
 Message = tuple[Any, ...]
 """The message's name, the id that it is about, then its fields."""
@@ -21,15 +21,19 @@ class ProtocolError(InvalidArgumentError):
     """The byte stream can no longer be trusted, so the connection ends."""
 
 
-def pack_frame(message: Message) -> bytes:
+class OversizedFrameError(ResourceExhaustedError, ProtocolError):
+    """A peer that has shaken hands sent a frame over the limit."""
+
+
+def pack_frame(message: Message, limit: int = MAX_FRAME_BYTES) -> bytes:
     try:
         packed: bytes = _pack(message)
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidArgumentError(f"cannot send {message[0]!r}: {error}") from None
-    if len(packed) > MAX_FRAME_BYTES:
+    if len(packed) > limit:
         raise ResourceExhaustedError(
             f"the {message[0]!r} message takes {len(packed)} bytes, "
-            f"but a frame holds at most {MAX_FRAME_BYTES}"
+            f"but a frame holds at most {limit} (max_frame_bytes)"
         )
     return _pack_length(len(packed)) + packed
 
@@ -51,7 +55,7 @@ def unpack_message(packed: bytes) -> Message:
 
 
 def oversized_frame(length: int, limit: int) -> ProtocolError:
-    return ProtocolError(
-        f"a frame of {length} bytes is over the limit of {limit}; "
-        "is the peer speaking the execsvc protocol? Large bodies go in a transfer"
-    )
+    fault = f"a frame of {length} bytes is over the limit of {limit}"
+    if limit == MAX_HANDSHAKE_FRAME_BYTES:
+        return ProtocolError(f"{fault}; is the peer speaking the execsvc protocol, without TLS?")
+    return OversizedFrameError(f"{fault} (max_frame_bytes); large bodies go in a transfer")

@@ -63,6 +63,7 @@ class Inbox:
         self._joins = joins
         self.messages: deque[Message] = deque()
         self._max_frame_bytes = MAX_FRAME_BYTES
+        self._read_bytes = _READ_BYTES
         self._transfer_messages = _TRANSFER_MESSAGES
         self._allocate = allocate
         self._reads: list[Any] = []
@@ -76,9 +77,10 @@ class Inbox:
     def mid_frame(self) -> bool:
         return self._start < len(self._data) or self._chunk_left > 0
 
-    def set_trust(self, trusted: bool) -> None:
-        """A peer that has yet to shake hands gets only small frames, and no transfers."""
-        self._max_frame_bytes = MAX_FRAME_BYTES if trusted else MAX_HANDSHAKE_FRAME_BYTES
+    def set_trust(self, trusted: bool, max_frame_bytes: int = MAX_FRAME_BYTES) -> None:
+        """A peer that has yet to shake hands gets only small reads and frames, and no transfers."""
+        self._max_frame_bytes = max_frame_bytes if trusted else MAX_HANDSHAKE_FRAME_BYTES
+        self._read_bytes = _READ_BYTES if trusted else MAX_HANDSHAKE_FRAME_BYTES
         self._transfer_messages = _TRANSFER_MESSAGES if trusted else frozenset()
 
     def receive(self, transport: Transport) -> None:
@@ -88,7 +90,7 @@ class Inbox:
         filling = self._filling
         # `extend(map(...))` stores the result before Ctrl-C gets its next chance.
         if filling is None:
-            self._reads.extend(map(transport.recv, (_READ_BYTES,)))
+            self._reads.extend(map(transport.recv, (self._read_bytes,)))
         elif self._chunk_left and not isinstance(filling.outcome, Error):
             room = filling.outcome.data[filling.filled : filling.filled + self._chunk_left]
             self._reads.extend(map(transport.recv_into, (room,)))

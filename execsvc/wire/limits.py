@@ -16,6 +16,7 @@ DAMAGED_LAYOUT = b""
 """Stands for an item that failed its checksum. Its body is the error's text."""
 
 MAX_NAME_CHARACTERS = 255
+MAX_PROGRAM_CHARACTERS = 64
 MAX_REASON_CHARACTERS = 8192
 MAX_PEEKED_ITEMS = 10_000
 MAX_WINDOW_ITEMS = 2**20

@@ -78,9 +78,11 @@ TO_DAEMON = _by_name(
     _call("ping", "Answers nil, or the token's error if it is cancelled."),
     _call("stats", "Answers a map of the daemon's statistics."),
     _call("inspect", "Answers a snapshot of the daemon: who waits for what, and who holds what."),
-    _call("trace.start", "Starts recording a timeline. Answers nil."),
-    _call("trace.read", "Answers what was recorded since the last read."),
-    _call("trace.stop", "Stops recording."),
+    _call("trace.start", "Records a timeline under this id. Answers its `id`, `pid` and `began`."),
+    _call(
+        "trace.read", "Answers the next `events`, how many were `dropped`, and `more`.", trace=INT
+    ),
+    _call("trace.stop", "Stops recording. What is buffered can still be read.", trace=INT),
     _message("cancel", "any", "Ends a call, session, stream or token of this connection."),
     _message("free", "0", "Forgets handles and acknowledged dequeues.", ids=ARRAY),
     _call("slot.request", "Sends a `slot` if one is to be had. Answers whether.", nbytes=INT),

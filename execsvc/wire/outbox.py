@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from execsvc.wire.frames import Message, pack_frame
-from execsvc.wire.limits import INLINE_BYTES, MAX_CHUNK_BYTES
+from execsvc.wire.limits import INLINE_BYTES, MAX_CHUNK_BYTES, MAX_FRAME_BYTES
 from execsvc.wire.transport import Transport
 
 # A fast reader would otherwise keep one flush going for a whole tensor.
@@ -51,6 +51,8 @@ class Outbox:
         self.frames = bytearray()
         """Whole frames that wait to be sent. Appending to it commits a message."""
         self.frame_bytes_sent = 0
+        self.frame_limit = MAX_FRAME_BYTES
+        """The largest frame that the peer takes."""
         self.transfers: deque[Transfer] = deque()
         self._flags = (send_flags,)
         self._counts: list[int] = []

@@ -23,6 +23,7 @@ from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
 from execsvc_client.core.tokens import BaseToken, TokenCore
 from execsvc_client.net.base_client import BaseClient
+from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.endpoint import Endpoint
 
 
@@ -30,6 +31,10 @@ def aconnect(
     target: str | None = None,
     *,
     auth: str | None = None,
+    auth_file: FileName | None = None,
+    tls_ca: FileName | None = None,
+    tls_cert: FileName | None = None,
+    tls_key: FileName | None = None,
     keep_alive: float | None = 10,
     wait: float | None = 0,
     shared_memory: bool = True,
@@ -41,7 +46,10 @@ def aconnect(
 
     def steps() -> Steps[AsyncClient]:
         limits = Limits(timeout, cancel)
-        endpoint = Endpoint.to(target, auth, keep_alive, wait, shared_memory, settings)
+        given = Credentials.given(
+            auth, auth_file=auth_file, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key
+        )
+        endpoint = Endpoint.to(target, given, keep_alive, wait, shared_memory, settings)
         yield from endpoint.open(limits)
         return AsyncClient(endpoint)
 

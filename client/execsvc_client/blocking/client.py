@@ -20,6 +20,7 @@ from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
 from execsvc_client.core.tokens import BaseToken, TokenCore
 from execsvc_client.net.base_client import BaseClient
+from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.dial import Route
 from execsvc_client.net.endpoint import Endpoint
 
@@ -28,6 +29,10 @@ def connect(
     target: str | None = None,
     *,
     auth: str | None = None,
+    auth_file: FileName | None = None,
+    tls_ca: FileName | None = None,
+    tls_cert: FileName | None = None,
+    tls_key: FileName | None = None,
     keep_alive: float | None = 10,
     wait: float | None = 0,
     shared_memory: bool = True,
@@ -38,12 +43,19 @@ def connect(
     """Connect to a daemon.
 
     `target` is `"local"` for a private daemon, which takes `settings`; `"unix:PATH"`;
-    `"HOST:PORT"`; a comma-separated list, of which the first that answers is used; or None for
-    `$EXECSVC_TARGET`, else this user's default socket. `wait` is how long to keep trying, and
-    `keep_alive` how long a silent daemon is waited for.
+    `"HOST:PORT"`; `"tls://HOST:PORT"`; a comma-separated list, of which the first that answers is
+    used; or None for `$EXECSVC_TARGET`, else this user's default socket. `wait` is how long to keep
+    trying, and `keep_alive` how long a silent daemon is waited for.
+
+    `auth` is the shared secret, or `auth_file` holds it. `tls_ca` names the authorities to trust in
+    place of the system's, and `tls_cert` and `tls_key` this client's certificate. Each defaults to
+    its `EXECSVC_*` variable.
     """
     limits = Limits(timeout, cancel)
-    endpoint = Endpoint.to(target, auth, keep_alive, wait, shared_memory, settings)
+    given = Credentials.given(
+        auth, auth_file=auth_file, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key
+    )
+    endpoint = Endpoint.to(target, given, keep_alive, wait, shared_memory, settings)
     run(endpoint.open(limits))
     return Client(endpoint)
 

@@ -9,13 +9,20 @@ import select
 import socket
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from execsvc.errors import Error, FailedPreconditionError, UnavailableError
 from execsvc.spinning import Spinner
+from execsvc.wire.limits import MAX_FRAME_BYTES
+from execsvc.wire.transport import Transport
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Wait
-from execsvc_client.net.dial import SEND_FLAGS, Dialed
+from execsvc_client.net.dial import Dialed
+from execsvc_client.net.greeting import SEND_FLAGS
 from execsvc_client.net.tcp_backlog import TcpBacklog
+
+if TYPE_CHECKING:
+    from execsvc_client.net.tls import ClientTls
 
 Waker = Callable[[], None]
 
@@ -24,6 +31,9 @@ class Connection(Link):
     def __init__(self) -> None:
         super().__init__(SEND_FLAGS)
         self.socket: socket.socket | None = None
+        self.tls: ClientTls | None = None
+        self.transport: Transport | None = None
+        """The socket, or TLS on top of it."""
         self.target = ""
         self._backlog: TcpBacklog | None = None
         self.poll = select.poll()
@@ -54,6 +64,10 @@ class Connection(Link):
                 dialed.shared,
                 str(dialed.address),
             )
+            self.tls, self.transport = dialed.tls, dialed.tls or dialed.socket
+            if dialed.tls is not None:
+                dialed.tls.start_helper()
+            self.outbox.frame_limit = dialed.facts.get("max_frame_bytes", MAX_FRAME_BYTES)
             self._backlog = TcpBacklog.of(dialed.socket)
             self.poll.register(dialed.socket, select.POLLIN)
             self.poll.register(self.leader_bell, select.POLLIN)
@@ -65,18 +79,18 @@ class Connection(Link):
     def flush(self, for_caller: bool = True) -> None:
         if for_caller and not self.active:
             self._note_activity()
-        if self.socket is None or self.failure is not None:
+        if self.transport is None or self.failure is not None:
             return
         outbox, backlog = self.outbox, self._backlog
         try:
             if backlog is not None and self.stuck and backlog.is_empty():
                 self.departed = outbox.frame_bytes_sent
-            emptied = outbox.flush(self.socket)
+            emptied = outbox.flush(self.transport)
             while self.holding and emptied:
                 self.release_held_nodes()
                 if not outbox.busy:
                     break
-                emptied = outbox.flush(self.socket)
+                emptied = outbox.flush(self.transport)
             if backlog is None or self.departed == outbox.frame_bytes_sent or backlog.is_empty():
                 self.departed = outbox.frame_bytes_sent
             self.stuck = self.departed < outbox.frame_bytes_sent or len(outbox.frames) > 0
@@ -169,11 +183,14 @@ class Connection(Link):
         self.close_if_unused()
 
     def _read(self) -> None:
-        assert self.socket is not None
+        assert self.transport is not None
         try:
-            self.inbox.receive(self.socket)
+            self.inbox.receive(self.transport)
             self.heard = time.monotonic()
             self.dispatch()
+            while self.tls is not None and self.tls.pending and self.failure is None:
+                self.inbox.receive(self.tls)
+                self.dispatch()
         except BlockingIOError:
             pass
         except BaseException as error:

@@ -1,30 +1,27 @@
 """Reaches a daemon and shakes hands. This blocks, and so runs on the housekeeping thread."""
 
-import array
 import contextlib
 import encodings.idna  # noqa: F401  # Else the resolver imports it, and a fork could land in that.
 import os
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from execsvc.address import Address, UnixAddress, check_private_folder
-from execsvc.errors import Error, UnauthenticatedError, UnavailableError, error_from_wire
-from execsvc.wire.auth import prove
-from execsvc.wire.frames import LENGTH, Message, ProtocolError, pack_frame, unpack_message
-from execsvc.wire.limits import MAX_HANDSHAKE_FRAME_BYTES, PROTOCOL_VERSION
-from execsvc.wire.messages import HANDSHAKE
+from execsvc.errors import Error, UnavailableError
+from execsvc.wire.frames import ProtocolError
 from execsvc_client.core.shared_memory import SharedMemory
+from execsvc_client.net.credentials import Credentials
+from execsvc_client.net.greeting import Line, greet, refusal_in
 
-# A program may have restored SIGPIPE's default, which would kill it when the daemon dies.
-SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
+if TYPE_CHECKING:
+    from execsvc_client.net.tls import ClientTls
 
 _RETRY_SECONDS = 0.05
 _FIRST_ROUND_SECONDS = 1.0
 _SEND_BUFFER_BYTES = 2**20
-_DESCRIPTOR_ROOM = socket.CMSG_SPACE(2 * array.array("i").itemsize)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +29,7 @@ class Route:
     """All that another process needs to reach the same daemon in the same way."""
 
     addresses: tuple[Address, ...]
-    auth: str | None = field(repr=False)
+    credentials: Credentials | None
     keep_alive: float | None
     shared_memory: bool
     is_default: bool = False
@@ -43,6 +40,7 @@ class Dialed(NamedTuple):
     socket: socket.socket
     facts: dict[str, Any]
     shared: SharedMemory | None
+    tls: "ClientTls | None" = None
 
 
 def dial(route: Route, key: int, wait: float | None, given_up: Callable[[], bool]) -> Dialed:
@@ -63,21 +61,16 @@ def dial_inheritable(address: UnixAddress, patience: float) -> socket.socket:
         sock = on_failure.enter_context(socket.socket(socket.AF_UNIX))
         sock.settimeout(patience)
         sock.connect(address.path)
-        _shake_hands(sock, Route((address,), None, None, False), address, None, [], True)
+        greet(Line(sock), Route((address,), None, None, False), address, None, True)
         on_failure.pop_all()
         return sock
 
 
 def greet_parent(sock: socket.socket, key: int) -> Dialed:
     """Shake hands on a socket that the daemon handed to this process, its worker."""
-    address, descriptors = UnixAddress("/inherited"), list[int]()
+    address = UnixAddress("/inherited")
     route = Route((address,), None, None, True)
-    try:
-        facts = _shake_hands(sock, route, address, key, descriptors, inheritable=True)
-        shared = _map(facts["shared_memory"], descriptors)
-    finally:
-        for descriptor in descriptors:
-            os.close(descriptor)
+    facts, shared = _greet_and_map(Line(sock), route, address, key, inheritable=True)
     if facts["shared_memory"] and shared is None:
         raise OSError("cannot map the daemon's shared memory; lower max_shared_memory")
     sock.setblocking(False)
@@ -86,10 +79,9 @@ def greet_parent(sock: socket.socket, key: int) -> Dialed:
 
 def call_once(sock: socket.socket, name: str, *fields: Any) -> Any:
     """Make a call with a short answer on a bare connection."""
-    sock.sendall(pack_frame((name, 1, None, None, *fields)), SEND_FLAGS)
-    message = _receive(sock, [])
+    message = Line(sock).exchange((name, 1, None, None, *fields))
     if message[0] != "ok":
-        raise error_from_wire(message[2])
+        raise refusal_in(message)
     return message[2]
 
 
@@ -122,7 +114,6 @@ def _reason(error: Exception) -> str:
 
 
 def _dial_one(route: Route, address: Address, key: int, patience: float | None) -> Dialed:
-    descriptors: list[int] = []
     with contextlib.ExitStack() as on_failure:
         if isinstance(address, UnixAddress):
             if route.is_default:
@@ -135,20 +126,37 @@ def _dial_one(route: Route, address: Address, key: int, patience: float | None) 
             place = (address.host, address.port)
             sock = on_failure.enter_context(socket.create_connection(place, patience))
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        try:
-            facts = _shake_hands(sock, route, address, key, descriptors)
-            shared = _map(facts["shared_memory"], descriptors)
-        finally:
-            for descriptor in descriptors:
-                os.close(descriptor)
-        if facts["shared_memory"] and shared is None:
+        line = _open_line(sock, route, address)
+        facts, shared = _greet_and_map(line, route, address, key)
+        if facts["shared_memory"] and shared is None and route.shared_memory:
             # The daemon believes that we can see the arena, so ask again without it.
             sock.shutdown(socket.SHUT_WR)
             sock.recv(1)  # Its end of the connection frees the key.
             return _dial_one(replace(route, shared_memory=False), address, key, patience)
         sock.setblocking(False)
         on_failure.pop_all()
-        return Dialed(address, sock, facts, shared)
+        return Dialed(address, sock, facts, shared, line.tls)
+
+
+def _open_line(sock: socket.socket, route: Route, address: Address) -> Line:
+    if isinstance(address, UnixAddress) or not address.tls:
+        return Line(sock)
+    from execsvc_client.net import forking
+
+    with forking.LOCK:  # So that no fork lands in the import.
+        from execsvc_client.net.tls import TlsLine
+    return TlsLine(sock, address, route.credentials or Credentials())
+
+
+def _greet_and_map(
+    line: Line, route: Route, address: Address, key: int, inheritable: bool = False
+) -> tuple[dict[str, Any], SharedMemory | None]:
+    try:
+        facts = greet(line, route, address, key, inheritable)
+        return facts, _map(facts["shared_memory"], line.descriptors)
+    finally:
+        for descriptor in line.descriptors:
+            os.close(descriptor)
 
 
 def _map(size: int, descriptors: list[int]) -> SharedMemory | None:
@@ -158,51 +166,3 @@ def _map(size: int, descriptors: list[int]) -> SharedMemory | None:
         return SharedMemory(descriptors[0], size, descriptors.pop())
     except (OSError, OverflowError):
         return None
-
-
-def _shake_hands(
-    sock: socket.socket,
-    route: Route,
-    address: Address,
-    key: int | None,
-    descriptors: list[int],
-    inheritable: bool = False,
-) -> dict[str, Any]:
-    hello = ("hello", 0, PROTOCOL_VERSION, key, route.keep_alive, route.shared_memory, inheritable)
-    sock.sendall(pack_frame(hello), SEND_FLAGS)
-    message = _receive(sock, descriptors)
-    if message[0] == "challenge":
-        if route.auth is None:
-            raise UnauthenticatedError(
-                f"the daemon at {address} needs its shared secret; pass auth= or set EXECSVC_AUTH"
-            )
-        _, nonce = HANDSHAKE["challenge"].arguments(message)
-        sock.sendall(pack_frame(("proof", 0, prove(route.auth, nonce))), SEND_FLAGS)
-        message = _receive(sock, descriptors)
-    if message[0] == "fatal":
-        raise error_from_wire(message[2])
-    if message[0] != "welcome":
-        raise ProtocolError(f"it answered the handshake with {message[0]!r:.40}")
-    facts: dict[str, Any] = HANDSHAKE["welcome"].arguments(message)[1]
-    return facts
-
-
-def _receive(sock: socket.socket, descriptors: list[int]) -> Message:
-    (length,) = LENGTH.unpack(_receive_exactly(sock, LENGTH.size, descriptors))
-    if length > MAX_HANDSHAKE_FRAME_BYTES:
-        raise ProtocolError("what listens there is not an execsvc daemon")
-    return unpack_message(_receive_exactly(sock, length, descriptors))
-
-
-def _receive_exactly(sock: socket.socket, count: int, descriptors: list[int]) -> bytes:
-    data = b""
-    flags = getattr(socket, "MSG_CMSG_CLOEXEC", 0) if sock.family == socket.AF_UNIX else 0
-    while len(data) < count:
-        more, ancillary, _, _ = sock.recvmsg(count - len(data), _DESCRIPTOR_ROOM, flags)
-        for level, kind, payload in ancillary:
-            if (level, kind) == (socket.SOL_SOCKET, socket.SCM_RIGHTS):
-                descriptors += array.array("i", payload)
-        if not more:
-            raise UnavailableError("it closed the connection during the handshake")
-        data += more
-    return data

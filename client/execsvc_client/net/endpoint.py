@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from execsvc.address import default_address, parse_targets
+from execsvc.address import Address, TcpAddress, default_address, parse_targets
 from execsvc.checks import check_seconds
 from execsvc.errors import FailedPreconditionError, InvalidArgumentError
 from execsvc_client.core.calls import VERDICT_SECONDS
@@ -16,6 +16,7 @@ from execsvc_client.core.source import wait_until_open
 from execsvc_client.core.streams import has_unreported_nodes
 from execsvc_client.net import forking, private_daemon
 from execsvc_client.net.connection import Connection
+from execsvc_client.net.credentials import Credentials
 from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.housekeeping import Housekeeper
 
@@ -34,7 +35,8 @@ class _Dialer:
     def dial(self, connection: Connection) -> Dialed:
         if self.daemon is not None and not self.route.addresses:
             address, auth = self.daemon.wait_until_ready()
-            self.route = replace(self.route, addresses=(address,), auth=auth)
+            credentials = (self.route.credentials or Credentials()).for_own_daemon(auth)
+            self.route = replace(self.route, addresses=(address,), credentials=credentials)
         wait, self.wait = self.wait, 0
         dialed = dial(self.route, connection.key, wait, lambda: connection.failure is not None)
         # From now on only this daemon's address: the others hold other queues.
@@ -70,7 +72,7 @@ class Endpoint:
     def to(
         cls,
         target: str | None,
-        auth: str | None,
+        given: Credentials,
         keep_alive: float | None,
         wait: float | None,
         shared_memory: bool,
@@ -80,17 +82,16 @@ class Endpoint:
             target = os.environ.get("EXECSVC_TARGET", "").strip() or None
         if not isinstance(target, str | None):
             raise InvalidArgumentError(f'the target must be a str like "unix:PATH", not {target!r}')
-        if not isinstance(auth, str | None):
-            raise InvalidArgumentError(f"auth must be a str, not {type(auth).__name__}")
         keep_alive = check_seconds("keep_alive", keep_alive)
         if keep_alive is not None and keep_alive < _LEAST_KEEP_ALIVE:
             raise InvalidArgumentError(f"keep_alive must be None, or {_LEAST_KEEP_ALIVE} s or more")
         wait = check_seconds("wait", wait)
-        route = Route((), auth or os.environ.get("EXECSVC_AUTH") or None, keep_alive, shared_memory)
+        route = Route((), given.with_environment(), keep_alive, shared_memory)
         if target == "local":
             endpoint = cls(route)
-            given = {**settings, "auth": auth} if auth else settings
-            endpoint._dialer.daemon = private_daemon.PrivateDaemon(given)
+            endpoint._dialer.daemon = private_daemon.PrivateDaemon(
+                {**settings, **given.daemon_settings()}
+            )
             return endpoint
         if settings:
             raise InvalidArgumentError(
@@ -98,6 +99,8 @@ class Endpoint:
                 'be given to connect("local"), or to `execsvc serve`'
             )
         addresses = (default_address(),) if target is None else tuple(parse_targets(target))
+        if given.asks_for_tls:
+            _refuse_plain_tcp(addresses)
         return cls(replace(route, addresses=addresses, is_default=target is None), wait)
 
     @property
@@ -190,6 +193,15 @@ class Endpoint:
             lambda: dialer.after(connection),
         )
         return connection
+
+
+def _refuse_plain_tcp(addresses: tuple[Address, ...]) -> None:
+    """Whoever names a certificate believes that the connection is encrypted."""
+    for address in addresses:
+        if isinstance(address, TcpAddress) and not address.tls:
+            raise InvalidArgumentError(
+                f"tls_ca, tls_cert and tls_key need a TLS target: write tls://{address}"
+            )
 
 
 _SHARED: dict[Route, Endpoint] = {}

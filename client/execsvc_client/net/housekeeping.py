@@ -141,7 +141,7 @@ class Housekeeper:
         poll.register(sock, select.POLLIN | select.POLLOUT)
         writing = True
         while poll.poll(1000 * _GOODBYE_SECONDS):
-            if writing and connection.outbox.flush(sock):
+            if writing and connection.outbox.flush(connection.tls or sock):
                 writing = False
                 sock.shutdown(socket.SHUT_WR)
                 poll.register(sock, select.POLLIN)
@@ -158,6 +158,8 @@ class Housekeeper:
             self._afterwards()
         finally:
             with connection.lock:
+                if connection.tls is not None:
+                    connection.tls.stop_helper()
                 connection.outbox.clear()
                 connection.shared = None
                 connection.housekeeper_done = True

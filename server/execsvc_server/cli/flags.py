@@ -3,14 +3,29 @@
 import argparse
 import math
 
+from execsvc.errors import InvalidArgumentError
+from execsvc.units import parse_seconds
+
+_CREDENTIAL_FLAGS = {
+    "auth_file": "holds the daemon's shared secret",
+    "tls_ca": "the authorities to trust for a tls:// target, in place of the system's",
+    "tls_cert": "this client's certificate, for a daemon that demands one",
+    "tls_key": "that certificate's private key",
+}
+
 
 def add_client_flags(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "If the daemon has a shared secret, set EXECSVC_AUTH."
+    parser.epilog = "If the daemon has a shared secret, set EXECSVC_AUTH or use --auth-file."
     parser.add_argument(
         "--target",
-        help="unix:PATH or HOST:PORT (default: EXECSVC_TARGET, else this user's default socket)",
+        help="unix:PATH, HOST:PORT or tls://HOST:PORT "
+        "(default: EXECSVC_TARGET, else this user's default socket)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    security = parser.add_argument_group("security")
+    for name, text in _CREDENTIAL_FLAGS.items():
+        flag = "--" + name.replace("_", "-")
+        security.add_argument(flag, metavar="FILE", help=f"{text} (EXECSVC_{name.upper()})")
 
 
 def add_action(
@@ -39,7 +54,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_timeout(parser: argparse.ArgumentParser, text: str) -> None:
-    parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help=text)
+    parser.add_argument("--timeout", type=seconds, metavar="TIME", help=text)
 
 
 def positive_count(text: str) -> int:
@@ -61,6 +76,13 @@ def number(text: str) -> int | float:
 
 
 def seconds(text: str) -> int | float:
-    if (value := number(text)) < 0:
+    try:
+        value = number(text)
+    except argparse.ArgumentTypeError:
+        try:
+            value = parse_seconds(text)
+        except InvalidArgumentError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+    if value < 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, 0 or more")
     return value

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from collections.abc import Iterable
 
 import execsvc
@@ -12,8 +11,15 @@ PATIENCE = 10.0
 """Seconds for a request that the daemon answers from its present state."""
 
 
-def connect(arguments: argparse.Namespace) -> execsvc.Client:
-    return execsvc.connect(arguments.target, auth=os.environ.get("EXECSVC_AUTH") or None)
+def connect(arguments: argparse.Namespace, timeout: float | None = None) -> execsvc.Client:
+    return execsvc.connect(
+        arguments.target,
+        auth_file=arguments.auth_file,
+        tls_ca=arguments.tls_ca,
+        tls_cert=arguments.tls_cert,
+        tls_key=arguments.tls_key,
+        timeout=timeout,
+    )
 
 
 def report(arguments: argparse.Namespace, facts: object, lines: Iterable[str]) -> None:

@@ -3,16 +3,20 @@
 import contextlib
 import functools
 import socket
+import ssl
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from execsvc.errors import Error, error_to_wire
+from execsvc.errors import Error, FailedPreconditionError, UnavailableError, error_to_wire
 from execsvc.wire.frames import Message, ProtocolError, pack_frame
 from execsvc.wire.inbox import Inbox
 from execsvc.wire.outbox import Outbox
+from execsvc.wire.tls import in_words
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.payload import allocate_on_heap
 from execsvc_server.net.burst import Burst
+from execsvc_server.net.tls import PlainPeerError, TlsSocket
 from execsvc_server.runtime.poller import READABLE, WRITABLE
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Callback
@@ -28,6 +32,10 @@ class Channel(ABC):
     def __init__(self, reactor: Reactor, budget: Budget, sock: socket.socket) -> None:
         self.reactor = reactor
         self.socket = sock
+        self.on_refused: Callable[[Error], None] | None = None
+        """Until the handshake is over, this is told why the channel closed, not `on_closed`."""
+        self._transport: socket.socket | TlsSocket = sock
+        self._tls: TlsSocket | None = None
         self.inbox = Inbox(functools.partial(allocate_on_heap, budget), joins="put")
         self.outbox = Outbox()
         self.closed = False
@@ -60,6 +68,9 @@ class Channel(ABC):
     @property
     def congested(self) -> bool:
         return len(self.outbox.frames) > _CONGESTED_BYTES
+
+    def use_tls(self, context: ssl.SSLContext) -> None:
+        self._transport = self._tls = TlsSocket(self.socket, context)
 
     def send(self, message: Message) -> None:
         self.outbox.frames += pack_frame(message)
@@ -97,12 +108,16 @@ class Channel(ABC):
             self.outbox.transfers.clear()
             self.outbox.add(("fatal", 0, error_to_wire(error)))
         with contextlib.suppress(OSError):
-            self.outbox.flush(self.socket)
+            self.outbox.flush(self._transport)
         try:
+            if error is not None and self.on_refused is not None:
+                self.on_refused(error)
+                error = None
             self.on_closed(error)
         finally:
             # Last, because a client that closes takes this as word that its leases are back.
-            self.socket.close()
+            self._transport.close()
+            self._transport, self._tls, self.on_refused = self.socket, None, None
             self.inbox.clear()
             self.outbox.clear()
             self._when_drained.clear()
@@ -118,7 +133,9 @@ class Channel(ABC):
         inbox = self.inbox
         if not inbox.messages and not self._input_ended:
             try:
-                inbox.receive(self.socket)
+                inbox.receive(self._transport)
+                while self._tls is not None and self._tls.pending:
+                    inbox.receive(self._tls)
             except (EOFError, OSError, ProtocolError) as error:
                 self._input_failed(error)
             if self._burst is not None and (inbox.messages or self._input_ended):
@@ -162,6 +179,12 @@ class Channel(ABC):
         self._input_ended = True
         if isinstance(error, ProtocolError):
             self._input_error = error.copy()
+        elif isinstance(error, PlainPeerError):
+            self._input_error = FailedPreconditionError(
+                "this port of the daemon speaks only TLS; write the target as tls://HOST:PORT"
+            )
+        elif isinstance(error, ssl.SSLError):
+            self._input_error = UnavailableError(f"TLS failed: {in_words(error)}")
         elif self.inbox.mid_frame:
             self._input_error = ProtocolError("truncated frame: the connection ended inside it")
 
@@ -189,7 +212,7 @@ class Channel(ABC):
             self.send_reports()
         self._flush_due = False
         try:
-            emptied = self._deaf or self.closed or self.outbox.flush(self.socket)
+            emptied = self._deaf or self.closed or self.outbox.flush(self._transport)
         except OSError:
             # Keep reading: the peer's last puts and acks may still be in the socket.
             emptied = self._deaf = True

@@ -1,4 +1,4 @@
-"""The daemon's side of the handshake: version, secret, and shared memory."""
+"""The daemon's side of the handshake: TLS, version, secret, and shared memory."""
 
 import os
 import secrets
@@ -10,14 +10,18 @@ from execsvc.errors import DeadlineExceededError, Error, UnauthenticatedError, U
 from execsvc.version import VERSION
 from execsvc.wire.auth import NONCE_BYTES, is_proof
 from execsvc.wire.frames import Message, ProtocolError, pack_frame
-from execsvc.wire.limits import PROTOCOL_VERSION
+from execsvc.wire.limits import MAX_PROGRAM_CHARACTERS, PROTOCOL_VERSION
 from execsvc.wire.messages import HANDSHAKE
 from execsvc_server.net import liveness
+from execsvc_server.net.strangers import strangers_of
+from execsvc_server.net.tls import server_context
 
 if TYPE_CHECKING:
     from execsvc_server.net.connection import Connection
 
-_HANDSHAKE_SECONDS = 10.0
+_TCP_SECONDS = 5.0
+_UNIX_SECONDS = 10.0
+_MAX_PID = 2**32
 
 
 class Handshake:
@@ -29,11 +33,20 @@ class Handshake:
         self._keep_alive: float | None = None
         self._wants_shared_memory = False
         self._inheritable = False
-        self._timer = connection.reactor.later(_HANDSHAKE_SECONDS, self._give_up)
-        connection.cleanups.append(self._timer.cancel)
+        self._is_tcp = connection.socket.family != socket.AF_UNIX
+        self._seconds = _TCP_SECONDS if self._is_tcp else _UNIX_SECONDS
+        self._host = connection.client.host or ""
+        self._strangers = strangers_of(connection.daemon)
+        self._timer = connection.reactor.later(self._seconds, self._give_up)
+        connection.cleanups.append(self._end_probation)
+        connection.inbox.set_trust(False)
         if connection.worker is not None:
             self._timer.cancel()  # It has its load_timeout.
-        connection.inbox.set_trust(False)
+            return
+        if self._is_tcp and (context := server_context(connection.daemon.settings)) is not None:
+            connection.use_tls(context)
+        connection.on_refused = self._log_refusal
+        self._strangers.add(connection, self._host)
 
     @property
     def done(self) -> bool:
@@ -74,6 +87,7 @@ class Handshake:
         self._keep_alive = check_seconds("keep_alive", keep_alive)
         self._wants_shared_memory = bool(shared_memory)
         self._inheritable = bool(inheritable)
+        self._note_claims(pid, program)
         if self._connection.daemon.settings.auth is None or self._connection.worker is not None:
             self._welcome()
         else:
@@ -81,19 +95,38 @@ class Handshake:
             self._expected = "proof"
             self._connection.send(("challenge", 0, self._nonce))
 
+    def _note_claims(self, pid: int | None, program: str | None) -> None:
+        """They are only the client's word, and so are for showing and nothing else."""
+        client = self._connection.client
+        if client.pid is None and pid is not None and 0 < pid < _MAX_PID:
+            client.pid = pid
+        if program:
+            name = program[:MAX_PROGRAM_CHARACTERS]
+            client.program = "".join(each if each.isprintable() else "?" for each in name)
+
     def _proof(self, digest: bytes) -> None:
-        secret = self._connection.daemon.settings.auth
-        if secret is None or not is_proof(digest, secret, self._nonce):
+        settings = self._connection.daemon.settings
+        # Both, always, so that the time taken does not tell which of them matched.
+        full, for_inference = [
+            secret is not None and is_proof(digest, secret, self._nonce)
+            for secret in (settings.auth, settings.inference_auth)
+        ]
+        if not (full or for_inference):
             raise UnauthenticatedError("the shared secret (auth) is wrong")
+        if not full:
+            self._wants_shared_memory = False  # The arena holds every client's tensors.
+            self._connection.restrict_to_inference()
         self._welcome()
 
     def _welcome(self) -> None:
         connection, daemon = self._connection, self._connection.daemon
+        connection.admit()
         connection.tokens = daemon.tokens.add_owner(self._key)
         connection.cleanups.append(lambda: daemon.tokens.remove_owner(self._key))
         self._expected = None
-        self._timer.cancel()
-        connection.inbox.set_trust(True)
+        self._end_probation()
+        connection.on_refused = None
+        connection.inbox.set_trust(True, daemon.settings.max_frame_bytes)
         facts = {
             "protocol": PROTOCOL_VERSION,
             "version": VERSION,
@@ -102,11 +135,12 @@ class Handshake:
             "key": self._key,
             "max_memory": daemon.budget.limit,
             "shared_memory": 0,
+            **connection.limit_facts(),
         }
         peer = liveness.local_peer(connection.socket)
         if peer is not None and not self._inheritable:
             liveness.watch_process(connection, peer.pid)
-        elif self._keep_alive and connection.socket.family != socket.AF_UNIX:
+        elif self._keep_alive and self._is_tcp:
             liveness.watch_silence(connection, self._keep_alive)
         shares = self._wants_shared_memory and peer is not None and peer.uid == os.geteuid()
         if not (shares and self._welcome_with_shared_memory(facts)):
@@ -128,5 +162,13 @@ class Handshake:
         connection.bodies.arena = arena
         return True
 
+    def _end_probation(self) -> None:
+        self._timer.cancel()
+        self._strangers.discard(self._connection, self._host)
+
+    def _log_refusal(self, error: Error) -> None:
+        if not self._connection.daemon.stopping:
+            self._strangers.log_refusal(self._host, error)
+
     def _give_up(self) -> None:
-        self._connection.close(DeadlineExceededError(f"no handshake in {_HANDSHAKE_SECONDS:g} s"))
+        self._connection.close(DeadlineExceededError(f"no handshake in {self._seconds:g} s"))

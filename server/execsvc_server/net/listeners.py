@@ -5,9 +5,11 @@ import errno
 import fcntl
 import ipaddress
 import logging
+import math
 import os
 import socket
 import stat
+import time
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
@@ -20,26 +22,48 @@ from execsvc.address import (
     check_private_folder,
     default_address,
 )
-from execsvc.errors import AlreadyExistsError, FailedPreconditionError, InvalidArgumentError
+from execsvc.errors import (
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    error_to_wire,
+)
+from execsvc.wire.frames import pack_frame
 
 logger = logging.getLogger("execsvc")
 
 _BACKLOG = 1024
+# Few, so that those accepted get to shake hands before a crowd behind them needs their room.
+_ACCEPTS_PER_TURN = 32
 _RETRY_SECONDS = 0.1
+_LOG_SECONDS = 10.0
+_GREETING_BYTES = 2**14
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _SEND_BUFFER_BYTES = 2**20
+_NO_DESCRIPTORS = ResourceExhaustedError(
+    "the daemon has run out of file descriptors; close some clients, or raise its limit (ulimit -n)"
+)
+_NATIVE_REFUSAL = pack_frame(("fatal", 0, error_to_wire(_NO_DESCRIPTORS)))
 
 
 @contextlib.contextmanager
-def listening(address: Address, has_secret: bool) -> Iterator[tuple[socket.socket, Address]]:
+def listening(
+    address: Address, has_secret: bool, tls: bool = False
+) -> Iterator[tuple[socket.socket, Address]]:
     """Yield the socket, and its address with the port that it really got."""
     with contextlib.ExitStack() as stack:
         try:
             if isinstance(address, UnixAddress):
                 sock = _bind_unix(address, stack)
             else:
+                if address.tls and not tls:
+                    raise InvalidArgumentError(
+                        f"cannot listen on {address}: leave out tls://, and set tls_cert and "
+                        "tls_key, which turn TLS on for every TCP address"
+                    )
                 sock = _bind_tcp(address, has_secret, stack)
-                address = TcpAddress(address.host, sock.getsockname()[1])
+                address = TcpAddress(address.host, sock.getsockname()[1], tls)
         except OSError as error:
             kind = (
                 AlreadyExistsError if error.errno == errno.EADDRINUSE else FailedPreconditionError
@@ -49,20 +73,58 @@ def listening(address: Address, has_secret: bool) -> Iterator[tuple[socket.socke
         yield sock, address
 
 
-async def accept_all(listener: socket.socket, serve: Callable[[socket.socket], None]) -> NoReturn:
-    starved = False
-    while True:
-        await trio.lowlevel.wait_readable(listener)
-        try:
-            for _ in range(_BACKLOG):
-                serve(_prepare(listener.accept()[0]))
-                starved = False
-        except OSError as error:
-            if error.errno in _OUT_OF_RESOURCES:
-                if not starved:
+async def accept_all(
+    listener: socket.socket,
+    serve: Callable[[socket.socket], None],
+    refusal: bytes = _NATIVE_REFUSAL,
+) -> NoReturn:
+    """While there is no descriptor for them, clients are sent `refusal`."""
+    logged = -math.inf
+    with contextlib.closing(_SpareDescriptor()) as spare:
+        while True:
+            spare.take()
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                for _ in range(_ACCEPTS_PER_TURN):
+                    serve(_prepare(listener.accept()[0]))
+            except OSError as error:
+                if error.errno not in _OUT_OF_RESOURCES:
+                    continue
+                if time.monotonic() > logged + _LOG_SECONDS:
+                    logged = time.monotonic()
                     logger.warning("cannot accept connections for now: %s", error.strerror)
-                starved = True
-                await trio.sleep(_RETRY_SECONDS)
+                spare.close()
+                if not _turn_away(listener, refusal):
+                    await trio.sleep(_RETRY_SECONDS)
+
+
+class _SpareDescriptor:
+    """Given up to accept a client and tell it, which would otherwise hang in the backlog."""
+
+    def __init__(self) -> None:
+        self._descriptor: int | None = None
+
+    def take(self) -> None:
+        if self._descriptor is None:
+            with contextlib.suppress(OSError):
+                self._descriptor = os.open(os.devnull, os.O_RDONLY)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def _turn_away(listener: socket.socket, refusal: bytes) -> bool:
+    """Returns False if even that is not possible now."""
+    try:
+        with listener.accept()[0] as sock:
+            sock.setblocking(False)
+            sock.send(refusal)
+            sock.recv(_GREETING_BYTES)  # Closing with it unread would reset the connection.
+    except OSError as error:
+        return error.errno not in _OUT_OF_RESOURCES
+    return True
 
 
 def _prepare(sock: socket.socket) -> socket.socket:
