@@ -3,6 +3,7 @@
 from execsvc_server.handlers import (
     basics,
     cells,
+    inspection,
     leases,
     models,
     nodes,
@@ -16,6 +17,7 @@ from execsvc_server.handlers import (
 __all__ = [
     "basics",
     "cells",
+    "inspection",
     "leases",
     "models",
     "nodes",

@@ -43,6 +43,9 @@ class Inference(Party):
         self.deployment.abandon(self.request, error)
         self._call.connection.send_error(self._call.id, error)
 
+    def work(self) -> str | None:
+        return "inferences"
+
     def _reply(self, outcome: Arrays | Error) -> None:
         call = self._call
         call.connection.forget(call.id, self)
@@ -58,7 +61,6 @@ class Inference(Party):
 class RemoteGeneration(Party):
     def __init__(self, call: Call, generation: Generation, what: str, began: float) -> None:
         self.generation = generation
-        self.what = what
         reactor = call.connection.reactor
         left = None if call.timeout is None else max(0, call.timeout - (reactor.now() - began))
         self._guard = Guard(reactor, what, left, call.scope, generation.close)
@@ -67,3 +69,6 @@ class RemoteGeneration(Party):
     def end(self) -> None:
         self._guard.release()
         self.generation.close()
+
+    def work(self) -> str | None:
+        return "generations" if self.generation.has_more else None

@@ -35,6 +35,10 @@ class Generation:
     def wants_turn(self) -> bool:
         return not self.over and len(self._parts) < _PARTS_AHEAD
 
+    @property
+    def has_more(self) -> bool:
+        return not self.over or bool(self._parts)
+
     def next(self) -> Steps[Arrays | None]:
         """Return None after the last part. Cancelling this wait leaves the generation as it is."""
         while not (self._parts or self.over):

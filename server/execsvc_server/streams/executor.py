@@ -56,6 +56,11 @@ class Executor:
     def on_thread(self) -> bool:
         return self._threads > 0
 
+    @property
+    def is_held_up(self) -> bool:
+        """Whether the first node has to wait, or takes long, so that `since` applies."""
+        return bool(self.nodes and (self._threads or self._job or self.blocker))
+
     def submit(self, node: Node, timeout: float | None = None, scope: Scope | None = None) -> None:
         node.index = self.accepted
         self.accepted += 1

@@ -9,7 +9,7 @@ from execsvc.items.batches import stack_items
 from execsvc.items.codec import encode
 from execsvc.queues.settings import BatchRule
 from execsvc.serving.tensors import arrays_from, item_from, nbytes_of
-from execsvc_server.memory.arena import Arena
+from execsvc_server.memory.arena import Slots
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_body
 from execsvc_server.models.model import Model
@@ -53,11 +53,11 @@ def _with_part(item: Any, path: Sequence[Any], part: Any) -> Any:
 
 
 def enqueue_node(
-    queue: HostedQueue, item: Template, arena: Arena | None, budget: Budget, workers: Workers
+    queue: HostedQueue, item: Template, slots: Slots | None, budget: Budget, workers: Workers
 ) -> Steps[Output]:
     body = encode(item.fill())
     queue.settings.check_item(body.layout, body.nbytes)
-    yield from enqueue(queue, [(yield from pack_body(body, arena, budget, workers))])
+    yield from enqueue(queue, [(yield from pack_body(body, slots, budget, workers))])
     return None, None
 
 

@@ -23,7 +23,8 @@ class Stream(Party):
         scope: Scope | None,
     ) -> None:
         self._charge: Charge | None = Charge(connection.client.streams, 1, "a new stream")
-        self.executor = Executor(connection.threads, self._on_progress)
+        name = f"stream {id} of {connection.client.label}"
+        self.executor = Executor(connection.threads, self._on_progress, name)
         self._node_charges = BlockCharges(_NODE_BYTES, "keeping more nodes waiting")
         self._connection = connection
         self._id = id

@@ -1,0 +1,28 @@
+"""Messages that look inside the daemon: snapshots and traces."""
+
+from execsvc_server.inspection.snapshot import take_snapshot
+from execsvc_server.net.calls import Call
+from execsvc_server.net.router import handles_call
+from execsvc_server.tracing.session import Trace, trace_of
+
+
+@handles_call("inspect")
+def inspect(call: Call) -> None:
+    call.connection.check_room("inspect")
+    call.run("inspect", take_snapshot(call.connection.daemon))
+
+
+@handles_call("trace.start")
+def start_trace(call: Call) -> None:
+    Trace(call.connection, call.id)
+    call.answer()
+
+
+@handles_call("trace.read")
+def read_trace(call: Call) -> None:
+    call.answer(trace_of(call.connection).read())
+
+
+@handles_call("trace.stop")
+def stop_trace(call: Call) -> None:
+    call.answer(trace_of(call.connection).stop())

@@ -1,0 +1,73 @@
+"""Tells what a native call waits on, and how to find the reason."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from execsvc_server.inspection.reasons import ON_DISK, UNDER_WAY, Reasons
+from execsvc_server.inspection.shapes import Kind
+from execsvc_server.inspection.sightings import Reason
+from execsvc_server.net.calls import Call
+from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.stream import Stream
+
+if TYPE_CHECKING:
+    from execsvc_server.daemon import Daemon
+
+Target = tuple[Kind, str, Callable[[], Reason]]
+
+_TAKING = ("dequeue", "lease")
+
+
+class CallTargets:
+    def __init__(self, daemon: "Daemon", reasons: Reasons) -> None:
+        self._daemon = daemon
+        self._reasons = reasons
+
+    def of(self, call: Call) -> Target | None:
+        """None for a call that nobody is held up by, such as the watch on a token."""
+        match call.subject:
+            case None if call.what != "inspect":
+                return "daemon", "", lambda: UNDER_WAY
+            case ("queue", str(name)):
+                return "queue", name, functools.partial(self._queue, name, call.what)
+            case ("cell", str(name)):
+                return "cell", name, lambda: Reason("unset", "nobody has set a newer value")
+            case ("model", str(name)):
+                return "model", name, functools.partial(self._model, name)
+            case ("pipe", str(name)):
+                return "pipe", name, functools.partial(self._pipe, name)
+            case ("stream", int(id)) if isinstance(s := call.connection.parties.get(id), Stream):
+                return self._stream(s.executor)
+            case ("handle", int(id)):
+                value = call.connection.handles.get(id)
+                if value is not None and isinstance(value.stream, Executor):
+                    return self._stream(value.stream)
+                return "daemon", "", lambda: UNDER_WAY
+        return None
+
+    def _stream(self, executor: Executor) -> Target:
+        return "stream", executor.name, functools.partial(self._reasons.result, executor)
+
+    def _queue(self, name: str, what: str) -> Reason:
+        queue = self._daemon.queues.directory.by_name.get(name)
+        if queue is None:
+            return Reason("missing", "nobody has created the queue")
+        if what.startswith(_TAKING):
+            return self._reasons.taking(queue)
+        if what.startswith("join"):
+            return self._reasons.joining(queue)
+        return ON_DISK if what.startswith("opening") else self._reasons.putting(queue)
+
+    def _model(self, name: str) -> Reason:
+        model = self._daemon.models.by_name.get(name)
+        if model is None:
+            return Reason("missing", "nobody serves a model of that name")
+        return self._reasons.model(model)
+
+    def _pipe(self, name: str) -> Reason:
+        pipe = self._daemon.pipes.by_name.get(name)
+        if pipe is None or pipe.state != "running":
+            return UNDER_WAY
+        cause, text = self._reasons.pipe(pipe, self._daemon.models.by_name.get(pipe.route.model))
+        return Reason(cause, f"the pipe has not finished: {text}")
