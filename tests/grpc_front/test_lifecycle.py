@@ -76,7 +76,9 @@ def test_a_missing_extra_gives_the_install_command(socket_folder, tmp_path):
 
 def test_stopping_answers_open_calls_and_removes_the_socket(start_daemon, socket_folder, tmp_path):
     path = f"{socket_folder}/grpc.sock"
-    daemon = start_daemon(f"--grpc=unix:{path}", f"--model=slow={write_counter(tmp_path)}")
+    daemon = start_daemon(
+        f"--grpc=unix:{path}", f"--model=slow={write_counter(tmp_path)}", "--grace=0.1"
+    )
     with (
         triton.InferenceServerClient(grpc_address(daemon)) as client,
         stream_of(client) as receive,
@@ -91,4 +93,5 @@ def test_stopping_answers_open_calls_and_removes_the_socket(start_daemon, socket
         assert running.exception(PATIENCE).status() == "StatusCode.UNAVAILABLE"
         assert receive().status() == "StatusCode.UNAVAILABLE"
     assert not os.path.exists(path)
-    assert [line for line in daemon.log.splitlines() if " INFO " not in line] == []
+    [warning] = [line for line in daemon.log.splitlines() if " INFO " not in line]
+    assert "the grace of 0.1 s ran out" in warning

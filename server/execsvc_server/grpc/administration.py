@@ -48,7 +48,7 @@ def _check_repository(request: Message) -> None:
 
 _CALLS: Mapping[str, Callable[[Daemon, Message], Fields | Steps[Fields]]] = {
     "ServerLive": lambda _daemon, _request: {"live": True},
-    "ServerReady": lambda daemon, _request: {"ready": descriptions.server_ready(daemon)},
+    "ServerReady": lambda daemon, _request: {"ready": daemon.ready},
     "ModelReady": lambda daemon, request: {
         "ready": descriptions.model_ready(daemon, request.name, request.version)
     },

@@ -6,6 +6,7 @@ from execsvc.errors import Error, UnimplementedError
 from execsvc.serving.tensors import Arrays
 from execsvc_server.daemon import Daemon
 from execsvc_server.grpc.bridge import Deadline, why_abandoned
+from execsvc_server.grpc.ledger import Exchange
 from execsvc_server.grpc.messages import Message, parameters_of, protocol
 from execsvc_server.grpc.tensors import read_inputs, write_outputs
 from execsvc_server.inference_protocol.descriptions import version_from
@@ -15,10 +16,11 @@ from execsvc_server.inference_protocol.parameters import (
     refuse_unsupported,
     timeout_of,
 )
+from execsvc_server.inference_protocol.threads import threads_of
 from execsvc_server.memory.budget import Charge
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.generation import Generation
-from execsvc_server.runtime.jobs import Steps, in_thread
+from execsvc_server.runtime.jobs import Steps
 from execsvc_server.runtime.timers import Timer
 
 _DECODED_IN_PLACE_BYTES = 2**18
@@ -29,13 +31,22 @@ class Inference:
     """It is made on gRPC's loop. Its jobs, and `close`, run on the reactor."""
 
     def __init__(
-        self, daemon: Daemon, request: Message, nbytes: int, seconds_left: float | None
+        self,
+        daemon: Daemon,
+        exchange: Exchange,
+        request: Message,
+        nbytes: int,
+        seconds_left: float | None,
     ) -> None:
+        assert exchange.caller is not None
         self._daemon = daemon
+        self._exchange = exchange
+        self._memory = exchange.caller.client.memory
         self._request: Message = request
         self._nbytes = nbytes
         self._id: str = request.id
         self._model: str = request.model_name
+        exchange.id, exchange.model = exchange.id or self._id, self._model
         self._version = version_from(request.model_version)
         self._requested = _requested_outputs(request)
         self.parameters = parameters_of(request)
@@ -49,8 +60,8 @@ class Inference:
 
     def start(self, may_generate: bool) -> Steps[Arrays | None]:
         """Return the outputs, or None if they will come from `next_part`."""
-        charge = Charge(self._daemon.budget, self._nbytes, "the request")
-        inputs = yield from self._decode()
+        charge = Charge(self._memory, self._nbytes, "the request")
+        inputs = yield from self._decode(charge)
         # Looked up anew, since a reload may have retired the last one while a thread decoded.
         deployment = self._deployment()
         self._version = deployment.version
@@ -60,7 +71,8 @@ class Inference:
             check_requested(self._model, self._requested, deployment.signature.outputs)
             outputs = yield from deployment.infer(inputs, self._priority, charge)
             check_requested(self._model, self._requested, outputs)
-            return outputs
+            del charge, inputs
+            return self._charged(outputs)
         if not deployment.signature.infers:  # Otherwise, those declared are of its `__call__`.
             check_requested(self._model, self._requested, deployment.signature.outputs)
         self._generation = deployment.generate(inputs, self._models_parameters(), charge)
@@ -70,7 +82,8 @@ class Inference:
 
     def next_part(self) -> Steps[Arrays | None]:
         assert self._generation is not None
-        return (yield from self._generation.next())
+        part = yield from self._generation.next()
+        return None if part is None else self._charged(part)
 
     def close(self, error: Error | None) -> None:
         if self._timer is not None:
@@ -87,13 +100,18 @@ class Inference:
         write_outputs(response, outputs)
         return response
 
-    def _decode(self) -> Steps[Arrays]:
+    def _charged(self, outputs: Arrays) -> Arrays:
+        self._exchange.charge = None
+        self._exchange.charge = Charge(self._memory, _reply_bytes(outputs), "the response")
+        return outputs
+
+    def _decode(self, charge: Charge) -> Steps[Arrays]:
         # Let go of the message, or a waiting request would take twice what it is charged.
         request, self._request = self._request, None
         read = functools.partial(read_inputs, request, self._deployment().signature.inputs or {})
         if self._nbytes <= _DECODED_IN_PLACE_BYTES:
             return read()
-        return (yield from in_thread(self._daemon.reactor, read))
+        return (yield from threads_of(self._daemon.reactor).run(read, charge))
 
     def _deployment(self) -> Deployment:
         return self._daemon.models.serving(self._model, self._version)
@@ -104,6 +122,13 @@ class Inference:
             for key, value in self.parameters.items()
             if key not in _SERVERS_OWN and not key.startswith("triton_")
         }
+
+
+def _reply_bytes(outputs: Arrays) -> int:
+    nbytes = 0
+    for array in outputs.values():
+        nbytes += sum(map(len, array.flat)) if array.dtype.hasobject else array.nbytes
+    return nbytes
 
 
 def _requested_outputs(request: Message) -> list[str]:

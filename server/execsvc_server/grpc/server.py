@@ -12,26 +12,13 @@ from execsvc.address import Address, TcpAddress, UnixAddress
 from execsvc.errors import FailedPreconditionError
 from execsvc_server.daemon import Daemon
 from execsvc_server.grpc.bridge import Bridge
+from execsvc_server.grpc.options import credentials_for, options_for
 from execsvc_server.grpc.service import Service
 from execsvc_server.net.listeners import listening
+from execsvc_server.settings import Settings
 
-_LARGEST_MESSAGE = 2**31 - 1
-# gRPC's own refusal cannot name our setting, so a request that is only a little over gets ours.
-_OVERSIZE_MARGIN = 16 * 2**20
 _SECONDS_FOR_LAST_REPLIES = 0.25
 _SECONDS_FOR_LAST_TASKS = 1.0
-_OPTIONS = {
-    # Otherwise a second daemon would bind the same port, and get half of the connections.
-    "grpc.so_reuseport": 0,
-    # Pings find a client whose machine has gone, and let clients find the same of us.
-    "grpc.keepalive_time_ms": 60_000,
-    "grpc.keepalive_timeout_ms": 20_000,
-    "grpc.keepalive_permit_without_calls": 1,
-    "grpc.http2.min_ping_interval_without_data_ms": 1000,
-    # Past 1,000, gRPC would cancel calls of a burst at random, before a model's queue saw them.
-    "grpc.server.max_pending_requests": 16_384,
-    "grpc.server.max_pending_requests_hard_limit": 32_768,
-}
 
 
 class ServerThread:
@@ -56,13 +43,12 @@ class ServerThread:
     async def _serve(self) -> None:
         settings, loop = self._daemon.settings, asyncio.get_running_loop()
         bridge = Bridge(self._daemon.reactor, loop)
-        limit = min(settings.max_request_bytes + _OVERSIZE_MARGIN, _LARGEST_MESSAGE)
+        service = Service(self._daemon, bridge)
+        self._daemon.in_flight.append(service.in_flight)
+        options = options_for(settings, self._daemon.allowances.connections.whole.limit)
         try:
-            server = grpc.aio.server(
-                handlers=[Service(self._daemon, bridge).handler()],
-                options=[*_OPTIONS.items(), ("grpc.max_receive_message_length", limit)],
-            )
-            addresses = [_bind(server, each, settings.auth is not None) for each in settings.grpc]
+            server = grpc.aio.server(handlers=[service.handler()], options=options)
+            addresses = [_bind(server, each, settings) for each in settings.grpc]
             await server.start()
         except Exception as failure:
             self._started.set_exception(failure)
@@ -70,6 +56,7 @@ class ServerThread:
         self._started.set_result((loop, addresses))
         await self._stopping.wait()
         bridge.close()
+        service.end_streams()
         await server.stop(_SECONDS_FOR_LAST_REPLIES)
         # gRPC's task for a call can outlast `stop`, and prints a traceback if it is cancelled.
         if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
@@ -82,17 +69,21 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     return type(failure).__name__ != "ExecuteBatchError"  # The class is not public.
 
 
-def _bind(server: grpc.aio.Server, address: Address, has_secret: bool) -> Address:
+def _bind(server: grpc.aio.Server, address: Address, settings: Settings) -> Address:
     # gRPC cannot adopt a socket, nor say why it failed to bind one. So bind it first as every
     # front does, which also applies the rules about loopback and stale sockets.
-    with listening(address, has_secret) as (trial, _):
+    with listening(address, settings.auth is not None) as (trial, _):
         place = trial.getsockname()
     try:
         if isinstance(address, UnixAddress):
             server.add_insecure_port(str(address))
             os.chmod(address.path, 0o600)
             return address
-        port = server.add_insecure_port(str(TcpAddress(place[0], address.port)))
+        target = str(TcpAddress(place[0], address.port))
+        if (credentials := credentials_for(settings)) is None:
+            port = server.add_insecure_port(target)
+        else:
+            port = server.add_secure_port(target, credentials)
     except (RuntimeError, OSError) as error:
         raise FailedPreconditionError(f"cannot listen on {address}: {error}") from None
     return TcpAddress(address.host, port)

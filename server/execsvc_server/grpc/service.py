@@ -2,31 +2,53 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
 from google.protobuf import json_format
 
-from execsvc.errors import DeadlineExceededError, InvalidArgumentError, UnimplementedError
+from execsvc.errors import (
+    DeadlineExceededError,
+    InvalidArgumentError,
+    UnavailableError,
+    UnimplementedError,
+)
 from execsvc_server.daemon import Daemon
 from execsvc_server.grpc import administration
 from execsvc_server.grpc.bridge import Bridge
+from execsvc_server.grpc.callers import Callers
+from execsvc_server.grpc.gate import Gate
 from execsvc_server.grpc.inference import Inference
+from execsvc_server.grpc.ledger import Exchange, Ledger
 from execsvc_server.grpc.messages import Context, Message, abort, parse, protocol
 from execsvc_server.grpc.streaming import Stream
-from execsvc_server.inference_protocol.bearer import check_bearer
+from execsvc_server.inference_protocol.request_log import clean_id
 from execsvc_server.runtime.jobs import as_error
 
 _SERVICE = protocol.DESCRIPTOR.services_by_name["GRPCInferenceService"]
 _HEALTH_PROBES = ("ServerLive", "ServerReady")
 _SECONDS_TO_SEND = 120
+_REQUEST_ID = "x-request-id"
+
+Respond = Callable[[Context, Exchange, Mapping[str, str]], Awaitable[bytes | None]]
 
 
 class Service:
     def __init__(self, daemon: Daemon, bridge: Bridge) -> None:
         self._daemon = daemon
         self._bridge = bridge
+        self._gate = Gate(daemon.settings)
+        self._callers = Callers(daemon, bridge)
+        self._ledger = Ledger(daemon)
+        self._streams: set[Stream] = set()
+
+    def in_flight(self) -> int:
+        return self._ledger.in_flight
+
+    def end_streams(self) -> None:
+        for stream in self._streams:
+            stream.end(UnavailableError("the daemon is shutting down"))
 
     def handler(self) -> grpc.GenericRpcHandler:
         handlers = {method.name: self._handler_for(method) for method in _SERVICE.methods}
@@ -42,27 +64,51 @@ class Service:
             self._guarded(method.name, self._infer if method.name == "ModelInfer" else respond)
         )
 
-    def _guarded(self, method: str, respond: Callable[[Context], Awaitable[bytes | None]]) -> Any:
-        secret = None if method in _HEALTH_PROBES else self._daemon.settings.auth
-
+    def _guarded(self, method: str, respond: Respond) -> Any:
         async def handle(_requests: object, context: Context) -> bytes | None:
+            metadata: Any = dict(tuple(context.invocation_metadata() or ()))
+            exchange = Exchange(method, metadata.get(_REQUEST_ID, ""))
             try:
-                if secret is not None:
-                    check_bearer(secret, _authorization(context))
-                return await respond(context)
+                if exchange.id:
+                    context.set_trailing_metadata(((_REQUEST_ID, clean_id(exchange.id)),))
+                if method not in _HEALTH_PROBES:
+                    self._gate.check(method, metadata)
+                    await self._open(exchange, context.peer())
+                return await respond(context, exchange, metadata)
             except Exception as failure:
                 error = as_error(failure)
             # Out here, so that the abort does not keep the failure's frames and their tensors.
+            id = self._ledger.log_failure(exchange, error, context.peer())
+            context.set_trailing_metadata(((_REQUEST_ID, id),))
             await abort(context, error)
 
         return handle
 
-    async def _stream(self, context: Context) -> None:
-        await Stream(self._daemon, self._bridge, context).serve()
+    async def _open(self, exchange: Exchange, peer: str) -> None:
+        while (caller := self._callers.by_peer.get(peer)) is None:
+            await self._callers.admit(peer)
+        self._ledger.open(exchange, caller)
+        # gRPC sends the response in this same task, after the handler has returned.
+        task = asyncio.current_task()
+        assert task is not None
+        task.add_done_callback(functools.partial(self._ledger.close, exchange))
 
-    async def _infer(self, context: Context) -> bytes:
+    async def _stream(self, context: Context, call: Exchange, metadata: Mapping[str, str]) -> None:
+        if self._daemon.stopping:
+            raise UnavailableError("the daemon is shutting down")
+        errors_end_it = metadata.get("triton_grpc_error") == "true"
+        stream = Stream(self._daemon, self._bridge, self._ledger, context, call, errors_end_it)
+        self._streams.add(stream)
+        try:
+            await stream.serve()
+        finally:
+            self._streams.remove(stream)
+
+    async def _infer(self, context: Context, exchange: Exchange, _metadata: object) -> bytes:
+        self._ledger.start_work(exchange)
         inference = Inference(
             self._daemon,
+            exchange,
             *await self._read(context, protocol.ModelInferRequest),
             context.time_remaining(),
         )
@@ -70,12 +116,19 @@ class Service:
         data: bytes = inference.response(outputs or {}).SerializeToString()
         return data
 
-    async def _administer(self, method: Any, context: Context) -> bytes:
+    async def _administer(
+        self, method: Any, context: Context, exchange: Exchange, _metadata: object
+    ) -> bytes:
         if method.name not in administration.METHODS:
             raise UnimplementedError(
                 f"{method.name} belongs to an extension of Triton's that execsvc does not have"
             )
-        request, _ = await self._read(context, getattr(protocol, method.input_type.name))
+        if method.name.startswith("Repository"):
+            self._ledger.start_work(exchange)
+        request = None
+        # A probe needs no secret, so it must not be able to take memory. Its request is empty.
+        if method.name not in _HEALTH_PROBES:
+            request, _ = await self._read(context, getattr(protocol, method.input_type.name))
         fields = await self._bridge.run(administration.answer(self._daemon, method.name, request))
         response = getattr(protocol, method.output_type.name)()
         data: bytes = json_format.ParseDict(fields, response).SerializeToString()
@@ -92,8 +145,3 @@ class Service:
         if not isinstance(data, bytes):
             raise InvalidArgumentError(f"the call ended without a {kind.__name__}")
         return parse(kind, data, self._daemon.settings.max_request_bytes), len(data)
-
-
-def _authorization(context: Context) -> bytes:
-    value = dict(tuple(context.invocation_metadata() or ())).get("authorization", "")
-    return value.encode(errors="replace") if isinstance(value, str) else value

@@ -1,18 +1,21 @@
 """ModelStreamInfer: many requests on one call, each with one response or a generation's."""
 
 import asyncio
+import contextlib
 import functools
+from collections.abc import Coroutine
+from typing import NoReturn
 
 import grpc
 
 from execsvc.errors import Error
-from execsvc.serving.tensors import Arrays, nbytes_of
+from execsvc.serving.tensors import Arrays
 from execsvc_server.daemon import Daemon
 from execsvc_server.grpc.bridge import Bridge
 from execsvc_server.grpc.inference import Inference
+from execsvc_server.grpc.ledger import Exchange, Ledger
 from execsvc_server.grpc.messages import Context, Message, details_of, parse, protocol
-from execsvc_server.memory.budget import Charge
-from execsvc_server.runtime.jobs import Steps, as_error
+from execsvc_server.runtime.jobs import as_error
 
 _MAX_UNANSWERED = 1024
 
@@ -34,12 +37,21 @@ class _Turn:
 
 
 class Stream:
-    def __init__(self, daemon: Daemon, bridge: Bridge, context: Context) -> None:
+    def __init__(
+        self,
+        daemon: Daemon,
+        bridge: Bridge,
+        ledger: Ledger,
+        context: Context,
+        call: Exchange,
+        errors_end_it: bool,
+    ) -> None:
         self._daemon = daemon
         self._bridge = bridge
         self._context = context
-        headers = dict(tuple(context.invocation_metadata() or ()))
-        self._errors_end_it = headers.get("triton_grpc_error") == "true"
+        self._ledger = ledger
+        self._call = call
+        self._errors_end_it = errors_end_it
         self._room = asyncio.Semaphore(_MAX_UNANSWERED)
         self._writing = asyncio.Lock()  # gRPC takes one write at a time.
         self._last_turn: _Turn | None = None
@@ -58,26 +70,50 @@ class Stream:
         if failure is not None:
             raise failure
 
+    def end(self, error: Error) -> None:
+        with contextlib.suppress(RuntimeError):  # It is ending already.
+            self._tasks.create_task(self._end_with(error))
+
     async def _accept_one(self) -> bool:
         data = await self._context.read()
         if not isinstance(data, bytes):
             return False
+        assert self._call.caller is not None
+        exchange = Exchange(self._call.method, "")
+        try:
+            self._ledger.open(exchange, self._call.caller)
+        except Error as error:
+            # Even its refusal would have to wait for its turn.
+            await self._end_with(error)
         turn = self._last_turn = _Turn(self._last_turn)
+        task = self._tasks.create_task(self._work_for(data, exchange, turn))
+        task.add_done_callback(functools.partial(self._forget, exchange))
+        return True
+
+    def _work_for(
+        self, data: bytes, exchange: Exchange, turn: _Turn
+    ) -> Coroutine[None, None, None]:
         request = protocol.ModelInferRequest()
         try:
             request = parse(type(request), data, self._daemon.settings.max_request_bytes)
-            inference = Inference(self._daemon, request, len(data), self._context.time_remaining())
+            exchange.id = request.id or self._call.id
+            self._ledger.start_work(exchange)
+            seconds_left = self._context.time_remaining()
+            inference = Inference(self._daemon, exchange, request, len(data), seconds_left)
         except Error as error:
-            work = self._refuse(request.id, request.model_name, as_error(error), turn)
-        else:
-            work = self._answer(request.id, request.model_name, inference, turn)
-        self._tasks.create_task(work).add_done_callback(lambda _: self._room.release())
-        return True
+            return self._refuse(request.id, request.model_name, exchange, as_error(error), turn)
+        return self._answer(request.id, request.model_name, exchange, inference, turn)
 
-    async def _answer(self, id: str, model: str, inference: Inference, turn: _Turn) -> None:
+    def _forget(self, exchange: Exchange, _task: object) -> None:
+        self._ledger.close(exchange)
+        self._room.release()
+
+    async def _answer(
+        self, id: str, model: str, exchange: Exchange, inference: Inference, turn: _Turn
+    ) -> None:
         error = None
         try:
-            outputs, _charge = await self._bridge.run(self._start(inference), inference.deadline)
+            outputs = await self._bridge.run(inference.start(may_generate=True), inference.deadline)
             if outputs is None:
                 self._tasks.create_task(self._pass(turn))
                 await self._send_parts(inference)
@@ -90,12 +126,7 @@ class Stream:
         finally:
             self._bridge.post(functools.partial(inference.close, error))
         if error is not None:
-            await self._refuse(id, model, error, turn)
-
-    def _start(self, inference: Inference) -> Steps[tuple[Arrays | None, Charge]]:
-        outputs = yield from inference.start(may_generate=True)
-        # They wait here for as long as the client does not read.
-        return outputs, Charge(self._daemon.budget, nbytes_of(outputs or {}), "the response")
+            await self._refuse(id, model, exchange, error, turn)
 
     async def _send_parts(self, inference: Inference) -> None:
         # The next part is taken only once gRPC has room for this one, which holds the model back.
@@ -104,16 +135,23 @@ class Stream:
         if inference.parameters.get("triton_enable_empty_final_response"):
             await self._send(_response(inference, {}), final=True)
 
-    async def _refuse(self, id: str, model: str, error: Error, turn: _Turn) -> None:
+    async def _refuse(
+        self, id: str, model: str, exchange: Exchange, error: Error, turn: _Turn
+    ) -> None:
         await turn.wait()
         if self._errors_end_it:
-            # Never released: a status cannot be sent while a write is under way.
-            await self._writing.acquire()
-            raise error
+            self._call.id = self._call.id or id
+            await self._end_with(error)
+        self._ledger.log_failure(exchange, error, "")
         response = protocol.ModelStreamInferResponse(error_message=details_of(error))
         response.infer_response.id, response.infer_response.model_name = id, model
         await self._send(response, final=True)
         turn.end()
+
+    async def _end_with(self, error: Error) -> NoReturn:
+        # Never released: a status cannot be sent while a write is under way.
+        await self._writing.acquire()
+        raise error
 
     async def _pass(self, turn: _Turn) -> None:
         await turn.wait()

@@ -11,7 +11,7 @@ from execsvc_server.http.json_text import read_object
 from execsvc_server.http.reader import HttpRequest
 from execsvc_server.http.responses import Response, too_large
 from execsvc_server.inference_protocol.threads import threads_of
-from execsvc_server.memory.budget import Charge
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import Steps
 
 T = TypeVar("T")
@@ -33,18 +33,22 @@ def sized(daemon: Daemon, nbytes: int, work: Callable[[], T]) -> Steps[T]:
     return (yield from threads_of(daemon.reactor).run(work))
 
 
-def parsing(daemon: Daemon, json_bytes: int, nbytes: int, work: Callable[[], T]) -> Steps[T]:
+def parsing(
+    daemon: Daemon, memory: Budget, json_bytes: int, nbytes: int, work: Callable[[], T]
+) -> Steps[T]:
     """Like `sized`, for work that turns JSON into Python's objects, which are far larger."""
     if nbytes <= ON_LOOP_BYTES:
         return work()
-    charge = Charge(daemon.budget, json_bytes * _PARSED_BYTES_PER_BYTE, "parsing the JSON")
+    charge = Charge(memory, json_bytes * _PARSED_BYTES_PER_BYTE, "parsing the JSON")
     return (yield from threads_of(daemon.reactor).run(work, charge))
 
 
 def json_body(daemon: Daemon, request: HttpRequest) -> Steps[dict[str, Any]]:
     yield from inflate(daemon, request)
     size = len(request.body)
-    return (yield from parsing(daemon, size, size, lambda: read_object(request.body)))
+    return (
+        yield from parsing(daemon, request.memory, size, size, lambda: read_object(request.body))
+    )
 
 
 def inflate(daemon: Daemon, request: HttpRequest) -> Steps[None]:
@@ -58,7 +62,7 @@ def inflate(daemon: Daemon, request: HttpRequest) -> Steps[None]:
         piece = yield from sized(daemon, most, functools.partial(inflater.read, most))
         if len(body) + len(piece) > limit:
             raise too_large("the body, once decompressed,", limit)
-        request.charges.append(Charge(daemon.budget, len(piece), "the decompressed body"))
+        request.charges.append(Charge(request.memory, len(piece), "the decompressed body"))
         body += piece
     request.body = body
 

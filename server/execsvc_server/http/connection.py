@@ -3,16 +3,21 @@
 import contextlib
 import select
 import socket
-from collections import deque
+import time
 from collections.abc import Callable
 
 from execsvc.errors import CancelledError, Error, UnavailableError
-from execsvc_server.daemon import Daemon
 from execsvc_server.http import routes
+from execsvc_server.http.commons import Commons
+from execsvc_server.http.gate import Gate
 from execsvc_server.http.heads import Head
-from execsvc_server.http.patience import IDLE_SECONDS, SENDING_SECONDS, Patience
+from execsvc_server.http.outbox import Outbox
+from execsvc_server.http.patience import IDLE_SECONDS, SENDING_SECONDS, STRANGER_SECONDS, Patience
 from execsvc_server.http.reader import RequestReader
-from execsvc_server.http.responses import STATUS_LINES, Refusal, Response, error_response
+from execsvc_server.http.responses import STATUS_LINES, Refusal, Response, error_response, status_of
+from execsvc_server.inference_protocol.request_log import clean_id, new_id
+from execsvc_server.memory.budget import OverBudget
+from execsvc_server.net.tls import PlainPeerError, TlsSocket
 from execsvc_server.runtime.jobs import Event, Job, Steps, as_error
 from execsvc_server.runtime.poller import READABLE, WRITABLE
 
@@ -20,6 +25,7 @@ _MAX_PIPELINED = 16
 _JOIN_BYTES = 2**16
 _HUNG_UP: int = getattr(select, "POLLRDHUP", 0)
 _CLOSE = b"Connection: close\r\n"
+_REQUEST_ID = b"X-Request-Id: %s\r\n"
 _KEEP_ALIVE = b"Connection: keep-alive\r\n"
 
 # Shared, since the parser copies all that it keeps.
@@ -28,16 +34,23 @@ _RECEIVED = memoryview(bytearray(2**18))
 
 class HttpConnection:
     def __init__(
-        self, daemon: Daemon, sock: socket.socket, on_closed: Callable[["HttpConnection"], None]
+        self, commons: Commons, sock: socket.socket, on_closed: Callable[["HttpConnection"], None]
     ) -> None:
-        self.daemon = daemon
+        self.commons = commons
+        self.daemon = commons.daemon
+        self.body_id = b""
+        """The `id` of the request that is being answered, as JSON."""
         self.cancel: Callable[[Error], None] | None = None
         """Stops the work on the request that is being answered."""
-        self._sock = sock
+        self._gate = gate = Gate(commons, sock, self._close)
+        self._sock = TlsSocket(sock, commons.tls) if commons.tls and gate.is_tcp else sock
         self._on_closed = on_closed
-        self._reader = RequestReader(daemon)
+        self._reader = RequestReader(gate)
         self._answering: Head | None = None
-        self._unsent: deque[bytes | memoryview] = deque()
+        self._id = ""
+        self._began = 0.0
+        self._outbox = Outbox(self._sock, gate, commons.reserve)
+        self._unsent = self._outbox.pieces
         self._drained: Event | None = None
         self._unreadable: Error | None = None
         """Why no more requests can be read. It is the answer after those that were."""
@@ -46,16 +59,42 @@ class HttpConnection:
         self._streaming = self._advancing = self._finished = self._closed = False
         self._watch()
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a drain should wait for it."""
+        reader = self._reader
+        has_work = self._answering or self._unsent or reader.requests
+        return self._gate.client is not None and bool(has_work or reader.mid_body)
+
+    def fail(self, error: Error) -> None:
+        if not self._closed:
+            self.log_failure(error)
+            self.respond(error_response(error))
+
+    def log_failure(self, error: Error) -> None:
+        """This also gives the request an id, if it has none."""
+        self._id = self._given_id() or new_id()
+        head, status = self._answering or self._reader.head, status_of(error)
+        what = "request" if head is None else f"{head.method} {head.path!r:.200}"
+        # 501 and 505 say that the client asked for something odd.
+        is_ours = status in (500, 503, 504) and not (self.daemon.stopping or self._closed)
+        failed = f"HTTP {what} failed with {status}"
+        self.commons.failures.add(failed, str(error), is_ours, self._id, self._gate.label)
+
     def respond(self, response: Response) -> None:
         if self._closed:
             return
         head, (status, headers, pieces) = self._answering, response
+        length = sum(map(len, pieces))
+        if length > _JOIN_BYTES and status == 200 and not self._has_room_for(length):
+            return
+        if self._id:
+            headers += _REQUEST_ID % self._id.encode()
         if head is None or not head.keep_alive:
             self._finished = True
             headers += _CLOSE
         elif head.is_old:
             headers += _KEEP_ALIVE
-        length = sum(map(len, pieces))
         start = b"%s%sContent-Length: %d\r\n\r\n" % (STATUS_LINES[status], headers, length)
         if head is not None and head.method == "HEAD":
             self._unsent.append(start)
@@ -63,7 +102,7 @@ class HttpConnection:
             self._unsent.append(b"".join([start, *pieces]))
         else:
             self._unsent.extend([start, *pieces])
-        self._answered()
+        self._answered(status)
 
     def run(self, steps: Steps[Response | None]) -> None:
         """Answer with the outcome of a job, which returns None if it has streamed its answer."""
@@ -75,10 +114,13 @@ class HttpConnection:
         """Send part of a response of unknown length. The first part brings the `headers`."""
         head = self._answering
         assert head is not None
+        if len(piece) > _JOIN_BYTES:
+            self._outbox.make_room(len(piece), is_vital=False)
         if not head.is_old:
             piece = b"%x\r\n%s\r\n" % (len(piece), piece) if piece else b""
         if not self._streaming:
             self._streaming = True
+            headers += _REQUEST_ID % self._id.encode() if self._id else b""
             headers += b"" if head.is_old else b"Transfer-Encoding: chunked\r\n"
             headers += _CLOSE if head.is_old or not head.keep_alive else b""
             piece = b"%s%s\r\n%s" % (STATUS_LINES[200], headers, piece)
@@ -103,6 +145,8 @@ class HttpConnection:
             stage, seconds, moved = "sending", SENDING_SECONDS, self._moved
         else:
             stage, seconds, moved = "idle", IDLE_SECONDS, 0
+        if self._gate.client is None:
+            seconds, moved = STRANGER_SECONDS, 0
         if not self._patience.runs_out((stage, reader.completed), seconds, moved):
             return
         if stage == "sending":
@@ -116,10 +160,22 @@ class HttpConnection:
         if self._answering is not None and not self._streaming:
             cancel, self._answering = self.cancel, None
             self._advancing = True
-            self.respond(error_response(UnavailableError("the daemon is shutting down")))
+            self.fail(UnavailableError("the daemon is shutting down"))
             self.cancel = cancel
             self._send()
         self._close()
+
+    def _has_room_for(self, nbytes: int) -> bool:
+        head = self._answering
+        try:
+            self._outbox.make_room(nbytes, is_vital=head is None or head.method != "POST")
+        except OverBudget as error:
+            self.fail(as_error(error))
+            return False
+        return True
+
+    def _given_id(self) -> str:
+        return self._id or clean_id(self.body_id[1:-1].decode())
 
     def _on_events(self, events: int) -> None:
         if events & ~WRITABLE:
@@ -134,6 +190,9 @@ class HttpConnection:
             count = self._sock.recv_into(_RECEIVED)
         except BlockingIOError:
             return
+        except PlainPeerError:
+            self.fail(Refusal("this port speaks TLS, since tls_cert is set; use https://"))
+            count = 0
         except OSError:
             count = 0
         if not count:
@@ -148,7 +207,8 @@ class HttpConnection:
     def _on_end_of_input(self) -> None:
         """TCP cannot tell a client that has left from one that only stopped sending."""
         if self._reader.mid_request and self._answering is None and not self._unsent:
-            self.respond(error_response(Refusal("the request ended before it was complete")))
+            self._id = self._reader.id
+            self.fail(Refusal("the request ended before it was complete"))
         self._close()
 
     def _stop_reading(self, why: Error) -> None:
@@ -163,11 +223,13 @@ class HttpConnection:
         self._advancing = True
         while requests and self._is_free() and len(self._unsent) < _MAX_PIPELINED:
             request = requests.popleft()
-            self._answering = request.head
+            self._answering, self._id = request.head, request.id
+            if self.daemon.reactor.trace is not None:
+                self._began = time.monotonic()
             try:
                 routes.dispatch(self, request)
             except Exception as failure:
-                self.respond(error_response(as_error(failure)))
+                self.fail(as_error(failure))
             if self._unsent and len(self._unsent[-1]) > _JOIN_BYTES:
                 break
         if not requests and (self._unreadable or self._reader.owes_continue) and self._is_free():
@@ -183,7 +245,8 @@ class HttpConnection:
 
     def _answer_unfinished(self) -> None:
         if self._unreadable is not None:
-            self.respond(error_response(self._unreadable))
+            self._id = self._reader.id
+            self.fail(self._unreadable)
         else:
             self._reader.owes_continue = False
             self._unsent.append(STATUS_LINES[100] + b"\r\n")
@@ -192,46 +255,49 @@ class HttpConnection:
         if self._closed:
             return
         if not self._streaming:
-            self.respond(response or error_response(error or CancelledError("no answer")))
+            if response is None:
+                self.fail(error or CancelledError("no answer"))
+            else:
+                self.respond(response)
             return
         head, self._streaming = self._answering, False
         assert head is not None
         self._finished = head.is_old or not head.keep_alive or error is not None
         self._unsent.append(b"" if head.is_old or error is not None else b"0\r\n\r\n")
-        self._answered()
+        self._answered(200)
 
-    def _answered(self) -> None:
+    def _answered(self, status: int) -> None:
+        if self._began:
+            self._record_span(status)
         self._answering = self.cancel = None
+        self._id, self.body_id = "", b""
         if self._finished:
             self._reader.close()
             self._reader.requests.clear()
         self.daemon.reactor.expects_request = True
         self._advance()
 
+    def _record_span(self, status: int) -> None:
+        head, began, self._began = self._answering, self._began, 0.0
+        if head is not None and (trace := self.daemon.reactor.trace) is not None:
+            args = {"model": head.model[:200], "request": self._given_id(), "status": status}
+            trace.span(self._gate.label, f"{head.method} {head.route:.200}", began, args)
+
     def _send(self) -> None:
-        unsent = self._unsent
         try:
-            count = self._sock.send(unsent[0]) if len(unsent) == 1 else self._send_several()
-        except BlockingIOError:
-            return
-        except OSError:
+            self._moved += self._outbox.send()
+        except (OSError, OverBudget):
             self._close()
             return
-        self._moved += count
-        while unsent and count >= len(unsent[0]):
-            count -= len(unsent.popleft())
-        if unsent:
-            unsent[0] = memoryview(unsent[0])[count:]
-        elif self._finished:
+        if self._unsent:
+            return
+        if self._finished:
             # Closing with a body unread would reset the connection, and lose this answer.
             with contextlib.suppress(OSError):
                 self._sock.shutdown(socket.SHUT_WR)
         elif self._drained is not None:
             self.daemon.reactor.soon(self._drained.set)
             self._drained = None
-
-    def _send_several(self) -> int:
-        return self._sock.sendmsg(list(self._unsent)[: 4 * _MAX_PIPELINED])
 
     def _watch(self) -> None:
         if self._closed:
@@ -253,7 +319,8 @@ class HttpConnection:
         self._sock.close()
         self._reader.close()
         self._reader.requests.clear()
-        self._unsent.clear()
+        self._outbox.clear()
+        self._gate.leave()
         self._on_closed(self)
         cancel, self.cancel = self.cancel, None
         if cancel is not None:

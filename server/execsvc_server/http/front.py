@@ -8,11 +8,18 @@ import socket
 import trio
 
 from execsvc_server.daemon import Daemon
+from execsvc_server.http.commons import Commons
 from execsvc_server.http.connection import HttpConnection
 from execsvc_server.http.patience import TICK_SECONDS
 from execsvc_server.net.listeners import accept_all, listening
 
 logger = logging.getLogger("execsvc")
+
+_OUT_OF_DESCRIPTORS = (
+    b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"
+    b"Retry-After: 1\r\nConnection: close\r\n\r\n"
+    b'{"error":"the daemon has run out of file descriptors; raise its limit (ulimit -n)"}'
+)
 
 
 async def serve_http(
@@ -22,9 +29,10 @@ async def serve_http(
     with contextlib.ExitStack() as stack:
         bound = [stack.enter_context(listening(each, has_secret)) for each in daemon.settings.http]
         stack.callback(front.close)
+        daemon.in_flight.append(front.in_flight)
         async with trio.open_nursery() as nursery:
             for listener, address in bound:
-                nursery.start_soon(accept_all, listener, front.accept)
+                nursery.start_soon(accept_all, listener, front.accept, _OUT_OF_DESCRIPTORS)
                 daemon.fronts["http"].append(str(address))
                 logger.info("serving HTTP on %s", address)
             task_status.started()
@@ -33,11 +41,15 @@ async def serve_http(
 class _Front:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
+        self._commons = Commons(daemon)
         self._connections: set[HttpConnection] = set()
         self._ticking = self._closed = False
 
     def accept(self, sock: socket.socket) -> None:
         self._daemon.reactor.post(functools.partial(self._connect, sock))
+
+    def in_flight(self) -> int:
+        return sum(each.is_busy for each in self._connections)
 
     def close(self) -> None:
         self._closed = True
@@ -48,7 +60,7 @@ class _Front:
         if self._closed:
             sock.close()
             return
-        self._connections.add(HttpConnection(self._daemon, sock, self._connections.discard))
+        self._connections.add(HttpConnection(self._commons, sock, self._connections.discard))
         if not self._ticking:
             self._tick()
 

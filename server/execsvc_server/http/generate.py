@@ -19,7 +19,7 @@ from execsvc_server.http.json_tensors import json_elements
 from execsvc_server.http.reader import HttpRequest
 from execsvc_server.http.responses import JSON, Refusal, Response, error_json, to_json
 from execsvc_server.inference_protocol.datatypes import datatype_of, strings_of
-from execsvc_server.memory.budget import Charge
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.runtime.jobs import Steps
 
@@ -34,8 +34,8 @@ Take = Callable[[Arrays], Steps[None]]
 
 def generate(connection: "HttpConnection", request: HttpRequest) -> Steps[Response]:
     daemon = connection.daemon
-    deployment, prompt = yield from _read(daemon, request)
-    whole = _Whole(daemon)
+    deployment, prompt = yield from _read(connection, request)
+    whole = _Whole(daemon, request.memory)
     yield from _each_part(daemon, deployment, prompt, request, whole.take)
     text = yield from sized(
         daemon, whole.nbytes, lambda: _as_json(deployment, prompt.id, whole.joined())
@@ -47,14 +47,14 @@ def generate(connection: "HttpConnection", request: HttpRequest) -> Steps[Respon
 def generate_stream(connection: "HttpConnection", request: HttpRequest) -> Steps[None]:
     """The status waits for the first part, so that an early failure has its own."""
     daemon, began = connection.daemon, False
-    deployment, prompt = yield from _read(daemon, request)
+    deployment, prompt = yield from _read(connection, request)
 
     def send(part: Arrays) -> Steps[None]:
         nonlocal began
         encode = functools.partial(_as_json, deployment, prompt.id, part)
         text = yield from sized(daemon, cost_of(part, None), encode)
-        began = True
         connection.stream(_EVENTS, b"data: %s\n\n" % text)
+        began = True
         yield from connection.drained()
 
     last = b""
@@ -63,14 +63,17 @@ def generate_stream(connection: "HttpConnection", request: HttpRequest) -> Steps
     except Error as error:
         if not began:
             raise
+        connection.log_failure(error)
         last = b"data: %s\n\n" % error_json(error)
     connection.stream(_EVENTS, last)
 
 
-def _read(daemon: Daemon, request: HttpRequest) -> Steps[tuple[Deployment, Prompt]]:
+def _read(connection: "HttpConnection", request: HttpRequest) -> Steps[tuple[Deployment, Prompt]]:
+    daemon = connection.daemon
     signature = deployment_for(daemon, request.head).signature
     fields = yield from json_body(daemon, request)
     prompt = yield from sized(daemon, len(request.body), lambda: read_prompt(fields, signature))
+    connection.body_id = prompt.id
     return deployment_for(daemon, request.head), prompt
 
 
@@ -109,9 +112,10 @@ def _as_json(deployment: Deployment, id: bytes, outputs: Arrays) -> bytes:
 class _Whole:
     """A generation's parts, to be joined: single strings end to end, and the rest as one array."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, memory: Budget) -> None:
         self.nbytes = 0
         self._daemon = daemon
+        self._memory = memory
         self._parts: defaultdict[str, list[Array]] = defaultdict(list)
         self._charges: list[Charge] = []
 
@@ -128,7 +132,7 @@ class _Whole:
             raise Refusal(
                 f"the result is over the daemon's max_request_bytes of {limit}; use generate_stream"
             )
-        self._charges.append(Charge(self._daemon.budget, nbytes, "the generation's result"))
+        self._charges.append(Charge(self._memory, nbytes, "the generation's result"))
 
     def joined(self) -> Arrays:
         return {

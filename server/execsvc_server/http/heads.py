@@ -1,7 +1,7 @@
 """What a request's line and headers say."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
 
 from execsvc_server.http.responses import Refusal
@@ -26,6 +26,10 @@ class Head:
     model: str
     version: str
     is_probe: bool
+    is_public: bool
+    """Whether it needs no secret."""
+    is_inference: bool
+    """Whether the inference-only secret is enough."""
     is_old: bool
     """Whether it is HTTP/1.0."""
     keep_alive: bool
@@ -36,7 +40,12 @@ class Head:
     encoding: str | None
     accepted_encoding: str | None
     expects_continue: bool
-    authorization: bytes
+    host: str
+    origin: str
+    """The web page that sent it, if one did."""
+    site: str
+    """Where that page is, as seen from here: Sec-Fetch-Site."""
+    authorization: bytes = field(repr=False)
 
 
 def read_head(method: bytes, url: bytes, version: str, keep_alive: bool, headers: Headers) -> Head:
@@ -59,6 +68,8 @@ def read_head(method: bytes, url: bytes, version: str, keep_alive: bool, headers
         model=model,
         version=model_version,
         is_probe=route in _PROBES,
+        is_public=route in _PROBES or route == "/" or route.startswith("/status/"),
+        is_inference=route == "/v2" or route.startswith("/v2/models/"),
         is_old=version == "1.0",
         keep_alive=keep_alive,
         length=_count(fields, "Content-Length") or 0,
@@ -66,6 +77,9 @@ def read_head(method: bytes, url: bytes, version: str, keep_alive: bool, headers
         encoding=None if encoding == "identity" else encoding,
         accepted_encoding=_preferred(fields.get(b"accept-encoding", b"")),
         expects_continue=expects is not None and version == "1.1",
+        host=fields.get(b"host", b"").decode("latin-1").lower(),
+        origin=_origin(method, fields),
+        site=fields.get(b"sec-fetch-site", b"").decode("latin-1").lower(),
         authorization=fields.get(b"authorization", b""),
     )
 
@@ -90,6 +104,12 @@ def _target(url: bytes) -> tuple[str, str, str, str]:
         unquote_to_bytes(each).decode(errors="replace") for each in named.groups(b"")
     )
     return text, f"{prefix}/NAME{action}", model, version
+
+
+def _origin(method: bytes, fields: dict[bytes, bytes]) -> str:
+    # Old browsers post a form with only a Referer.
+    fallback = fields.get(b"referer", b"") if method == b"POST" else b""
+    return fields.get(b"origin", fallback).decode("latin-1").partition("?")[0]
 
 
 def _one_of(

@@ -11,7 +11,7 @@ from execsvc_server.http.heads import Head
 from execsvc_server.http.infer_reply import chosen_outputs, cost_of, infer_response
 from execsvc_server.http.infer_request import Wishes, read_request
 from execsvc_server.http.reader import HttpRequest
-from execsvc_server.http.responses import Response, error_response
+from execsvc_server.http.responses import Response
 from execsvc_server.inference_protocol.descriptions import version_from
 from execsvc_server.inference_protocol.parameters import check_requested
 from execsvc_server.models.deployment import Deployment
@@ -32,6 +32,7 @@ def start_if_small(connection: "HttpConnection", request: HttpRequest) -> bool:
     if head.encoding is not None or (len(body) > ON_LOOP_BYTES and not _is_only_a_copy(request)):
         return False
     inputs, wishes, id = read_request(body, head.json_length, deployment.signature, True)
+    connection.body_id = id
     if wishes.outputs:
         check_requested(deployment.name, wishes.outputs, deployment.signature.outputs)
     if wishes.timeout is not None:
@@ -50,8 +51,9 @@ def infer(connection: "HttpConnection", request: HttpRequest) -> Steps[Response]
     body, request.body = request.body, b""
     json_bytes = min(head.json_length or len(body), len(body))
     read = functools.partial(read_request, body, head.json_length, signature, False)
-    inputs, wishes, id = yield from parsing(daemon, json_bytes, len(body), read)
+    inputs, wishes, id = yield from parsing(daemon, request.memory, json_bytes, len(body), read)
     del body, read
+    connection.body_id = id
     # Anew, since the model may have been reloaded meanwhile.
     deployment = deployment_for(daemon, head)
     check_requested(deployment.name, wishes.outputs, deployment.signature.outputs)
@@ -122,7 +124,7 @@ def _reply(
     outcome: Arrays | Error,
 ) -> None:
     if isinstance(outcome, Error):
-        connection.respond(error_response(outcome))
+        connection.fail(outcome)
         return
     try:
         outputs = chosen_outputs(deployment, outcome, wishes)
@@ -131,8 +133,9 @@ def _reply(
             return
         response = infer_response(deployment, outputs, wishes, id)
     except Exception as failure:
-        response = error_response(as_error(failure))
-    connection.respond(response)
+        connection.fail(as_error(failure))
+    else:
+        connection.respond(response)
 
 
 def _encoded(

@@ -1,12 +1,17 @@
 """The daemon's counts in Prometheus's text format."""
 
 import itertools
+import weakref
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from execsvc_server.daemon import Daemon
+from execsvc_server.http.commons import Commons
 from execsvc_server.http.responses import Response
 from execsvc_server.models.model import Model
 from execsvc_server.models.statistics import SECONDS_BOUNDS, Statistics
+from execsvc_server.queues.hosting import HostedQueue
+from execsvc_server.runtime.jobs import Event, Steps
 from execsvc_server.streams.stream import Stream
 
 Labels = Mapping[str, object]
@@ -15,6 +20,11 @@ _TEXT = b"Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 _ROW_BOUNDS = tuple(2**power for power in range(11))
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _PIPE_STATES = ("running", "failed", "finished")
+_QUEUES_PER_TURN = 16
+
+# An item that is given back stops counting as dequeued, and Prometheus would take the fall for a
+# restart, and the whole count for new items.
+_HIGHEST: weakref.WeakKeyDictionary[HostedQueue, Counter[str]] = weakref.WeakKeyDictionary()
 
 _MODEL_COUNTERS = {
     "requests": "Requests and generations received.",
@@ -42,11 +52,12 @@ _QUEUE_GAUGES = {
 }
 
 
-def metrics_response(daemon: Daemon) -> Response:
-    page = _Page()
+def metrics_response(commons: Commons) -> Steps[Response]:
+    page, daemon = _Page(), commons.daemon
     for model in daemon.models.by_name.values():
         _add_model(page, model)
-    _add_queues(page, daemon)
+    yield from _add_queues(page, daemon)
+    _add_connections(page, commons)
     _add_pipes(page, daemon)
     _add_streams(page, daemon)
     page.gauge("clients", "Connected native clients.", {}, len(daemon.connections))
@@ -124,14 +135,37 @@ def _add_statistics(page: _Page, labels: Labels, counted: Statistics) -> None:
     page.histogram("model_batch_rows", "Rows in each batch.", labels, sizes, total)
 
 
-def _add_queues(page: _Page, daemon: Daemon) -> None:
-    for name, queue in daemon.queues.directory.by_name.items():
-        stats, labels = queue.core.stats(), {"queue": name}
-        for key, help in _QUEUE_GAUGES.items():
-            if stats.get(key) is not None:
-                page.gauge(f"queue_{key}", help, labels, stats[key])
-        for key in queue.core.counts:
-            page.counter(f"queue_{key}", f"Items counted as {key}.", labels, stats[key])
+def _add_queues(page: _Page, daemon: Daemon) -> Steps[None]:
+    for number, (name, queue) in enumerate(list(daemon.queues.directory.by_name.items()), 1):
+        _add_queue(page, {"queue": name}, queue)
+        if number % _QUEUES_PER_TURN == 0:
+            others_served = Event()
+            daemon.reactor.soon(others_served.set)
+            yield others_served
+
+
+def _add_queue(page: _Page, labels: Labels, queue: HostedQueue) -> None:
+    stats, highest = queue.core.stats(), _HIGHEST.setdefault(queue, Counter())
+    for key, help in _QUEUE_GAUGES.items():
+        if stats.get(key) is not None:
+            page.gauge(f"queue_{key}", help, labels, stats[key])
+    for key in queue.core.counts:
+        highest[key] = max(highest[key], stats[key])
+        page.counter(f"queue_{key}", f"Items counted as {key}.", labels, highest[key])
+
+
+def _add_connections(page: _Page, commons: Commons) -> None:
+    clients, strangers = commons.daemon.clients, commons.strangers
+    counts = Counter(native=0, http=0, grpc=0)
+    counts.update(client.front for client in clients.all)
+    for front, count in counts.items():
+        page.gauge("connections", "Those counted against max_connections.", {"front": front}, count)
+    limit = commons.daemon.allowances.connections.whole.limit
+    page.gauge("connections_limit", "The max_connections in force.", {}, limit)
+    for setting, count in clients.refusals.items():
+        page.counter("limit_refusals", "Refusals at a limit.", {"setting": setting}, count)
+    page.gauge("http_strangers", "HTTP connections not yet admitted.", {}, len(strangers))
+    page.counter("http_strangers_evicted", "Those closed to make room.", {}, strangers.evicted)
 
 
 def _add_pipes(page: _Page, daemon: Daemon) -> None:

@@ -3,6 +3,8 @@
 TICK_SECONDS = 1.0
 SENDING_SECONDS = 10.0
 IDLE_SECONDS = 600.0
+STRANGER_SECONDS = 10.0
+"""For each stage, however many bytes it moves."""
 LEAST_BYTES_PER_SECOND = 1024
 
 

@@ -4,25 +4,36 @@ from collections import deque
 
 import httptools
 
+from execsvc.errors import UnavailableError
 from execsvc.items.cache import BoundedCache
-from execsvc_server.daemon import Daemon
-from execsvc_server.http.heads import MAX_HEAD_BYTES, Head, head_bytes, head_too_large, read_head
+from execsvc_server.http.gate import Gate
+from execsvc_server.http.heads import (
+    MAX_HEAD_BYTES,
+    Head,
+    Headers,
+    head_bytes,
+    head_too_large,
+    read_head,
+)
 from execsvc_server.http.responses import Refusal, too_large
-from execsvc_server.inference_protocol.bearer import check_bearer
-from execsvc_server.memory.budget import Charge
+from execsvc_server.inference_protocol.request_log import clean_id
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import as_error
 
 _CHARGE_STEP_BYTES = 2**16
+_MAX_PIPELINED_BY_A_STRANGER = 16
 
 # A client sends the same head again and again.
 _HEADS: BoundedCache[tuple[object, ...], Head] = BoundedCache()
 
 
 class HttpRequest:
-    __slots__ = ("body", "charges", "head")
+    __slots__ = ("body", "charges", "head", "id", "memory")
 
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: Head, id: str, memory: Budget) -> None:
         self.head = head
+        self.id = id
+        self.memory = memory
         self.body: bytes | bytearray = b""
         self.charges: list[Charge] = []
 
@@ -30,20 +41,28 @@ class HttpRequest:
 class RequestReader:
     """The methods named `on_` are httptools' callbacks."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, gate: Gate) -> None:
         self.requests: deque[HttpRequest] = deque()
         self.completed = 0
         self.mid_request = False
         self.owes_continue = False
-        self._budget = daemon.budget
-        self._secret = daemon.settings.auth
-        self._limit = daemon.settings.max_request_bytes
+        self.head: Head | None = None
+        self.id = ""
+        """These two are of the request that is being read, for its refusal."""
+        self._gate = gate
+        self._daemon = gate.daemon
+        self._approved: Head | None = None
+        self._limit = gate.daemon.settings.max_request_bytes
         self._parser = httptools.HttpRequestParser(self)
         self._url = b""
         self._headers: list[tuple[bytes, bytes]] = []
         self._request: HttpRequest | None = None
         self._charged = 0
         self._overhead = 0
+
+    @property
+    def mid_body(self) -> bool:
+        return self._request is not None
 
     def feed(self, data: memoryview) -> None:
         """After an error, the requests before it are still good, but nothing more can be read."""
@@ -64,7 +83,7 @@ class RequestReader:
 
     def on_message_begin(self) -> None:
         self.mid_request = True
-        self._url, self._headers = b"", []
+        self._url, self._headers, self.head, self.id = b"", [], None, ""
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers.append((name, value))
@@ -74,13 +93,15 @@ class RequestReader:
         self._overhead = 0
         if parser.should_upgrade():
             return
-        key = (parser.get_method(), url, parser.get_http_version(), headers)
-        if (head := _HEADS.get(key)) is None:
-            head = read_head(key[0], url, key[2], parser.should_keep_alive(), headers)
-            _HEADS.put(key, head, head_bytes(url, headers) + 128 * len(headers))
-        if self._secret is not None and not head.is_probe:
-            check_bearer(self._secret, head.authorization)
-        self._request, self._charged = HttpRequest(head), 0
+        head = _HEADS.get((parser.get_method(), url, parser.get_http_version(), headers))
+        if head is None:
+            head = self._read_head(url, headers)
+        self.head = head
+        if head is not self._approved:
+            self._approve(head)
+        if self._daemon.stopping and head.method == "POST":
+            raise UnavailableError("the daemon is shutting down")
+        self._request, self._charged = HttpRequest(head, self.id, self._gate.memory), 0
         if head.length:
             self._make_room(self._request, head.length, 0)
         self.owes_continue = head.expects_continue
@@ -101,6 +122,27 @@ class RequestReader:
             self.completed += 1
             self._request, self._overhead = None, 0
             self.mid_request = self.owes_continue = False
+
+    def _read_head(self, url: bytes, headers: Headers) -> Head:
+        """The id is new each time, so the head is cached without it."""
+        if (nbytes := head_bytes(url, headers)) > MAX_HEAD_BYTES:
+            raise head_too_large()
+        if ids := [each for each in headers if each[0].lower() == b"x-request-id"]:
+            self.id = clean_id(ids[0][1].strip().decode("latin-1"))
+            headers = tuple(each for each in headers if each[0].lower() != b"x-request-id")
+        method, version = self._parser.get_method(), self._parser.get_http_version()
+        if (head := _HEADS.get(key := (method, url, version, headers))) is None:
+            head = read_head(method, url, version, self._parser.should_keep_alive(), headers)
+            if self._gate.client is not None:  # A stranger must not push out what clients use.
+                _HEADS.put(key, head, nbytes + 128 * len(headers))
+        return head
+
+    def _approve(self, head: Head) -> None:
+        self._gate.check(head)
+        if self._gate.client is not None:
+            self._approved = head
+        elif len(self.requests) >= _MAX_PIPELINED_BY_A_STRANGER:
+            raise Refusal("too many requests were sent at once without authenticating", 429)
 
     def _parse(self, data: memoryview) -> memoryview | None:
         """Return what is left to parse."""
@@ -127,11 +169,12 @@ class RequestReader:
         self._parse(memoryview(b"\r\n".join([*lines, b"", b""])))
 
     def _make_room(self, request: HttpRequest, size: int, spare: int) -> None:
-        if request.head.is_probe:
+        if request.head.is_public:
             # It needs no secret, so it must not be able to take memory.
-            raise Refusal("a health check takes no body")
+            raise Refusal(f"{request.head.path:.200} takes no body")
         if size > self._limit:
             raise too_large(f"a body of {size} bytes{' or more' if spare else ''}", self._limit)
         size = min(size + spare, self._limit)
-        request.charges.append(Charge(self._budget, size - self._charged, "the request's body"))
+        charge = Charge(request.memory, size - self._charged, "the request's body")
+        request.charges.append(charge)
         self._charged = size

@@ -51,11 +51,14 @@ def json_response(value: object, status: int = 200) -> Response:
     return Response(status, JSON, [to_json(value).encode()])
 
 
+def status_of(error: Error) -> int:
+    return error.status if isinstance(error, Refusal) else _STATUSES.get(error.code, 500)
+
+
 def error_response(error: Error) -> Response:
-    if isinstance(error, Refusal):
-        return Response(error.status, JSON + error.headers, [error_json(error)])
-    status = _STATUSES.get(error.code, 500)
-    return Response(status, JSON + _HEADERS.get(status, b""), [error_json(error)])
+    status = status_of(error)
+    headers = error.headers if isinstance(error, Refusal) else _HEADERS.get(status, b"")
+    return Response(status, JSON + headers, [error_json(error)])
 
 
 def error_json(error: Error) -> bytes:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from execsvc.errors import InvalidArgumentError, UnavailableError
+from execsvc.errors import InvalidArgumentError
 from execsvc_server.daemon import Daemon
 from execsvc_server.http import generate, infer
 from execsvc_server.http.bodies import compressed, json_body
+from execsvc_server.http.commons import Commons
 from execsvc_server.http.heads import Head
 from execsvc_server.http.json_text import object_in
 from execsvc_server.http.metrics import metrics_response
@@ -15,6 +16,7 @@ from execsvc_server.http.responses import Refusal, Response, json_response
 from execsvc_server.inference_protocol import control, descriptions
 from execsvc_server.inference_protocol.descriptions import version_from
 from execsvc_server.runtime.jobs import Steps
+from execsvc_server.status_page.routes import page_response, status_response
 
 if TYPE_CHECKING:
     from execsvc_server.http.connection import HttpConnection
@@ -26,16 +28,15 @@ _INFER = "/v2/models/NAME/infer"
 
 
 def dispatch(connection: "HttpConnection", request: HttpRequest) -> None:
-    head, daemon = request.head, connection.daemon
+    head = request.head
     if head.method == "POST" and head.route in _POST:
-        if daemon.stopping:
-            raise UnavailableError("the daemon is shutting down")
         if head.route != _INFER or not infer.start_if_small(connection, request):
             connection.run(_POST[head.route](connection, request))
-    elif head.method in ("GET", "HEAD") and head.route in _GET:
-        response = _GET[head.route](daemon, head)
-        connection.run(compressed(daemon, response, head.accepted_encoding))
-    elif head.route in _GET or head.route in _POST:
+        return
+    is_readable = head.route in _GET or head.route in _REPORTS or page_response(head.path)
+    if is_readable and head.method in ("GET", "HEAD"):
+        connection.run(_get(connection, head))
+    elif is_readable or head.route in _POST:
         allowed = "POST" if head.route in _POST else "GET, HEAD"
         message = f"{head.path:.200} takes {allowed}, not {head.method}"
         raise Refusal(message, 405, f"Allow: {allowed}\r\n".encode())
@@ -43,12 +44,23 @@ def dispatch(connection: "HttpConnection", request: HttpRequest) -> None:
         raise Refusal(f"there is nothing at {head.path:.200}; GET /v2 lists the extensions", 404)
 
 
+def _get(connection: "HttpConnection", head: Head) -> Steps[Response]:
+    daemon = connection.daemon
+    if (page := page_response(head.path)) is not None:
+        return page  # Not compressed, since anybody may ask for it.
+    if head.route in _REPORTS:
+        response = yield from _REPORTS[head.route](connection.commons)
+    else:
+        response = _GET[head.route](daemon, head)
+    return (yield from compressed(daemon, response, head.accepted_encoding))
+
+
 def _live(_daemon: Daemon, _head: Head) -> Response:
     return json_response({"live": True})
 
 
 def _ready(daemon: Daemon, _head: Head) -> Response:
-    if descriptions.server_ready(daemon):
+    if daemon.ready:
         return json_response({"ready": True})
     why = "the daemon is stopping, or a model is not ready; POST /v2/repository/index says which"
     return json_response({"ready": False, "error": why}, 400)
@@ -112,8 +124,11 @@ def _optional_body(daemon: Daemon, request: HttpRequest) -> Steps[dict[str, Any]
     return (yield from json_body(daemon, request)) if request.body else {}
 
 
+_REPORTS: dict[str, Callable[[Commons], Steps[Response]]] = {
+    "/metrics": metrics_response,
+    "/status.json": lambda commons: status_response(commons.daemon),
+}
 _GET: dict[str, Look] = {
-    "/metrics": lambda daemon, _head: metrics_response(daemon),
     "/v2": _server_metadata,
     "/v2/health/live": _live,
     "/v2/health/ready": _ready,

@@ -33,14 +33,6 @@ def version_from(text: str) -> int | None:
     return int(text) if text else None
 
 
-def server_ready(daemon: "Daemon") -> bool:
-    """Whether every model that the operator named, and did not unload, takes requests."""
-    return not daemon.stopping and all(
-        not model.expected or model.state in ("ready", "unloaded")
-        for model in daemon.models.by_name.values()
-    )
-
-
 def model_ready(daemon: "Daemon", name: str, version: str) -> bool:
     if daemon.stopping or (model := daemon.models.by_name.get(name)) is None:
         return False
