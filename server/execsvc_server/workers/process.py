@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from execsvc_server.log_relay import output_for
 from execsvc_server.runtime.reactor import Reactor
 
 _THREAD_VARIABLES = (
@@ -22,21 +23,26 @@ _THREAD_VARIABLES = (
     "RAYON_NUM_THREADS",
     "TF_NUM_INTRAOP_THREADS",
 )
-_STANDARD_ERROR = 2
 # The secrets, the files that hold them, and the daemon's line to its service manager.
 _WITHHELD_VARIABLES = re.compile(r"EXECSVC_.*(AUTH|TLS).*|NOTIFY_SOCKET", re.IGNORECASE)
 
 
 class WorkerProcess:
     def __init__(
-        self, reactor: Reactor, sock: socket.socket, threads: int, on_exit: Callable[[], None]
+        self,
+        reactor: Reactor,
+        label: str,
+        sock: socket.socket,
+        threads: int,
+        on_exit: Callable[[], None],
     ) -> None:
         self._reactor = reactor
         self._on_exit = on_exit
         self._exited = threading.Event()
         theirs, self._lifeline = os.pipe()
         try:
-            self._process = _start(sock.fileno(), theirs, threads)
+            with output_for(label) as output:
+                self._process = _start(sock.fileno(), theirs, output, threads)
         except BaseException:
             os.close(self._lifeline)
             raise
@@ -88,7 +94,7 @@ class WorkerProcess:
         self._on_exit()
 
 
-def _start(sock: int, lifeline: int, threads: int) -> "subprocess.Popen[bytes]":
+def _start(sock: int, lifeline: int, output: int, threads: int) -> "subprocess.Popen[bytes]":
     inherited = {
         name: value for name, value in os.environ.items() if not _WITHHELD_VARIABLES.fullmatch(name)
     }
@@ -96,7 +102,8 @@ def _start(sock: int, lifeline: int, threads: int) -> "subprocess.Popen[bytes]":
         # -P keeps a queue.py or random.py in the working folder from being imported.
         [sys.executable, "-P", "-m", "execsvc_server.workers.main", str(sock), str(lifeline)],
         stdin=subprocess.DEVNULL,
-        stdout=_STANDARD_ERROR,
+        stdout=output,
+        stderr=output,
         pass_fds=[sock, lifeline],
         env=inherited | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
         # Out of reach of a terminal's Ctrl-C, which is for the daemon to act on.

@@ -40,7 +40,7 @@ def launch_worker(
     own = {"name": name, "version": version, "folder": os.path.dirname(path), "threads": threads}
     brief = {"path": path, "config": config.as_plain() | own, "log": logger.getEffectiveLevel()}
     try:
-        worker = Worker(daemon, path, config, threads, pack_plain(brief, "its configuration"))
+        worker = Worker(daemon, name, path, config, threads, pack_plain(brief, "its configuration"))
     except OSError as error:
         raise UnavailableError(f"cannot start a worker for {path}: {error}") from None
     return (yield from worker.loaded())
@@ -48,7 +48,13 @@ def launch_worker(
 
 class Worker:
     def __init__(
-        self, daemon: "Daemon", path: str, config: ModelConfig, threads: int, brief: bytes
+        self,
+        daemon: "Daemon",
+        name: str,
+        path: str,
+        config: ModelConfig,
+        threads: int,
+        brief: bytes,
     ) -> None:
         self.brief = brief
         self._daemon = daemon
@@ -60,7 +66,9 @@ class Worker:
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                self._process = WorkerProcess(daemon.reactor, theirs, threads, self._on_exit)
+                self._process = WorkerProcess(
+                    daemon.reactor, f"model {name!r}", theirs, threads, self._on_exit
+                )
             except OSError:
                 ours.close()
                 raise
