@@ -17,7 +17,7 @@ def test_no_command_lists_the_commands():
     assert all(command in result.stderr for command in ("serve", "status", "queue", "demo"))
 
 
-@pytest.mark.parametrize("command", ["serve", "status", "queue", "demo"])
+@pytest.mark.parametrize("command", ["serve", "status", "check", "top", "trace", "queue", "demo"])
 def test_each_command_has_help(command):
     assert f"usage: execsvc {command}" in output_of(*EXECSVC, command, "--help")
 
@@ -40,6 +40,11 @@ def test_a_misspelt_flag_names_the_nearest_and_hides_its_value(words):
     result = run_command(*EXECSVC, "serve", *words)
     assert result.returncode == 2
     assert result.stderr == "execsvc: unknown flag --atuh; did you mean --auth?\n"
+
+
+def test_a_misspelt_flag_of_an_action_names_the_nearest():
+    result = run_command(*EXECSVC, "queue", "get", "jobs", "-", "--timeuot", "1s")
+    assert result.stderr == "execsvc: unknown flag --timeuot; did you mean --timeout?\n"
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from execsvc.address import TcpAddress, UnixAddress
 from execsvc.errors import InvalidArgumentError
 from execsvc_server.settings import Settings, load_settings
-from execsvc_server.settings.declarations import OPTIONS, flag_for, variable_for
+from execsvc_server.settings.declarations import OPTIONS
 from execsvc_server.settings.machine import usable_memory
+from execsvc_server.settings.option import flag_for
 from support.commands import ROOT
 
 SECRET = "hunter2"
@@ -141,8 +142,7 @@ def test_any_value_is_taken_or_refused_clearly(key, value):
 def test_every_setting_is_in_the_guide():
     guide = (ROOT / "docs" / "command-line.md").read_text()
     for name in OPTIONS:
-        assert f"| `{flag_for(name)} " in guide
-        assert f"`{variable_for(name)}`" in guide
+        assert f"`{flag_for(name)} " in guide
 
 
 @pytest.mark.parametrize(

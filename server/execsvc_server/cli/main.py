@@ -22,6 +22,7 @@ from execsvc_server.cli.queue.flags import add_queue_flags
 from execsvc_server.cli.serve import add_serve_flags
 from execsvc_server.cli.text import printable
 from execsvc_server.cli.top.flags import add_top_flags
+from execsvc_server.cli.trace import add_trace_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -112,6 +113,9 @@ def _build_parser() -> argparse.ArgumentParser:
     top = add_command("top", "watch a daemon, and see who waits for what")
     add_client_flags(top)
     add_top_flags(top)
+    trace = add_command("trace", "record a timeline that Perfetto opens")
+    add_client_flags(trace)
+    add_trace_flags(trace)
     add_queue_flags(add_command("queue", "look at queues, and move items in and out of them"))
     add_model_flags(add_command("model", "look at models, load and unload them, and run them"))
     _add_demo_flags(add_command("demo", "stream video frames through a private daemon"))

@@ -3,13 +3,13 @@
 import argparse
 import logging
 import os
+import stat
 from collections.abc import Iterator
 
 from execsvc.errors import Error
 from execsvc_server.settings import Settings, load_settings
 from execsvc_server.settings.declarations import OPTIONS, SECRETS
 from execsvc_server.settings.option import Topic, flag_for
-from execsvc_server.settings.secret_files import others_can_read
 
 logger = logging.getLogger("execsvc")
 
@@ -77,5 +77,13 @@ def _exposed_files(settings: Settings) -> Iterator[str]:
     if key := settings.tls_key or settings.tls_cert:
         paths["the private key"] = key
     for name, path in paths.items():
-        if others_can_read(path):
+        if _others_can_read(path):
             yield f"every user can read {path}, which holds {name}; run chmod o-r on it"
+
+
+def _others_can_read(path: str) -> bool:
+    """A group's access is left alone, since it is how systemd and Kubernetes hand files over."""
+    try:
+        return bool(os.stat(path).st_mode & stat.S_IROTH)
+    except OSError:
+        return False

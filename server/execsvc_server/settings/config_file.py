@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,11 +32,22 @@ def parse_toml(text: str, path: str, example: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise _unreadable(
-            path, f"it is not valid TOML: {error}; a setting looks like {example}"
-        ) from None
+        advice = _pasting_mistake(text, str(error)) or f"a setting looks like {example}"
+        raise _unreadable(path, f"it is not valid TOML: {error}; {advice}") from None
     except (RecursionError, ValueError):
         raise _unreadable(path, "a value in it is too long or too deeply nested") from None
+
+
+def _pasting_mistake(text: str, complaint: str) -> str | None:
+    """Name what came along from a web page or a word processor, since it can be hard to see."""
+    if not (place := re.search(r"line (\d+), column (\d+)", complaint)):
+        return None
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if rest.startswith("```"):
+        return "remove the lines of backticks"
+    if rest and not rest[0].isascii() and not rest[0].isalnum():
+        return f"there is a {unicodedata.name(rest[0], 'special character').lower()} there"
+    return None
 
 
 def line_of(text: str, words: Sequence[str]) -> int | None:

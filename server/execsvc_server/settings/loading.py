@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
+from execsvc.secret_files import read_secret
 from execsvc_server.settings.config_file import read_config_file
 from execsvc_server.settings.declarations import OPTIONS, SECRETS, Settings
 from execsvc_server.settings.option import VARIABLE_PREFIX, variable_for
-from execsvc_server.settings.secret_files import read_secret
 from execsvc_server.settings.values import absolute_path
 
 ARGUMENTS, ENVIRONMENT = "the arguments", "the environment"
@@ -17,6 +17,7 @@ ARGUMENTS, ENVIRONMENT = "the arguments", "the environment"
 _CONFIG = "config"
 _TABLES = ("model", "queue", "pipe")
 _NEEDS = {"inference_auth": "auth", "tls_key": "tls_cert", "tls_client_ca": "tls_cert"}
+_CLIENT_VARIABLES = ("EXECSVC_TARGET", "EXECSVC_TLS_CA")
 # Kubernetes and users set EXECSVC_* variables of their own, so only a near miss is an error.
 _MISSPELT_VARIABLE_LIKENESS = 0.8
 
@@ -94,6 +95,8 @@ def _own_variables(environ: Mapping[str, str]) -> dict[str, object]:
     variables: dict[str, object] = {}
     for key, value in environ.items():
         if not key.startswith(VARIABLE_PREFIX) or not value:
+            continue
+        if key in _CLIENT_VARIABLES:
             continue
         if key in known:
             variables[key] = value
