@@ -60,6 +60,10 @@ class Daemon:
         self._started = time.monotonic()
 
     @property
+    def uptime(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
     def ready(self) -> bool:
         """Whether every model that the operator named, and did not unload, takes requests."""
         return not self.stopping and all(
@@ -81,7 +85,7 @@ class Daemon:
             **self.health(),
             "pid": os.getpid(),
             "incarnation": self.incarnation,
-            "uptime": time.monotonic() - self._started,
+            "uptime": self.uptime,
             "clients": len(self.connections),
             "streams": self.allowances.streams.whole.used,
             "handles": sum(len(each.handles) for each in self.connections),

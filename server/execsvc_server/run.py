@@ -20,6 +20,7 @@ from execsvc_server.daemon import Daemon
 from execsvc_server.memory.sweeper import sweep_memory
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.listeners import accept_all, listening
+from execsvc_server.net.tls import server_context
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.settings import Settings
 from execsvc_server.stopping import Stop, drain, exit_now, shut_down, stop_signals
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("execsvc")
 
-_WANTED_DESCRIPTORS = 65536
+# macOS states no hard limit, but may refuse more than the second of these.
+_WANTED_DESCRIPTORS = (65536, 10240)
 _LOADING_POLL_SECONDS = 0.1
 # Above what a full window holds, so that items in passing are never walked by the collector.
 _ALLOCATIONS_PER_COLLECTION = 10_000
@@ -49,10 +51,11 @@ def run_daemon(settings: Settings, owner: Owner | None = None) -> None:
     _raise_descriptor_limit()
     # Such as the mean of nothing: the client gets NaN, and nobody would read the warning.
     warnings.simplefilter("ignore", RuntimeWarning)
+    tls = server_context(settings) is not None
     with contextlib.ExitStack() as stack:
         storage = None if settings.data_dir is None else _open_storage(settings.data_dir, stack)
         listeners = [
-            stack.enter_context(listening(address, settings.auth is not None))
+            stack.enter_context(listening(address, settings.auth is not None, tls))
             for address in settings.listen or (default_address(),)
         ]
         failure = trio.run(_serve, settings, listeners, storage, owner)
@@ -156,7 +159,10 @@ def _connect(daemon: Daemon, sock: socket.socket) -> None:
 def _raise_descriptor_limit() -> None:
     """A local client takes three descriptors, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = min(_WANTED_DESCRIPTORS, hard) if hard != resource.RLIM_INFINITY else soft
-    if 0 <= soft < wanted:
+    for wanted in _WANTED_DESCRIPTORS:
+        if hard != resource.RLIM_INFINITY:
+            wanted = min(wanted, hard)
         with contextlib.suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            if 0 <= soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return

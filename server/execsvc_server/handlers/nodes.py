@@ -10,7 +10,7 @@ from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
 from execsvc.ops.table import OPS, find_op
 from execsvc.queues.settings import BatchRule
-from execsvc_server.net.access import STOPPING
+from execsvc_server.net.access import INFERENCE_ONLY, STOPPING
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
 from execsvc_server.net.connection import Connection
@@ -84,6 +84,8 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
 def _admit(connection: Connection, stream: Stream, ids: range, body: WireBody | None) -> bool:
     """Make room for a node's handles, or else fail the node in its place on the stream."""
     try:
+        if connection.inference_only:
+            raise INFERENCE_ONLY.copy()
         if connection.daemon.stopping:
             raise STOPPING.copy()
         connection.handle_room.make_room(ids)

@@ -113,7 +113,7 @@ def enqueue(
         if count is None:
             payloads = [connection.bodies.receive_item(layout, body)]
         else:
-            payloads = connection.bodies.receive(layout, body).rows(count, connection.client.memory)
+            payloads = connection.bodies.receive_rows(layout, body, count)
         call = Call(connection, id, timeout, token)
         queue = _queue(call, queue_id)
         if ids is not None or priorities is not None:

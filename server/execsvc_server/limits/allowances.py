@@ -8,7 +8,7 @@ from execsvc_server.memory.budget import MEMORY, Budget, Resource
 from execsvc_server.settings import Settings
 
 _SHARED_MEMORY = Resource("shared_memory", "drain queues", in_bytes=True)
-_STREAMS = Resource("streams", "close streams")
+_STREAMS = Resource("streams", "drop streams and their handles")
 _HANDLES = Resource("handles", "drop handles")
 _QUEUES = Resource("queues", "delete queues and cells")
 _TOKENS = Resource("tokens", "drop tokens")

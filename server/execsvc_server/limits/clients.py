@@ -39,7 +39,7 @@ class Client:
 
     @property
     def label(self) -> str:
-        process = None if self.pid is None else f"pid {self.pid}"
+        process = ", ".join(filter(None, (self.program, self.pid and f"pid {self.pid}")))
         place = " on ".join(filter(None, (process, self.host)))
         return f"{self.front} client {self.number}" + (f" ({place})" if place else "")
 

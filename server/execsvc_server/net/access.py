@@ -8,6 +8,9 @@ _FOR_INFERENCE = frozenset(
         *("ping", "stats", "cancel", "free", "slot.request", "slot.return", "unpin"),
         *("token.create", "token.watch", "token.cancel"),
         *("model.open", "model.list", "model.stats", "infer", "generate", "generate.next"),
+        # Each node is refused by its stream instead, where it must take its place in the counts.
+        *(name for name, message in TO_DAEMON.items() if message.about == "stream"),
+        *("stream.sync", "fetch", "describe"),
     }
 )
 
@@ -16,7 +19,7 @@ INFERENCE_ONLY = PermissionDeniedError(
     "this client's secret (inference_auth) grants inference only; connect with auth for the rest"
 )
 
-# Nodes are refused by their stream instead, where each must take its place in the counts.
+# Nodes are left to their stream here too.
 NEW_WORK = frozenset(
     {
         *("queue.open", "queue.join", "queue.redrive", "cell.set", "cell.get"),

@@ -50,6 +50,11 @@ class Bodies(Party):
         payload.layout = layout.packed
         return payload
 
+    def receive_rows(self, packed_layout: bytes, body: WireBody, count: int) -> list[Payload]:
+        batch = self.receive(packed_layout, body)
+        check_nesting(parse_layout(packed_layout).depth, self._max_nesting)
+        return batch.rows(count, self._budget)
+
     def receive_run(self, packed_layout: bytes, bodies: list[bytes]) -> list[Payload]:
         """Take inline bodies of one layout and one length. They share a charge."""
         layout, nbytes = parse_layout(packed_layout), len(bodies[0])

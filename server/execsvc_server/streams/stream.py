@@ -22,7 +22,13 @@ class Stream(Party):
         in_flight_bytes: int,
         scope: Scope | None,
     ) -> None:
-        self._charge: Charge | None = Charge(connection.client.streams, 1, "a new stream")
+        self._charge: Charge | None = None
+        try:
+            self._charge = Charge(connection.client.streams, 1, "a new stream")
+        except Error as refusal:
+            # Nobody waits for word of the opening, so each of its nodes brings the news.
+            connection.check_room("a stream past the limit")
+            scope = _cancelled_by(refusal.with_traceback(None))
         name = f"stream {id} of {connection.client.label}"
         self.executor = Executor(connection.threads, self._on_progress, name)
         self._node_charges = BlockCharges(_NODE_BYTES, "keeping more nodes waiting")
