@@ -109,7 +109,7 @@ class _Draft:
             pid=os.getpid(),
             incarnation=daemon.incarnation % _EXACT_IN_JAVASCRIPT,
             time=time.time(),
-            uptime=time.monotonic() - daemon._started,
+            uptime=daemon.uptime,
             stopping=daemon.stopping,
             memory=Use(used=daemon.budget.used, limit=daemon.budget.limit),
             shared_memory=self._shared_memory(),
@@ -171,7 +171,7 @@ class _Draft:
 
     def _cells(self) -> Steps[list[CellRow]]:
         best: Shortlist[CellRow] = Shortlist()
-        cells = self._daemon.cells._cells
+        cells = self._daemon.cells.by_name
 
         def visit(name: str) -> None:
             if (cell := cells.get(name)) is not None:
