@@ -110,7 +110,7 @@ def test_cells_and_dead_letter_queues_count_as_queues(tight):
         jobs, cell = svc.queue("jobs", max_attempts=1), svc.latest("cell")
         cell.set(1)
         cell.set(2)
-        with pytest.raises(ResourceExhaustedError, match="cell 'more'.*max_client_queues"):
+        with pytest.raises(ResourceExhaustedError, match=r"cell 'more'.*max_client_queues"):
             svc.latest("more").set(1)
 
         cell.delete()
@@ -203,7 +203,7 @@ def test_nesting_past_the_setting_is_refused_on_every_way_in(start_daemon):
             lambda: q.enqueue(deep),
             lambda: q.enqueue_batch([[[np.arange(2)]]]),
             lambda: svc.latest("cell").set(deep),
-            lambda: svc.stream().tensor(deep).result(),
+            lambda: svc.stream().enqueue(q, deep).result(),
         ):
             with pytest.raises(ResourceExhaustedError, match="max_nesting"):
                 call()
