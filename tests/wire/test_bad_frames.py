@@ -33,7 +33,7 @@ BROKEN = {
     "not an array": (framed(msgpack.packb({"ping": 1})), "a name and an id"),
     "no id": (frame("ping"), "a name and an id"),
     "id is a str": (frame("ping", "1"), "a name and an id"),
-    "oversized": (struct.pack(">I", 4 * 2**20 + 1), "4194305 bytes is over the limit of 4194304"),
+    "oversized": (struct.pack(">I", 4 * 2**20 + 1), "4194305 bytes is over .*max_frame_bytes"),
     "negative transfer": (frame("transfer", 1, -1), "nbytes must be a positive integer"),
     "chunk of nothing": (frame("chunk", 1, 4), "transfer 1, which is not open"),
     "chunk past the end": (frame("transfer", 1, 4) + frame("chunk", 1, 5), "over the limit of 4"),
@@ -53,7 +53,8 @@ def test_broken_frame_ends_the_connection_and_returns_its_lease(tiny, other, que
     tiny.enqueue(queue, floats(1))
     tiny.items(tiny.start("dequeue", queue))
     tiny.socket.sendall(frame("enqueue", 99, None, None, queue, *floats(2)) + data)
-    assert_dropped(tiny, f"INVALID_ARGUMENT: .*{cause}")
+    code = "RESOURCE_EXHAUSTED" if "max_frame_bytes" in cause else "INVALID_ARGUMENT"
+    assert_dropped(tiny, f"{code}: .*{cause}")
     assert other.items(other.start("dequeue", queue, 2, timeout=0)) == [floats(1), floats(2)]
 
 

@@ -31,7 +31,8 @@ class Strangers:
     def add(self, channel: Channel, host: str) -> None:
         """Make room rather than refuse, or idle sockets could keep every real client out."""
         if self._count >= self._most:
-            oldest = next(iter(max(self._by_host.values(), key=len)))
+            busiest = max(self._by_host.values(), key=len)
+            oldest = next(iter(busiest))
             why = f"more than {self._most} connections were shaking hands, and this was the oldest"
             oldest.close(UnavailableError(why))
         self._by_host.setdefault(host, {})[channel] = None
