@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from execsvc_server.memory.budget import Budget, Charge
@@ -52,8 +53,9 @@ class CellTable:
         self.by_name.pop(name, None)
         self._charges.pop(name, None)
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self, names: Iterable[str]) -> dict[str, Any]:
+        cells = {name: self.by_name[name] for name in names if name in self.by_name}
         return {
             name: {"version": version, "bytes": payload.nbytes}
-            for name, (version, payload) in self.by_name.items()
+            for name, (version, payload) in cells.items()
         }

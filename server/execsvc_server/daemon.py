@@ -81,6 +81,7 @@ class Daemon:
         }
 
     def stats(self) -> dict[str, Any]:
+        """All but the queues and the cells, of which there may be too many for one turn."""
         return {
             **self.health(),
             "pid": os.getpid(),
@@ -93,9 +94,7 @@ class Daemon:
             "messages": self.messages,
             "memory": {"used": self.budget.used, "limit": self.budget.limit},
             "shared_memory": _NO_SHARED_MEMORY if self.arena is None else self.arena.stats(),
-            "queues": self.queues.stats(),
             "pipes": self.pipes.stats(),
-            "cells": self.cells.stats(),
             **self.fronts,
             "data_dir": self.settings.data_dir,
             "limits": self.allowances.stats(),

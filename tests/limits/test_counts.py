@@ -228,3 +228,17 @@ def test_streams_past_the_limit_on_threads_take_turns(start_daemon):
         gate.open(np.ones((400, 400)))
 
         assert [total.result() for total in totals] == [400**3] * 6
+
+
+def test_names_and_statistics_outgrow_one_frame(start_daemon):
+    names = [f"{number:04}".ljust(255, "\N{GRINNING FACE}") for number in range(4200)]
+    with execsvc.connect(start_daemon().tcp) as svc:
+        for name in names:
+            svc.queue(name)
+        svc.queue(names[-1]).enqueue(1)
+        svc.latest("cell").set(1)
+
+        stats = svc.stats()
+        assert svc.queues() == list(stats["queues"]) == names
+        assert stats["queues"][names[-1]]["size"] == 1
+        assert list(stats["cells"]) == ["cell"]

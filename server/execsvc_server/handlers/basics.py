@@ -1,10 +1,13 @@
 """Messages about the connection itself, and its shared memory."""
 
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from execsvc.checks import check_count, check_integers
 from execsvc_server.net.calls import Call
 from execsvc_server.net.connection import Connection
+from execsvc_server.net.long_answers import answer_in_parts, is_short, runs_of
 from execsvc_server.net.router import handles, handles_call
 
 
@@ -16,7 +19,19 @@ def ping(call: Call) -> None:
 @handles_call("stats")
 def stats(call: Call) -> None:
     daemon = call.connection.daemon
-    call.answer(daemon.health() if call.connection.inference_only else daemon.stats())
+    if call.connection.inference_only:
+        call.answer(daemon.health())
+        return
+    tables: dict[str, tuple[list[str], Callable[[Sequence[str]], Any]]] = {
+        "queues": (list(daemon.queues.directory.by_name), daemon.queues.stats),
+        "cells": (list(daemon.cells.by_name), daemon.cells.stats),
+    }
+    if is_short(*(len(names) for names, _ in tables.values())):
+        call.answer(daemon.stats() | {key: look(names) for key, (names, look) in tables.items()})
+    else:
+        first = daemon.stats() | {key: {} for key in tables}
+        rest = ({key: look(run)} for key, (names, look) in tables.items() for run in runs_of(names))
+        answer_in_parts(call, itertools.chain([first], rest))
 
 
 @handles("cancel")

@@ -10,6 +10,7 @@ from execsvc.wire.limits import MAX_COUNT, MAX_PEEKED_ITEMS, MAX_WINDOW_ITEMS
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
+from execsvc_server.net.long_answers import answer_with_names
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.queues import calls, moves
 from execsvc_server.queues.hosting import HostedQueue
@@ -42,7 +43,7 @@ def open_queue(call: Call, name: str, create: bool, settings: dict[str, Any] | N
 
 @handles_call("queue.list")
 def list_queues(call: Call) -> None:
-    call.answer(sorted(call.connection.daemon.queues.directory.by_name))
+    answer_with_names(call, sorted(call.connection.daemon.queues.directory.by_name))
 
 
 @handles_call("queue.stats")

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError
@@ -147,8 +147,9 @@ class QueueTable:
         waiting = sum(writer.waiting for queue in queues for writer in queue.orphans)
         return self._refused_puts + waiting + sum(each["size"] + each["leased"] for each in stats)
 
-    def stats(self) -> dict[str, Any]:
-        return {name: queue.core.stats() for name, queue in self.directory.by_name.items()}
+    def stats(self, names: Iterable[str]) -> dict[str, Any]:
+        queues = self.directory.by_name
+        return {name: queues[name].core.stats() for name in names if name in queues}
 
     @contextlib.contextmanager
     def withdrawing_together(self) -> Iterator[None]:
