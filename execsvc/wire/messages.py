@@ -76,7 +76,7 @@ TRANSFERS = _by_name(
 
 TO_DAEMON = _by_name(
     _call("ping", "Answers nil, or the token's error if it is cancelled."),
-    _call("stats", "Answers a map of the daemon's statistics."),
+    _call("stats", "Answers a map of the daemon's statistics, whole or in parts."),
     _call("inspect", "Answers a snapshot of the daemon: who waits for what, and who holds what."),
     _call("trace.start", "Records a timeline under this id. Answers its `id`, `pid` and `began`."),
     _call(
@@ -110,7 +110,7 @@ TO_DAEMON = _by_name(
         create=BOOL,
         settings=optional(MAP),
     ),
-    _call("queue.list", "Answers the names of all queues."),
+    _call("queue.list", "Answers the names of all queues, whole or in parts."),
     _call("queue.stats", "Answers a map of the queue's statistics.", queue=INT),
     _call(
         "queue.close",

@@ -19,6 +19,7 @@ _RECORD_BYTES = 2**14
 _LEAST_READ_BYTES = 4096
 # With the part of a record that came earlier, this decrypts to less than 256 KiB.
 _MOST_READ_BYTES = 2**18 - 2 * _RECORD_BYTES
+_FEED_BYTES = 2**16
 _WRITE_BYTES = 2**18
 
 
@@ -89,22 +90,26 @@ class TlsTransport:
         """Not safe from Ctrl-C: `ssl` drops what it has just read if a signal handler raises."""
         try:
             while self._received:
-                data = self._received[0]
-                self._incoming.write(data)
-                while record := self._read_record():
-                    self._plain.append(record)
+                is_open = self._decrypt_piece(memoryview(self._received[0]))
                 del self._received[0]
-                if not data or record is not None:
+                if not is_open:
                     self._end = EOFError()
         except ssl.SSLError as error:
             self._received.clear()
             self._end = error.with_traceback(None)
 
-    def _read_record(self) -> bytes | None:
-        try:
-            return self._cipher.read(_RECORD_BYTES)
-        except ssl.SSLWantReadError:
-            return None
+    def _decrypt_piece(self, piece: memoryview) -> bool:
+        """Returns whether the stream goes on."""
+        # A little at a time, since the cipher's buffer never shrinks.
+        for start in range(0, len(piece), _FEED_BYTES):
+            self._incoming.write(piece[start : start + _FEED_BYTES])
+            try:
+                while record := self._cipher.read(_RECORD_BYTES):
+                    self._plain.append(record)
+            except ssl.SSLWantReadError:
+                continue
+            return False
+        return len(piece) > 0
 
     def _seal(self, data: bytes | bytearray | memoryview) -> None:
         size = len(data)

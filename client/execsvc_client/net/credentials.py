@@ -35,14 +35,16 @@ class Credentials:
         return bool(self.tls_ca or self.tls_cert or self.tls_key)
 
     def with_environment(self) -> "Credentials":
-        """Fill in what was not given. A key comes from where its certificate does."""
-        filled = replace(self, tls_ca=self.tls_ca or _variable("tls_ca"))
+        """Fill in what was not given."""
+        filled = replace(
+            self,
+            tls_ca=self.tls_ca or _variable("tls_ca"),
+            tls_cert=self.tls_cert or _variable("tls_cert"),
+            tls_key=self.tls_key or _variable("tls_key"),
+        )
         if not (self.auth or self.auth_file):
             auth = os.environ.get("EXECSVC_AUTH") or None
             filled = replace(filled, auth=auth, auth_file=None if auth else _variable("auth_file"))
-        if not self.tls_cert:
-            key = self.tls_key or _variable("tls_key")
-            filled = replace(filled, tls_cert=_variable("tls_cert"), tls_key=key)
         return filled
 
     def daemon_settings(self) -> dict[str, str]:
