@@ -10,7 +10,10 @@ from typing import Any, TextIO
 
 import execsvc
 from execsvc_client.blocking.driver import run
+from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.source import open_link
 from execsvc_server.cli.talking import PATIENCE, connect, report
 from execsvc_server.cli.text import counted, printable
 from execsvc_server.tracing.chrome import TraceFile
@@ -20,11 +23,12 @@ _POLL_SECONDS = 0.05
 
 def record(arguments: argparse.Namespace) -> None:
     with connect(arguments) as svc, _stop_requests() as stops:
-        # First, so that a refusal leaves no file behind.
-        _ask(svc, "trace.start")
+        # Before the file is made, so that a refusal leaves none behind.
+        link = run(open_link(svc._endpoint, Limits(PATIENCE)))
+        facts = _ask(link, "trace.start")
         end = time.monotonic() + arguments.seconds
         with _create(arguments.output, arguments.force) as file:
-            recording = _Recording(svc, TraceFile(file, svc.pid))
+            recording = _Recording(link, facts["id"], TraceFile(file, facts["pid"]))
             print(f"recording for {arguments.seconds:g} s; Ctrl-C ends it", file=sys.stderr)
             try:
                 while not stops and (left := end - time.monotonic()) > 0:
@@ -33,19 +37,20 @@ def record(arguments: argparse.Namespace) -> None:
                 recording.stop()
             finally:
                 # Even if the daemon has died: its last moments may be what is wanted.
-                recording.file.finish(dropped=recording.dropped)
+                recording.file.finish(began=facts["began"], dropped=recording.dropped)
     _report(arguments, recording)
 
 
 class _Recording:
-    def __init__(self, svc: execsvc.Client, file: TraceFile) -> None:
+    def __init__(self, link: Link, id: int, file: TraceFile) -> None:
         self.file = file
         self.dropped = 0
-        self._svc = svc
+        self._link = link
+        self._id = id
 
     def copy_some(self) -> bool:
         """Returns whether there is more."""
-        answer = _ask(self._svc, "trace.read")
+        answer = _ask(self._link, "trace.read", self._id)
         for event in answer["events"]:
             self.file.add(event)
         self.dropped = answer["dropped"]
@@ -53,8 +58,8 @@ class _Recording:
 
     def stop(self) -> None:
         # The daemon records a span when it ends, so a stuck pipeline would otherwise show nothing.
-        waits = self._svc.inspect(timeout=PATIENCE)["waits"]
-        ended = _ask(self._svc, "trace.stop")
+        waits = _ask(self._link, "inspect")["waits"]
+        ended = _ask(self._link, "trace.stop", self._id)
         while self.copy_some():
             pass
         for wait in waits:
@@ -63,8 +68,9 @@ class _Recording:
             self.file.add((f"{wait['who']} still waits", wait["what"], began, ended, details))
 
 
-def _ask(svc: execsvc.Client, message: str) -> Any:
-    return run(svc._ask(message, Limits(PATIENCE)))
+def _ask(link: Link, message: str, *fields: object) -> Any:
+    """Always on one link, since a client that reconnects has lost its trace."""
+    return run(request(link, message, Limits(PATIENCE), *fields))
 
 
 def _create(path: str, force: bool) -> TextIO:

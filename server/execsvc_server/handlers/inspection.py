@@ -3,7 +3,7 @@
 from execsvc_server.inspection.snapshot import take_snapshot
 from execsvc_server.net.calls import Call
 from execsvc_server.net.router import handles_call
-from execsvc_server.tracing.session import Trace, trace_of
+from execsvc_server.tracing.session import Trace
 
 
 @handles_call("inspect")
@@ -14,15 +14,14 @@ def inspect(call: Call) -> None:
 
 @handles_call("trace.start")
 def start_trace(call: Call) -> None:
-    Trace(call.connection, call.id)
-    call.answer()
+    call.answer(Trace(call.connection, call.id).facts())
 
 
 @handles_call("trace.read")
-def read_trace(call: Call) -> None:
-    call.answer(trace_of(call.connection).read())
+def read_trace(call: Call, trace: int) -> None:
+    call.answer(call.connection.find(trace, Trace).read())
 
 
 @handles_call("trace.stop")
-def stop_trace(call: Call) -> None:
-    call.answer(trace_of(call.connection).stop())
+def stop_trace(call: Call, trace: int) -> None:
+    call.answer(call.connection.find(trace, Trace).stop())

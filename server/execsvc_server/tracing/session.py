@@ -1,5 +1,6 @@
 """One client's trace, which ends with that client at the latest."""
 
+import os
 import time
 import weakref
 from collections.abc import Generator
@@ -23,13 +24,6 @@ _traces: "weakref.WeakKeyDictionary[Daemon, Trace]" = weakref.WeakKeyDictionary(
 """Each daemon's one, until it has been read to its end."""
 
 
-def trace_of(connection: Connection) -> "Trace":
-    trace = _traces.get(connection.daemon)
-    if trace is None or trace.connection is not connection:
-        raise FailedPreconditionError("this connection has no trace; `trace.start` begins one")
-    return trace
-
-
 class Trace(Party):
     def __init__(self, connection: Connection, id: int) -> None:
         self._daemon = daemon = connection.daemon
@@ -45,6 +39,9 @@ class Trace(Party):
         self._samples = self._sample_queues()
         self._timer: Timer | None = None
         self._sample()
+
+    def facts(self) -> dict[str, Any]:
+        return {"id": self._id, "pid": os.getpid(), "began": time.time()}
 
     def read(self) -> dict[str, Any]:
         recorder = self._recorder
