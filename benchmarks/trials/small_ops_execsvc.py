@@ -7,7 +7,12 @@ from benchmarks.trials.small_ops import START, STEP, time_small_ops
 
 
 def measure(effort: Effort) -> Figures:
-    with execsvc.connect("local") as svc, svc.stream() as stream:
+    with execsvc.connect("local") as svc:
+        return measure_on(svc, effort)
+
+
+def measure_on(svc: execsvc.Client, effort: Effort) -> Figures:
+    with svc.stream() as stream:
         start, step = stream.tensor(START), stream.tensor(STEP)
 
         def add_and_fetch() -> Array:

@@ -28,17 +28,22 @@ def measure(effort: Effort, subject: str, size: int) -> Figures:
 
 
 def connections(svc: execsvc.Client, costs: Costs, count: int) -> None:
+    """Each client has a thread that ticks while it is idle, which is a phase of its own.
+
+    The other phases count only the calling thread, or they would be charged for all that ticking.
+    """
     _allow_descriptors(count * DESCRIPTORS_PER_CONNECTION)
-    with costs.phase("set-up", count):
+    with costs.phase("set-up", count, time.thread_time):
         clients = [execsvc.connect(svc.target) for _ in range(count)]
         queues = [client.queue("shared") for client in clients]
     expect("the number of clients", svc.stats()["clients"], count + 1)
-    with costs.phase("use", count * ROUNDS):
+    costs.idle("idle", count)
+    with costs.phase("use", count * ROUNDS, time.thread_time):
         for _ in range(ROUNDS):
             for number, queue in enumerate(queues):
                 queue.enqueue(ONE * number)
                 expect("an item", queue.dequeue()[0], number)
-    with costs.phase("tear-down", count):
+    with costs.phase("tear-down", count, time.thread_time):
         for client in clients:
             client.close()
     expect("the number of clients", svc.stats()["clients"], 1)

@@ -1,0 +1,1 @@
+"""The soak: one daemon under steady, mixed load for a long time."""
