@@ -6,6 +6,7 @@ import pytest
 import execsvc
 from execsvc_server.settings import load_settings
 from support.commands import EXECSVC, run_command
+from support.platforms import HAS_LINUX_CALLS
 
 SECRET = "correct-horse-42é"
 
@@ -58,12 +59,12 @@ def test_a_file_that_everybody_can_read_gets_a_warning(file):
     assert result.returncode == 0 and f"every user can read {file}" in result.stderr
 
 
-def test_a_secret_on_the_command_line_leaves_the_process_list(start_daemon, linux_calls):
+def test_a_secret_on_the_command_line_leaves_the_process_list(start_daemon):
     daemon = start_daemon("--auth", SECRET, "--inference-auth=second-secret")
     assert "prefer --auth-file" in daemon.log and SECRET not in daemon.log
     with execsvc.connect(daemon.tcp, auth=SECRET) as svc:
         assert svc.stats()["pid"] == daemon.pid
-    if linux_calls:
+    if HAS_LINUX_CALLS:
         listed = Path(f"/proc/{daemon.pid}/cmdline").read_bytes()
         hidden = b"--auth\0" + b"x" * len(SECRET.encode()) + b"\0--inference-auth=" + b"x" * 13
         assert listed.endswith(hidden + b"\0")

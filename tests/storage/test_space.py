@@ -8,6 +8,7 @@ import pytest
 from execsvc.errors import ResourceExhaustedError
 from execsvc_server.storage import payloads
 from execsvc_server.storage.records import CreateQueue, DropQueue, Remove
+from support.platforms import needs_linux
 from support.stored_rows import LARGE, add, all_rows, disk_use, row, tidy_fully
 
 MIB = 2**20
@@ -34,6 +35,7 @@ def test_items_that_go_give_their_space_back(storage, folder, nbytes, change):
     assert disk_use(folder) < empty + 3 * MIB
 
 
+@needs_linux
 def test_one_item_left_does_not_hold_its_whole_file(storage, folder):
     storage.commit([add(range(50), LARGE)])
     storage.commit([Remove(1, [n for n in range(50) if n != 20])])

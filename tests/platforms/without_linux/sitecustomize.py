@@ -18,7 +18,7 @@ import types
 
 HIDDEN = {
     errno: r"EUCLEAN",
-    fcntl: r"F_(ADD_SEALS|GET_SEALS|SEAL_\w+|[GS]ETPIPE_SZ|OFD_\w+)",
+    fcntl: r"F_([GS]ETSIG|ADD_SEALS|GET_SEALS|SEAL_\w+|[GS]ETPIPE_SZ|OFD_\w+)",
     mmap: r"MADV_(?!NORMAL|RANDOM|SEQUENTIAL|WILLNEED|DONTNEED|FREE)\w+|MAP_(POPULATE|STACK)",
     os: r"memfd_create|MFD_\w+|pidfd_open|P_PIDFD|eventfd\w*|timerfd\w+|fdatasync|posix_f\w+|pipe2"
     r"|sched_[gs]etaffinity|waitid|mknod|splice|copy_file_range|O_(TMPFILE|PATH|DIRECT|NOATIME)",
