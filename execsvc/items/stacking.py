@@ -182,8 +182,9 @@ def _find_columns(
 
 def _group_by_layout(items: Sequence[tuple[bytes, BodyBytes]]) -> list[_Group]:
     groups: dict[bytes, _Group] = {}
-    for row, (layout, body) in enumerate(items):
-        group = groups.get(layout)
+    for row, item in enumerate(items):
+        layout, body = item[0], item[1]
+        group = groups.get(layout) if type(layout) is bytes else None
         if group is None:
             group = groups[layout] = _Group(parse_layout(layout))
         group.rows.append(row)

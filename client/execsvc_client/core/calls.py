@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from execsvc.errors import Error, UnavailableError
+from execsvc.items.codec import decode
 from execsvc.wire.frames import Message
+from execsvc.wire.parts import join_parts
+from execsvc_client.core.answers import ANSWERS, fits
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, ReceivedItem, Steps, Wait
@@ -62,7 +65,20 @@ class Call(Party):
             self.link.parties.pop(self.id, None)
             self.link.tell(("cancel", self.id))
             raise
-        return (yield from self.answer(limits))
+        value = yield from self.answer(limits)
+        return self._checked(name, value) if name in ANSWERS else value
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if self.items:  # It was too large for one frame.
+            value = join_parts(decode(*part[:2]) for part in self.items)
+        if not fits(value, ANSWERS[name]):
+            raise self.link.garbled(f"answer to {name}")
+        return value
+
+    def first_item(self) -> ReceivedItem:
+        if not self.items:
+            raise self.link.garbled("answer, which lacks its item")
+        return self.items[0][:2]
 
     def is_over(self) -> bool:
         return self.done or self.link.failure is not None

@@ -5,6 +5,7 @@ from typing import Any
 
 from execsvc.checks import check_count, check_name
 from execsvc.items.codec import decode_read_only, encode
+from execsvc_client.core.answers import CELL_ITEM, fits
 from execsvc_client.core.calls import request, request_items
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.party import Steps
@@ -26,13 +27,18 @@ class CellCore:
     def set(self, item: object, limits: Limits) -> Steps[int]:
         body = encode(item)
         link = yield from open_link(self.source, limits)
-        return int((yield from request_with_body(link, "cell.set", limits, self.name, body)).value)
+        version = (yield from request_with_body(link, "cell.set", limits, self.name, body)).value
+        if type(version) is not int:
+            raise link.garbled("answer to cell.set")
+        return version
 
     def get(self, newer_than: object, limits: Limits) -> Steps[tuple[int, Any]]:
         newer_than = check_count("newer_than", newer_than, least=0)
         link = yield from open_link(self.source, limits)
-        (found,) = yield from request_items(link, "cell.get", limits, self.name, newer_than)
-        layout, body, version = found[:3]
+        found = yield from request_items(link, "cell.get", limits, self.name, newer_than)
+        if not (found and fits(found[0], CELL_ITEM)):
+            raise link.garbled("answer to cell.get")
+        layout, body, version = found[0][:3]
         return version, decode_read_only(layout, body)
 
     def delete(self, limits: Limits) -> Steps[None]:

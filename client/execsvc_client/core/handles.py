@@ -217,7 +217,7 @@ def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
         call = Call(link)
         link.send(call.message("fetch", limits, remote.id), small=remote.small)
     yield from call.answer(limits)
-    layout, body = call.items[0]
+    layout, body = call.first_item()
     if remote.index >= remote.lane.fetched:
         remote.lane.fetched = remote.index + 1
     if type(remote.known) is not ArrayType:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire, inherit
-from execsvc.wire.frames import pack_frame
+from execsvc.wire.frames import ProtocolError, pack_frame
 from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE, Link
@@ -116,7 +116,8 @@ class Lane(Party):
             outputs = [Remote(self, id, each) for id, each in enumerate(known, first)]
         tail = (first, layout, None if staging is None else staging.body, *node.fields)
         timeout = None if limits is UNLIMITED else limits.remaining()
-        frame = pack_frame((node.name, self.id, timeout, limits.token_name, *tail))
+        message = (node.name, self.id, timeout, limits.token_name, *tail)
+        frame = pack_frame(message, link.outbox.frame_limit)
         with link.lock:
             if link.failure is not None:
                 link.check()
@@ -206,7 +207,10 @@ class Lane(Party):
             link.outbox.add(call.message("stream.sync", limits, self.id, upto))
             link.flush()
         failure = yield from call.answer(verdict_limits)
-        return None if failure is None else error_from_wire(failure)
+        try:
+            return None if failure is None else error_from_wire(failure)
+        except (LookupError, TypeError, RecursionError):
+            raise link.garbled("answer to stream.sync") from None
 
     def resume(self, reported: int) -> None:
         with self.link.lock:
@@ -219,7 +223,12 @@ class Lane(Party):
             return self.submitted
 
     def on_counts(self, counts: tuple[Any, ...]) -> None:
-        self.accepted, self.finished, self._finished_bytes, self.failed = counts[:4]
+        accepted, finished, nbytes, failed = counts[:4]
+        # Only ints can be or-ed together, so this one expression checks all four.
+        if accepted | finished | nbytes | (0 if failed is None else failed) < 0:
+            raise ProtocolError("a stream's progress must be counts")
+        self.accepted, self.finished, self.failed = accepted, finished, failed
+        self._finished_bytes = nbytes
         if self._dropped:
             self.on_dropped()
 

@@ -13,7 +13,7 @@ from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Tracker
 from execsvc_client.core.queues import QueueCore, core_of
-from execsvc_client.core.shown import Described, Shown
+from execsvc_client.core.shown import Described, Shown, checked_descriptions
 from execsvc_client.core.source import open_link
 from execsvc_client.core.staging import request_with_body
 
@@ -74,7 +74,9 @@ class Holding:
         call = Call(link)
         try:
             yield from call.make("lease", limits, fields)
-            return cls(link, call.id, call.items)
+            if not call.items:
+                raise link.garbled("answer to lease")
+            return cls(link, call.id, checked_descriptions(link, call.items))
         except BaseException:
             link.parties.pop(call.id, None)
             call.items = []

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from execsvc.errors import Error, UnavailableError, error_from_wire
-from execsvc.items.grammar import MAX_DEPTH, check_nesting
+from execsvc.items.grammar import check_nesting
 from execsvc.items.layout import parse_layout
 from execsvc.wire.frames import Message, pack_frame
 from execsvc.wire.inbox import Bytes, Inbox
@@ -25,7 +25,8 @@ from execsvc_client.core.shared_memory import SharedMemory
 
 FREES_WORTH_A_MESSAGE = 16
 
-_IDS_PER_MESSAGE = 2**16
+# So that they fit the smallest max_frame_bytes.
+_IDS_PER_MESSAGE = 4096
 
 
 class Link(ABC):
@@ -88,8 +89,14 @@ class Link(ABC):
 
     def check_nesting(self, layout: bytes) -> None:
         """The daemon checks too. This is for where its refusal would cost a session or a copy."""
-        if self.facts is not None:
-            check_nesting(parse_layout(layout).depth, self.facts.get("max_nesting", MAX_DEPTH))
+        if self.facts is not None and type(limit := self.facts.get("max_nesting")) is int:
+            check_nesting(parse_layout(layout).depth, limit)
+
+    def garbled(self, what: str) -> UnavailableError:
+        """End the link, since nothing more on it can be trusted, and return the error to raise."""
+        error = UnavailableError(f"the daemon sent a malformed {what}", outcome_unknown=True)
+        self.fail(error.copy())
+        return error
 
     def send(self, message: Message, small: bool = False) -> None:
         """A `small` message takes no memory, so frees need not go ahead of it one by one."""
@@ -98,7 +105,7 @@ class Link(ABC):
                 self.check()
             if not small or len(self.dropped) >= FREES_WORTH_A_MESSAGE:
                 self.collect()
-            self.outbox.frames += pack_frame(message)
+            self.outbox.frames += pack_frame(message, self.outbox.frame_limit)
             self.flush()
 
     def tell(self, message: Message) -> None:
@@ -179,7 +186,7 @@ class Link(ABC):
         elif name == "ok":
             party.on_ok(message[2])
         elif name == "slot" and self.shared is not None:
-            self.shared.add_slots(*message[2:5])
+            self.shared.accept_slots(*message[2:5])
             party = self.changes
         elif name == "error":
             party.on_error(error_from_wire(message[2]))

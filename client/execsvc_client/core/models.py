@@ -36,7 +36,8 @@ class ModelCore:
         link = yield from open_link(source, limits)
         found = yield from request(link, "model.open", limits, name, version)
         inputs, outputs = (
-            {key: unpack_spec(spec) for key, spec in found[side]} for side in ("inputs", "outputs")
+            {each[0]: unpack_spec(each[1]) for each in found[side]}
+            for side in ("inputs", "outputs")
         )
         platform, config = found["platform"], found["config"]
         return cls(source, name, version, found["version"], platform, inputs, outputs, config)
@@ -46,7 +47,7 @@ class ModelCore:
         body = encode(inputs)
         link = yield from open_link(self.source, limits)
         call = yield from request_with_body(link, "infer", limits, self.name, body, *fields)
-        return decode(*call.items[0])
+        return decode(*call.first_item())
 
     def submit(self, inputs: object, priority: object, limits: Limits) -> Steps["PendingCore"]:
         fields = (None if priority is None else check_priority(priority), self.pinned)
@@ -73,7 +74,7 @@ class PendingCore:
     def result(self) -> Steps[Any]:
         if self._outputs is None:
             yield from self.call.answer(self._limits)
-            self._outputs = decode(*self.call.items[0])
+            self._outputs = decode(*self.call.first_item())
         return self._outputs
 
     def cancel(self) -> None:
@@ -117,7 +118,7 @@ class GenerationCore:
         if not items:
             self.close()
             return None
-        return decode(*items[0])
+        return decode(*items[0][:2])
 
     def close(self) -> None:
         if not self._over and self._call is not None:

@@ -17,7 +17,7 @@ from execsvc_client.core.calls import Call, request, request_items, wait_until_w
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps
-from execsvc_client.core.shown import Peeked
+from execsvc_client.core.shown import Peeked, checked_descriptions
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import request_with_body
 
@@ -89,7 +89,7 @@ class QueueCore:
         count = check_count("n", count, most=MAX_PEEKED_ITEMS)
         link = yield from open_link(self.source, limits)
         items = yield from request_items(link, "queue.peek", limits, self.id, count)
-        return list(map(Peeked, items))
+        return list(map(Peeked, checked_descriptions(link, items)))
 
     def redrive(self, to: object, count: object, limits: Limits) -> Steps[int]:
         target = None if to is None else core_of(to).id
@@ -109,7 +109,7 @@ class QueueCore:
             link.send(call.message("dequeue", limits, self.id, *rule))
             yield from call.answer(limits)
             if batch is None:
-                item = decode(*call.items[0], arrays)
+                item = decode(*call.first_item(), arrays)
             else:
                 item = stack_items(call.items, pad, arrays)
             link.send(("ack", call.id, len(call.items)))

@@ -9,6 +9,7 @@ from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError
 from execsvc.items.arrays import wants_torch
 from execsvc.items.codec import decode
+from execsvc.wire.frames import ProtocolError
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import confirm, request, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
@@ -44,7 +45,7 @@ class _Take(Party):
 
     def on_ok(self, value: Any) -> None:
         if value is not None:
-            self.counter = self.link.body_of(value).data.cast("Q")
+            self.counter = self.link.body_of(value).data.cast("Q", (2,))
 
     def on_error(self, error: Error) -> None:
         self.error = self.error or error
@@ -54,6 +55,8 @@ class _Take(Party):
         if first == self.received:
             self.items += items
             self.received = received
+        elif first > self.received:
+            raise ProtocolError("a reader's items have a gap")
 
     def on_link_ended(self) -> None:
         was_open, self.open = self.open, False
@@ -118,7 +121,8 @@ class ReaderCore:
         take = self._take
         while take.items:
             number = take.taken
-            layout, body = take.items[0]
+            received = take.items[0]
+            layout, body = received[0], received[1]
             try:
                 item = decode(layout, body, self._arrays) if layout else damage_in(body)
                 # The counter is an ack that the daemon seldom reads. It is told at once when the

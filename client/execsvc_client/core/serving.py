@@ -53,8 +53,9 @@ class Offer(Call):
         if self.error is not None:
             raise self.error.copy()
         self.link.check()
-        assert task is not None
-        return decode(*task)
+        if task is None:
+            raise self.link.garbled("end to an offer, which gives no reason")
+        return decode(*task[:2])
 
     def reply(self, body: Body | None) -> Steps[None]:
         if body is None:

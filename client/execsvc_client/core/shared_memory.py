@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from execsvc.wire.frames import ProtocolError
 from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import slot_size
 from execsvc.wire.outbox import Outbox
@@ -51,7 +52,10 @@ class _Fork(NamedTuple):
 class SharedMemory:
     def __init__(self, descriptor: int, size: int, witness: int) -> None:
         witnesses = [_Descriptor(witness, "w")]
-        self._mapping = _Mapping(descriptor, size)
+        try:
+            self._mapping = _Mapping(descriptor, size)
+        except ValueError as error:  # It is smaller than the daemon said.
+            raise OSError(errno.EINVAL, str(error)) from None
         self._mapping.witnesses = witnesses
         self._mapping.madvise(mmap.MADV_DONTDUMP)
         self.unreachable: deque[Tracker] = deque()
@@ -84,6 +88,12 @@ class SharedMemory:
             del self._pins[pin]
         for _ in gone:
             self.unreachable.popleft()
+
+    def accept_slots(self, size: int, warm: tuple[int, ...], cold: tuple[int, ...]) -> None:
+        for offset in warm + cold:
+            if type(offset) is not int or not 0 <= offset <= len(self._mapping) - size:
+                raise ProtocolError("a slot lies outside the shared memory")
+        self.add_slots(size, warm, cold)
 
     def add_slots(self, size: int, warm: Sequence[int], cold: Sequence[int]) -> None:
         self._granted_at[size] = time.monotonic()

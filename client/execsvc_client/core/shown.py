@@ -6,6 +6,8 @@ from execsvc.errors import DataLossError
 from execsvc.items.codec import decode_read_only
 from execsvc.queues.entries import ItemId, Rank
 from execsvc.wire.limits import DAMAGED_LAYOUT
+from execsvc_client.core.answers import DESCRIBED_ITEM, fits
+from execsvc_client.core.link import Link
 
 Described = tuple[Any, ...]
 """A layout and a body. Then, if it has any: its failed attempts, id, priority and last error."""
@@ -16,7 +18,14 @@ _UNDECODED = object()
 
 
 def damage_in(body: Any) -> DataLossError:
-    return DataLossError(bytes(body).decode())
+    return DataLossError(bytes(body).decode(errors="replace"))
+
+
+def checked_descriptions(link: Link, items: list[Any]) -> list[Described]:
+    for item in items:
+        if len(item) > 2 and not fits(item, DESCRIBED_ITEM):
+            raise link.garbled("description of an item")
+    return items
 
 
 class Shown:

@@ -114,7 +114,7 @@ class Staging:
         with link.lock:
             link.check()
             link.collect()
-            frame = pack_frame(message)
+            frame = pack_frame(message, link.outbox.frame_limit)
             link.outbox.frames += frame
             self.used = True
             link.flush()

@@ -9,7 +9,7 @@ from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError, UnavailableError
 from execsvc.items.codec import Body, encode
 from execsvc.queues.entries import ItemId, Rank
-from execsvc.wire.frames import pack_frame
+from execsvc.wire.frames import ProtocolError, pack_frame
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
@@ -47,7 +47,10 @@ class _Window(Party):
         self.opened = True
 
     def on_counts(self, counts: tuple[Any, ...]) -> None:
-        self.confirmed, self.confirmed_bytes = counts[:2]
+        count, nbytes = counts[:2]
+        if type(count) is not int or type(nbytes) is not int:
+            raise ProtocolError("a writer's confirmation must be counts")
+        self.confirmed, self.confirmed_bytes = count, nbytes
 
     def on_error(self, error: Error) -> None:
         self.error = self.error or error
@@ -154,11 +157,12 @@ class WriterCore:
             if window.error or link.failure or not window.has_room():
                 return False
             if tags is not None:
-                frame = pack_frame(("put.tagged", window.id, layout, body, *tags))
+                message = ("put.tagged", window.id, layout, body, *tags)
+                frame = pack_frame(message, link.outbox.frame_limit)
             elif staging is None and layout is self._head_layout and nbytes == self._head_nbytes:
                 frame = self._head + body
             else:
-                frame = pack_frame(("put", window.id, layout, body))
+                frame = pack_frame(("put", window.id, layout, body), link.outbox.frame_limit)
                 if staging is None:
                     self._head = frame[: len(frame) - nbytes]
                     self._head_layout, self._head_nbytes = layout, nbytes

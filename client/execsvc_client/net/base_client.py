@@ -3,9 +3,7 @@
 import time
 from typing import Any
 
-from execsvc.items.codec import decode
-from execsvc.wire.parts import join_parts
-from execsvc_client.core.calls import Call, request
+from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import open_link
@@ -36,9 +34,8 @@ class BaseClient:
         return f"<execsvc client of {self.target}>"
 
     def _ask(self, name: str, limits: Limits) -> Steps[Any]:
-        call = Call((yield from open_link(self._endpoint, limits)))
-        value = yield from call.make(name, limits, ())
-        return join_parts(decode(*part[:2]) for part in call.items) if call.items else value
+        link = yield from open_link(self._endpoint, limits)
+        return (yield from request(link, name, limits))
 
     def _ping(self, limits: Limits) -> Steps[float]:
         link = yield from open_link(self._endpoint, limits)

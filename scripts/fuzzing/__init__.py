@@ -1,0 +1,1 @@
+"""Seeded fuzzing of every parser. Run it with scripts/fuzz."""

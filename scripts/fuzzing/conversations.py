@@ -1,0 +1,111 @@
+"""Valid things for a client to say, which together use every message.
+
+The words in PLACEHOLDERS stand for numbers that only the daemon can give.
+"""
+
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from execsvc.items.batches import encode_batch
+from scripts.fuzzing.samples import SPECS, packed_item
+
+A, B, SLOT, KEY = PLACEHOLDERS = ("$queue a", "$queue b", "$slot", "$key")
+
+Script = list[list[Any]]
+
+_ARRAY = packed_item(np.ones((2, 3), "f4"))
+_NAMED = packed_item({"x": np.ones((2, 3), "f4")})
+_PLAIN = packed_item({"x": None, "rest": [1, "a"]})
+_ROWS = encode_batch({"x": np.ones((3, 2, 3), "f4")})
+_SIGNATURE = {"platform": "python", "infers": True, "generates": True, "inputs": {"x": SPECS[0]}}
+_CONFIG = {"warmup": False, "max_batch_size": 4, "pad": {"x": 0}}
+
+SETTINGS: list[dict[str, Any]] = [
+    {"capacity": 4},
+    {"capacity": 4, "max_attempts": 1, "dead_letter": "b"},
+    {"capacity": 4, "order": "priority", "dedupe_window": 2, "max_bytes": 4096},
+    {"capacity": 4, "order": "priority", "on_full": "drop_oldest", "max_age": 5.0, "writers": 1},
+]
+
+
+def call(name: str, id: int, *fields: Any) -> list[Any]:
+    return [name, id, 5.0, None, *fields]
+
+
+def _node(name: str, output: int, item: list[bytes] | None, *fields: Any) -> list[Any]:
+    return [f"node.{name}", 1, None, None, output, *(item or (None, None)), *fields]
+
+
+_FILL = call("enqueue", 90, A, _ROWS.layout, _ROWS.tobytes(), 3, [1, 2, "c"], None)
+_STREAM = ["stream.open", 1, 8, 2**20, None]
+_SERVE = call("model.serve", 80, "m", _SIGNATURE, _CONFIG)
+
+SCRIPTS: list[Script] = [
+    [
+        call("enqueue", 1, A, *_NAMED, None, ["a"], [0.5]),
+        *(_FILL, call("queue.peek", 2, A, 2), call("dequeue", 3, A, 2, 0.1, False)),
+        *(["ack", 3, 2], ["give_back", 3, 1], call("dequeue", 4, A), ["free", 0, [4]]),
+        *(call("queue.redrive", 5, A, B, 2), call("queue.stats", 6, A), call("queue.join", 7, B)),
+        *(call("queue.close", 8, A, True, "why"), call("queue.delete", 9, B), ["cancel", 7]),
+    ],
+    [
+        *(_FILL, call("lease", 1, A, 5.0, 3, 0.0), call("lease.extend", 2, 1, [0, 1], 9)),
+        *(call("lease.nack", 3, 1, [0], "why", 0.5), call("lease.ack", 4, 1, [1])),
+        *(call("lease.forward", 5, B, *_PLAIN, 1, 2, "id", None), call("queue.commit", 6, A)),
+    ],
+    [
+        *(["writer.open", 1, A, 8, 4096], ["put", 1, *_ARRAY], ["put", 1, *_ARRAY]),
+        *(["put.tagged", 1, *_PLAIN, 7, None], call("writer.flush", 2, 1, 3)),
+        *(["reader.open", 3, A, 4096, True], ["reader.want", 3, 0, 2], ["ack", 3, 1]),
+        *(call("writer.finish", 4, 1), call("writer.withdraw", 5, 1), ["give_back", 3, 1]),
+    ],
+    [
+        *(["transfer", 1, 24], ["chunk", 1, 8], ["transfer", 2, 9], ["chunk", 1, 16]),
+        *(call("enqueue", 3, A, _ARRAY[0], 1), ["abandon", 2]),
+        *(call("cell.set", 4, "c", _ARRAY[0], [SLOT, 24]), call("cell.get", 5, "c", 0)),
+        *(["unpin", 0, [0, 1]], call("cell.delete", 6, "c"), call("slot.request", 7, 70_000)),
+    ],
+    [["burst", 0, SLOT], call("ping", 1), ["slot.return", 0, [SLOT]], call("queue.list", 2)],
+    [
+        *(["token.create", 1, 5.0, None], ["token.create", 2, None, [KEY, 1]]),
+        *(["token.watch", 3, None, [KEY, 2]], ["dequeue", 4, 5.0, [KEY, 2], A]),
+        *(call("token.cancel", 5, [KEY, 1]), ["free", 0, [1, 2]], call("stats", 6)),
+        call("queue.open", 7, "c", True, {"spec": SPECS[1], "exclusive": True}),
+    ],
+    [
+        *(_STREAM, _node("tensor", 10, _ARRAY), _node("run", 11, None, "add", [10, [0.5]])),
+        _node("run", 12, packed_item((np.ones(3),)), "multiply", [11, None], None, 1),
+        _node("run", 13, None, "sum", [12], msgpack.packb({"axis": [0]})),
+        _node("run", 14, None, "reshape", [10], msgpack.packb({"shape": [3, -1]})),
+        *(call("fetch", 2, 13), call("describe", 3, 14), call("stream.sync", 4, 1, 5)),
+        *(["stream.cancel", 1, 5], ["stream.resume", 1, 5, 5], ["free", 0, [10, 11, 1]]),
+    ],
+    [
+        *(_STREAM, _FILL, _node("dequeue", 10, packed_item(0), A, 2, 0.1, True)),
+        _node("enqueue", 11, _PLAIN, [[["x"], 10], [["rest", 0], 10]], B),
+        *(_node("enqueue", 12, None, [[[], 10]], B), call("fetch", 2, 10)),
+    ],
+    [
+        *(_SERVE, call("model.open", 1, "m", 1), call("infer", 2, "m", *_NAMED, 1, 1)),
+        *(["model.result", 80, *_NAMED], call("model.stats", 3, "m", 1), call("model.list", 4)),
+        *(_STREAM, _node("infer", 10, _NAMED, [], "m", 1)),
+        ["model.result", 80, None, None, {"code": "NOT_FOUND", "message": "why"}],
+        *(call("model.load", 5, "m", {"max_queue": 2}), call("model.unload", 6, "m")),
+    ],
+    [
+        *(_SERVE, call("generate", 1, "m", *_NAMED, {"a": [1]}, None), call("generate.next", 2, 1)),
+        *(["model.result", 80, *_NAMED], ["model.result", 80], call("generate.next", 3, 1)),
+        *(["cancel", 1], call("worker.brief", 4), call("worker.failed", 5, {"code": "ABORTED"})),
+    ],
+    [
+        *(_SERVE, _FILL, call("pipe.open", 1, "p", A, "m", None, B, ["x"], None)),
+        *(["model.result", 80, *_NAMED], call("pipe.stats", 2, "p"), call("pipe.list", 3)),
+        *(call("pipe.wait", 4, "p"), call("pipe.cancel", 5, "p")),
+    ],
+    [
+        *(call("trace.start", 1), call("dequeue", 2, A), call("inspect", 3)),
+        *(call("trace.stop", 4, 1), call("trace.read", 5, 1), ["cancel", 1]),
+    ],
+]

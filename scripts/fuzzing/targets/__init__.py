@@ -1,0 +1,19 @@
+"""The targets, as `module:class`. Each is imported only by the process that runs it."""
+
+TARGETS = {
+    name: f"{__name__}.{place}"
+    for name, place in {
+        "frames": "frames:Frames",
+        "messages": "messages:Messages",
+        "items": "items:Items",
+        "attributes": "attributes:Attributes",
+        "heads": "heads:Heads",
+        "http": "http:Requests",
+        "inference": "inference:Bodies",
+        "grpc": "grpc:Tensors",
+        "targets": "addresses:Addresses",
+        "settings": "settings:Sources",
+        "model-config": "model_config:Configs",
+        "client": "client:Replies",
+    }.items()
+}
