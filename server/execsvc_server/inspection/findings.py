@@ -65,11 +65,14 @@ def _holders_by_queue(snapshot: Snapshot) -> dict[str, list[Holder]]:
 def _finding(waits: list[Wait], holders: Mapping[str, Sequence[Holder]]) -> Finding:
     longest = waits[0]
     its_holders = holders.get(longest["name"], ()) if longest["kind"] == "queue" else ()
+    name, reason = longest["name"], longest["reason"]
+    if longest["kind"] == "stream":  # The viewers put the kind and the name before the reason.
+        name, reason = name.removeprefix("stream "), reason.removeprefix(f"{name} is ")
     return {
         "level": _level(longest),
         "kind": longest["kind"],
-        "name": longest["name"],
-        "reason": longest["reason"],
+        "name": name,
+        "reason": reason,
         "seconds": longest["seconds"],
         "waits": waits,
         "holders": list(its_holders[:_MOST_HOLDERS]),
@@ -85,6 +88,6 @@ def _level(wait: Wait) -> Level:
 
 
 def _rank(finding: Finding) -> tuple[int, bool, float]:
-    """Where a holder waits in its turn, the cause lies further on."""
-    passes_on = any(holder["waits_for"] for holder in finding["holders"])
+    """The cause lies further on where a holder waits in its turn, or a stream's node does."""
+    passes_on = finding["kind"] == "stream" or any(each["waits_for"] for each in finding["holders"])
     return _LEVELS.index(finding["level"]), passes_on, -finding["seconds"]

@@ -70,11 +70,11 @@ class Canvas:
                 used += self.measure(word)
         yield current
 
-    def sparkline(self, values: Sequence[float], width: int, top: float | None = None) -> str:
+    def sparkline(self, values: Sequence[float], width: int) -> str:
         """The newest at the right. Only zero gets the lowest mark."""
         marks = "▁▂▃▄▅▆▇█" if self.unicode else "_.-=+*#"
         values = values[-width:]
-        top = max([top or 0, *values]) or 1
+        top = max(values, default=0) or 1
         steps = (math.ceil(value / top * (len(marks) - 1)) for value in values)
         return "".join(marks[step] for step in steps).rjust(width)
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from execsvc_server.cli.flags import number
+from execsvc_server.cli.flags import seconds
 
 _SHORTEST, _LONGEST = 0.1, 3600
 
@@ -12,8 +12,8 @@ def add_top_flags(parser: argparse.ArgumentParser) -> None:
         "--interval",
         type=_interval,
         default=1.0,
-        metavar="SECONDS",
-        help="how often to ask the daemon (default: %(default)s)",
+        metavar="TIME",
+        help="how often to ask the daemon, such as 500ms (default: 1s)",
     )
     parser.add_argument(
         "--once",
@@ -23,6 +23,6 @@ def add_top_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _interval(text: str) -> float:
-    if not _SHORTEST <= (value := number(text)) <= _LONGEST:
+    if not _SHORTEST <= (value := seconds(text)) <= _LONGEST:
         raise argparse.ArgumentTypeError(f"{text!r} is not from {_SHORTEST} to {_LONGEST} seconds")
     return float(value)

@@ -70,7 +70,7 @@ def body(scene: Scene, chosen: Sequence[Section]) -> list[Line]:
 
 def overview(scene: Scene, height: int) -> list[Line]:
     """With as many rows of each section as fit, but never so few that it says nothing."""
-    for most in (12, 8, 5, 3):
+    for most in (12, 8, 6, 4, 3):
         lines = body(replace(scene, most=most), PAGES["All"])
         if len(lines) <= height:
             break

@@ -25,11 +25,11 @@ class Scene:
     most: int | None = None
     """Rows of each list. None is all."""
 
-    def chart(self, kind: str, name: str, figure: str, top: float | None = None) -> Span:
+    def chart(self, kind: str, name: str, figure: str) -> Span:
         series = self.history.of(kind, name, figure)
-        width = min(max(self.canvas.width // 10, 8), 24)
+        width = min(max(self.canvas.width // 8, 8), 24)
         # Without styles the view is printed once, and has no past to chart.
-        line = self.canvas.sparkline(series, width, top) if self.canvas.styles else ""
+        line = self.canvas.sparkline(series, width) if self.canvas.styles else ""
         return Span(line, "chart")
 
     def rate(self, kind: str, name: str, figure: str) -> str:

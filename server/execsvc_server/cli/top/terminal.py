@@ -10,6 +10,7 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 # The other screen, no cursor, and no wrapping, in case a glyph is wider than we reckon.
 _ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l"
@@ -33,7 +34,7 @@ _KEY_NAMES = {
 class Terminal:
     def __init__(self, stack: contextlib.ExitStack) -> None:
         self._keyboard = 0 if os.isatty(0) else None
-        self._modes: list[object] | None = None
+        self._modes: list[Any] | None = None
         self._borrowed = False
         self._shown: Sequence[str] = ()
         self._news, self._bell = os.pipe()

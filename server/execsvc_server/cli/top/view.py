@@ -83,7 +83,7 @@ class View:
         now = time.monotonic()
         stale = f"these figures are {format_duration(now - self._heard_at)} old"
         if self._error is not None:
-            return [Span(f"No daemon answers; {stale}. ", "bad"), Span(str(self._error))]
+            return [Span(f"Offline, and {stale}: ", "bad"), Span(str(self._error))]
         if unanswered_for > _SILENCE:
             return [Span(f"The daemon is not answering; {stale}.", "bad")]
         if self._paused:

@@ -28,7 +28,7 @@ async function poll() {
   if (status === 401 || status === 403) return askForSecret(body.error);
   setTimeout(poll, INTERVAL_MS);
   if (status === 200) hear(body);
-  else showTrouble(status ? `The daemon refuses: ${body.error}.` : "No daemon answers.");
+  else showTrouble(status ? `The daemon answers with an error: ${body.error}.` : "No daemon answers.");
 }
 
 async function ask() {

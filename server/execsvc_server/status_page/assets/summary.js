@@ -7,11 +7,11 @@ import { age, count, counted, rate, size } from "./figures.js";
 export function summary({ totals, memory, shared_memory }, history) {
   const flow = [
     span("first", rate(history.of("in"))),
-    html("small", {}, " in  "),
+    html("small", {}, "in"),
     span("second", rate(history.of("out"))),
-    html("small", {}, " out"),
+    html("small", {}, "out"),
   ];
-  const queued = [count(totals.items), html("small", {}, ` in ${counted(totals.queues, "queue")}`)];
+  const queued = [span("", count(totals.items)), html("small", {}, `in ${counted(totals.queues, "queue")}`)];
   return html(
     "div",
     { class: "tiles", id: "summary" },
@@ -24,7 +24,7 @@ export function summary({ totals, memory, shared_memory }, history) {
 
 function use({ used, limit }) {
   if (!limit) return "off";
-  return [span(used >= 0.9 * limit ? "bad" : "", size(used)), html("small", {}, ` of ${size(limit)}`)];
+  return [span(used >= 0.9 * limit ? "bad" : "", size(used)), html("small", {}, `of ${size(limit)}`)];
 }
 
 function tile(title, figure, history, keys, show) {

@@ -16,7 +16,7 @@ const QUEUES = [
   figure("In/s", (queue, history) => span("first", rate(history.of(`in:${queue.name}`)))),
   figure("Out/s", (queue, history) => span("second", rate(history.of(`out:${queue.name}`)))),
   picture("Flow", (queue, history) => chart(history, `in:${queue.name}`, `out:${queue.name}`)),
-  figure("Bytes", (queue) => filled(queue.bytes, queue.max_bytes, size)),
+  figure("Bytes", (queue) => filled(queue.bytes, nearByteLimit(queue), size)),
   figure("Leased", (queue) => count(queue.leased)),
   text("State", queueState),
 ];
@@ -137,6 +137,11 @@ function filled(used, limit, show) {
 function state(word, { reason, error }) {
   if (error) return span("bad", `${word}: ${error}`);
   return [word, reason && span("faint", `: ${reason}`)];
+}
+
+// Most queues never come near theirs, and it would only be clutter.
+function nearByteLimit({ bytes, max_bytes }) {
+  return bytes >= max_bytes / 4 ? max_bytes : null;
 }
 
 function queueState(queue) {
