@@ -46,7 +46,7 @@ class Inference:
         self._nbytes = nbytes
         self._id: str = request.id
         self._model: str = request.model_name
-        exchange.id, exchange.model = exchange.id or self._id, self._model
+        exchange.id, exchange.model = exchange.id or self._id[:200], self._model[:200]
         self._version = version_from(request.model_version)
         self._requested = _requested_outputs(request)
         self.parameters = parameters_of(request)
@@ -102,7 +102,8 @@ class Inference:
 
     def _charged(self, outputs: Arrays) -> Arrays:
         self._exchange.charge = None
-        self._exchange.charge = Charge(self._memory, _reply_bytes(outputs), "the response")
+        nbytes = _reply_bytes(outputs) + len(self._id)
+        self._exchange.charge = Charge(self._memory, nbytes, "the response")
         return outputs
 
     def _decode(self, charge: Charge) -> Steps[Arrays]:

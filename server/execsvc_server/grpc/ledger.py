@@ -55,7 +55,7 @@ class Ledger:
         exchange.charge = None
         self.in_flight -= exchange.in_flight
         if exchange.began and (trace := self._daemon.reactor.trace) is not None:
-            args = {"model": exchange.model[:200], "request": clean_id(exchange.id)}
+            args = {"model": exchange.model, "request": clean_id(exchange.id)}
             trace.span(exchange.caller.client.label, exchange.method, exchange.began, args)
 
     def log_failure(self, exchange: Exchange, error: Error, peer: str) -> str:

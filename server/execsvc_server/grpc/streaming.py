@@ -18,6 +18,8 @@ from execsvc_server.grpc.messages import Context, Message, details_of, parse, pr
 from execsvc_server.runtime.jobs import as_error
 
 _MAX_UNANSWERED = 1024
+# A refusal waits for its turn uncharged, so it must not keep much of its request.
+_MAX_ECHOED = 1024
 
 
 class _Turn:
@@ -96,13 +98,13 @@ class Stream:
         request = protocol.ModelInferRequest()
         try:
             request = parse(type(request), data, self._daemon.settings.max_request_bytes)
-            exchange.id = request.id or self._call.id
+            exchange.id = request.id[:_MAX_ECHOED] or self._call.id
             self._ledger.start_work(exchange)
             seconds_left = self._context.time_remaining()
             inference = Inference(self._daemon, exchange, request, len(data), seconds_left)
         except Error as error:
-            return self._refuse(request.id, request.model_name, exchange, as_error(error), turn)
-        return self._answer(request.id, request.model_name, exchange, inference, turn)
+            return self._refuse(*_names_in(request), exchange, as_error(error), turn)
+        return self._answer(*_names_in(request), exchange, inference, turn)
 
     def _forget(self, exchange: Exchange, _task: object) -> None:
         self._ledger.close(exchange)
@@ -126,6 +128,7 @@ class Stream:
         finally:
             self._bridge.post(functools.partial(inference.close, error))
         if error is not None:
+            del inference
             await self._refuse(id, model, exchange, error, turn)
 
     async def _send_parts(self, inference: Inference) -> None:
@@ -161,6 +164,10 @@ class Stream:
         response.infer_response.parameters["triton_final_response"].bool_param = final
         async with self._writing:
             await self._context.write(response.SerializeToString())
+
+
+def _names_in(request: Message) -> tuple[str, str]:
+    return request.id[:_MAX_ECHOED], request.model_name[:_MAX_ECHOED]
 
 
 def _response(inference: Inference, outputs: Arrays) -> Message:

@@ -23,7 +23,8 @@ class Strangers:
         if self._count >= self._limit:
             # Refusing the newcomer instead would let a few idle sockets lock everybody out.
             self.evicted += 1
-            next(iter(max(self._by_host.values(), key=len)))()
+            of_busiest_host = max(self._by_host.values(), key=len)
+            next(iter(of_busiest_host))()
         self._by_host.setdefault(host, {})[close] = None
         self._count += 1
 
