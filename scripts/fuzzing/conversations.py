@@ -83,7 +83,7 @@ SCRIPTS: list[Script] = [
         *(["stream.cancel", 1, 5], ["stream.resume", 1, 5, 5], ["free", 0, [10, 11, 1]]),
     ],
     [
-        *(_STREAM, _FILL, _node("dequeue", 10, packed_item(0), A, 2, 0.1, True)),
+        *(_STREAM, _FILL, _node("dequeue", 10, packed_item(0), A, 2, 0.1, False)),
         _node("enqueue", 11, _PLAIN, [[["x"], 10], [["rest", 0], 10]], B),
         *(_node("enqueue", 12, None, [[[], 10]], B), call("fetch", 2, 10)),
     ],
@@ -101,7 +101,7 @@ SCRIPTS: list[Script] = [
     ],
     [
         *(_SERVE, _FILL, call("pipe.open", 1, "p", A, "m", None, B, ["x"], None)),
-        *(["model.result", 80, *_NAMED], call("pipe.stats", 2, "p"), call("pipe.list", 3)),
+        *(call("pipe.stats", 2, "p"), ["model.result", 80, *_NAMED], call("pipe.list", 3)),
         *(call("pipe.wait", 4, "p"), call("pipe.cancel", 5, "p")),
     ],
     [

@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 from execsvc.wire.frames import Message
+from scripts.fuzzing.daemon import connect_to
 from scripts.fuzzing.mutation import change_one, mutate_bytes, pick, rounds, words_in
 from scripts.fuzzing.peer import Peer, framed
 from scripts.fuzzing.replies import SHARED_BYTES, STOCK, replies_to
@@ -32,7 +33,10 @@ class MockDaemon:
         self._memory.truncate(SHARED_BYTES)
         self._witness = cleanup.enter_context((folder / "witness").open("wb"))
         self._listener = socket.create_server(f"{folder}/mock.sock", family=socket.AF_UNIX)
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._closing = False
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+        cleanup.callback(self._close)
 
     def garble(self, number: int, seed: int) -> None:
         """Garble the frame with this number, counting from now."""
@@ -41,9 +45,18 @@ class MockDaemon:
     def behave(self) -> None:
         self.sent, self._fault = 0, None
 
+    def _close(self) -> None:
+        self._closing = True
+        connect_to(self._listener.getsockname()).close()  # To wake the acceptor.
+        self._acceptor.join()
+        self._listener.close()
+
     def _accept(self) -> None:
         while True:
             sock, _ = self._listener.accept()
+            if self._closing:
+                sock.close()
+                return
             threading.Thread(target=self._serve, args=(sock,), daemon=True).start()
 
     def _serve(self, sock: socket.socket) -> None:

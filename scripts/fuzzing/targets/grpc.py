@@ -1,5 +1,6 @@
 """The tensors and parameters of a gRPC inference request."""
 
+import warnings
 from random import Random
 from typing import Any
 
@@ -11,6 +12,9 @@ from scripts.fuzzing.target import Target
 from scripts.fuzzing.targets.inference import DATATYPES, SPECS, STRINGS
 
 _MOST_BYTES = 2**20
+
+# Of the fuzzer's own requests, as it builds them.
+warnings.filterwarnings("ignore", "Field .* got a boolean", DeprecationWarning)
 
 
 def _typed(name: str, datatype: str, shape: list[int], **contents: Any) -> dict[str, Any]:
@@ -35,6 +39,8 @@ _SEEDS = [
     _raw("b", "BOOL", [2], b"\0\1"),
     _raw("text", "BYTES", [2], STRINGS),
     _raw("raw", "BYTES", [1, 2], STRINGS),
+    _typed("n", "INT8", [1], int_contents=[1]) | {"raw_input_contents": [b"\1"]},
+    {"inputs": [{"name": "e", "datatype": "FP32", "shape": [0], "parameters": _PARAMETERS}]},
 ]
 _WORDS = (*words_in(_SEEDS), *DATATYPES, "sequence_id", "double_param", "string_param")
 

@@ -20,7 +20,7 @@ SPECS = {"x": Spec("f4", (None, 2)), "text": Spec("T", (None,)), "raw": Spec("S"
 STRINGS = b"\1\0\0\0a\2\0\0\0\xc3\xa9"
 
 _SIGNATURES = (Signature("python"), Signature("python", SPECS | {"n": Spec("i1", ())}))
-_PARAMETERS = {"priority": 1, "timeout": 1000, "binary_data_output": True}
+_PARAMETERS = {"priority": 1, "timeout": 1000, "binary_data_output": True, "sequence_id": 0}
 _OUTPUTS = [{"name": "y", "parameters": {"binary_data": False}}]
 
 

@@ -4,18 +4,21 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
+import msgpack
+
 from execsvc.errors import Error
 from execsvc.items.batches import encode_batch, row_spans, stack_items
 from execsvc.items.codec import decode, decode_read_only, encode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import check_spec, pack_spec, unpack_spec
 from scripts.fuzzing.mutation import change_one, mutate_bytes, mutate_packed, pick
-from scripts.fuzzing.samples import COLUMNS, ITEM_WORDS, ITEMS, SPECS, packed_item
+from scripts.fuzzing.samples import COLUMNS, DTYPES, ITEM_WORDS, ITEMS, SPECS, packed_item
 from scripts.fuzzing.target import Broken, Target
 
 _ITEMS = [packed_item(item) for item in ITEMS]
 _BATCHES = [(each.layout, each.tobytes(), each.count) for each in map(encode_batch, COLUMNS)]
 _PADS = (None, None, 0, -1, 0.5, "", b"x", True)
+_SIZES = (0, 0, 1, 1, 2, 3, 2**40)
 _MOST_FITTED_BYTES = 4096
 
 
@@ -54,7 +57,7 @@ _RUNS: dict[str, Callable[..., None]] = {
 class Items(Target):
     def generate(self, random: Random) -> tuple[Any, ...]:
         layout, body = pick(random, _ITEMS)
-        match random.randrange(8):
+        match random.randrange(12):
             case 0:
                 return "spec", mutate_packed(random, pick(random, SPECS), ITEM_WORDS), layout
             case 1:
@@ -62,6 +65,11 @@ class Items(Target):
                 other = pick(random, ((layout, body), changed, _changed(random, layout, body)))
                 return "stack", [other, changed], pick(random, _PADS)
             case 2:
+                rows = [_array(random, dtype) for dtype in [pick(random, DTYPES)] * 2]
+                return "stack", rows, pick(random, _PADS)
+            case 3:
+                return "item", *_array(random, pick(random, DTYPES))
+            case 4:
                 return "batch", *_changed_batch(random, *pick(random, _BATCHES))
         return "item", *_changed(random, layout, body)
 
@@ -75,9 +83,13 @@ def _changed_batch(random: Random, layout: bytes, body: bytes, count: int) -> tu
             return mutate_packed(random, layout, ITEM_WORDS), body, count
         case 1:
             return layout, mutate_bytes(random, body), count
-    # A million empty rows are valid, and would only slow the run.
-    changed = change_one(random, count, ITEM_WORDS)
-    return layout, body, 64 if changed == 65536 else changed
+    return layout, body, change_one(random, count, ITEM_WORDS)
+
+
+def _array(random: Random, dtype: str) -> tuple[bytes, bytes]:
+    """Shapes with a zero in them can be vast and yet take no bytes."""
+    layout = msgpack.packb(["array", dtype, [pick(random, _SIZES), pick(random, _SIZES)]])
+    return layout, _fitted(random, layout, b"")
 
 
 def _changed(random: Random, layout: bytes, body: bytes) -> tuple[bytes, bytes]:

@@ -137,7 +137,7 @@ def _turns(script: Script) -> list[Script]:
         if message[0] in ("model.result", "stream.cancel", "give_back"):
             turns.append([])
         turns[-1].append(message)
-        if message[0] == "model.serve":
+        if message[0] in ("model.serve", "pipe.open"):
             turns.append([])
     return turns
 

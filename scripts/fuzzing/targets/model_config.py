@@ -26,6 +26,7 @@ _TRITON: list[dict[str, Any]] = [
     {"dynamic_batching": {"max_queue_delay_microseconds": 100, "default_queue_policy": _POLICY}},
     {"instance_group": [{"count": 2, "kind": "KIND_CPU"}, {"kind": "KIND_GPU", "gpus": [0, 1]}]},
     {"version_policy": {"specific": {"versions": [1, 3]}}, "default_model_filename": "a.onnx"},
+    {"version_policy": {"all": {}}, "dynamic_batching": {"priority_levels": 2}},
     {"version_policy": {"latest": {"num_versions": 2}}, "backend": "python"},
     {"backend": "onnxruntime", "parameters": {"intra_op_thread_count": {"string_value": "2"}}},
 ]
