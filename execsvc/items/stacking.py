@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.arrays import Array, to_torch, wants_torch
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.dtypes import DType, describe_dtype, fresh
@@ -214,5 +214,16 @@ def stack_items(
         _Column(groups, leaves, path, pad) for path, leaves in _find_columns(groups, trees, ())
     ]
     if check_size is not None:
-        check_size(sum(column.result.nbytes for column in columns if column.result is not None))
-    return assemble(groups[0].layout.tree, iter([column.stack(as_torch) for column in columns]))
+        check_size(_total_bytes(columns))
+    try:
+        stacked = [column.stack(as_torch) for column in columns]
+    except MemoryError:  # Padding can make even empty items vast.
+        raise ResourceExhaustedError(
+            f"there is no memory for the {_total_bytes(columns)} bytes that these {len(items)} "
+            "items stack to; take fewer, or items whose shapes are closer"
+        ) from None
+    return assemble(groups[0].layout.tree, iter(stacked))
+
+
+def _total_bytes(columns: list[_Column]) -> int:
+    return sum(column.result.nbytes for column in columns if column.result is not None)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
-from execsvc.items.batches import encode_batch, row_spans
+from execsvc.items.batches import encode_batch, row_spans, stack_items
 from execsvc.items.codec import decode, encode
 from execsvc.items.dtypes import parse_dtype
 from execsvc.items.layout import parse_layout
@@ -62,6 +62,12 @@ def test_bad_dtypes(described):
 def test_bad_layouts(node):
     with pytest.raises(InvalidArgumentError, match="malformed layout"):
         parse_layout(msgpack.packb(node))
+
+
+def test_empty_items_that_pad_to_more_than_any_memory_are_refused():
+    items = [(encode(np.empty(shape, "u1")).layout, b"") for shape in ((0, 2**30), (2**30, 0))]
+    with pytest.raises(ResourceExhaustedError, match="no memory"):
+        stack_items(items, pad=0)
 
 
 def test_nesting_past_the_fixed_limit_names_the_setting():

@@ -1,6 +1,7 @@
 """The JSON and binary bodies of infer and generate requests."""
 
 import json
+import warnings
 from random import Random
 from typing import Any
 
@@ -18,6 +19,8 @@ DATATYPES = (
 )
 SPECS = {"x": Spec("f4", (None, 2)), "text": Spec("T", (None,)), "raw": Spec("S", None)}
 STRINGS = b"\1\0\0\0a\2\0\0\0\xc3\xa9"
+
+warnings.simplefilter("ignore", RuntimeWarning)  # As the daemon does.
 
 _SIGNATURES = (Signature("python"), Signature("python", SPECS | {"n": Spec("i1", ())}))
 _PARAMETERS = {"priority": 1, "timeout": 1000, "binary_data_output": True, "sequence_id": 0}
