@@ -3,6 +3,8 @@
 PROTOCOL_VERSION = 1
 
 MAX_FRAME_BYTES = 4 * 2**20
+LEAST_FRAME_LIMIT = 2**16
+"""The lowest that a daemon may set `max_frame_bytes`."""
 MAX_HANDSHAKE_FRAME_BYTES = 4096
 MAX_CHUNK_BYTES = 2**20
 MAX_OPEN_TRANSFERS = 4096

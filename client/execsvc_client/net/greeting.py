@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any
 from execsvc.errors import Error, UnauthenticatedError, UnavailableError, error_from_wire
 from execsvc.wire.auth import prove
 from execsvc.wire.frames import LENGTH, Message, ProtocolError, pack_frame, unpack_message
-from execsvc.wire.limits import MAX_HANDSHAKE_FRAME_BYTES, MAX_PROGRAM_CHARACTERS, PROTOCOL_VERSION
+from execsvc.wire.limits import (
+    LEAST_FRAME_LIMIT,
+    MAX_HANDSHAKE_FRAME_BYTES,
+    MAX_PROGRAM_CHARACTERS,
+    PROTOCOL_VERSION,
+)
 from execsvc.wire.messages import HANDSHAKE
 
 if TYPE_CHECKING:
@@ -85,8 +90,9 @@ def greet(
     if message[0] != "welcome":
         raise refusal_in(message)
     facts: dict[str, Any] = _field_of(message)
-    numbers = [*map(facts.get, _WHOLE_FACTS), facts.get("max_frame_bytes", 0)]
-    if any(type(number) is not int or number < 0 for number in numbers):
+    frame_limit = facts.get("max_frame_bytes", LEAST_FRAME_LIMIT)
+    numbers = [*map(facts.get, _WHOLE_FACTS), frame_limit]
+    if any(type(n) is not int or n < 0 for n in numbers) or frame_limit < LEAST_FRAME_LIMIT:
         raise ProtocolError("its welcome is malformed")
     return facts
 
