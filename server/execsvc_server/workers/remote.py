@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from execsvc.errors import CancelledError, DeadlineExceededError, Error, InternalError
+from execsvc.errors import (
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+)
 from execsvc.items.codec import encode
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.signature import Signature
@@ -95,7 +101,9 @@ class RemoteInstance(Instance, Party):
 
     def on_result(self, outcome: Outcome) -> None:
         if self._answered is None:
-            self.lose(InternalError("it sent a result for no task"))
+            self.lose(
+                FailedPreconditionError("the process that serves it sent a result for no task")
+            )
             return
         self._outcomes.append(outcome)
         if self._withdrawal is not None:
