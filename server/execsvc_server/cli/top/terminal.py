@@ -149,5 +149,7 @@ def _leave_to_the_pipe(_number: int, _frame: object) -> None:
 
 
 def _write(text: str) -> None:
-    sys.stdout.write(text)
-    sys.stdout.flush()
+    # A signal cuts a write short, and an unbuffered sys.stdout would drop the rest.
+    unsent = text.encode()
+    while unsent:
+        unsent = unsent[os.write(sys.stdout.fileno(), unsent) :]

@@ -3,19 +3,21 @@
 import { svg } from "./dom.js";
 
 const STRETCHED = { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" };
+const POINTS = 40;
 
 export function peak(history, keys) {
-  return Math.max(0, ...keys.flatMap((key) => history.of(key)).map((point) => point.value));
+  const higher = (top, point) => Math.max(top, point.value);
+  return Math.max(...keys.map((key) => history.of(key).reduce(higher, 0)));
 }
 
 // The series share one scale, from zero to their peak.
 export function chart(history, ...keys) {
-  const top = peak(history, keys) || 1;
   const { end, seconds } = history.window;
+  const lines = keys.map((key) => thinned(history.of(key), Math.floor(seconds / POINTS)));
+  const top = peak(history, keys) || 1;
   const x = (point) => (100 - (100 * (end - point.time)) / seconds).toFixed(1);
   const y = (point) => (96 - (90 * point.value) / top).toFixed(1);
-  const shapes = keys.map((key, place) => {
-    const series = history.of(key);
+  const shapes = lines.map((series, place) => {
     if (!series.length) return null;
     const line = series.map((point) => `${x(point)},${y(point)}`).join(" ");
     return svg(
@@ -27,6 +29,17 @@ export function chart(history, ...keys) {
   });
   const axis = svg("line", { x1: 0, x2: 100, y1: 96, y2: 96 });
   return svg("svg", { class: "chart", ...STRETCHED }, axis, shapes);
+}
+
+// The highest point of each step, and the newest. Hundreds of full charts would bog the page down.
+function thinned(series, step) {
+  if (step < 2) return series;
+  const highest = new Map();
+  for (const point of series) {
+    const slot = Math.floor(point.time / step);
+    if (point.value > (highest.get(slot)?.value ?? -1)) highest.set(slot, point);
+  }
+  return [...highest.values(), ...series.slice(-1)];
 }
 
 export function gauge(used, limit) {

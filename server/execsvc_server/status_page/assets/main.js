@@ -11,6 +11,7 @@ const INTERVAL_MS = 1000;
 const SILENCE_MS = 3000;
 const PATIENCE_MS = 15000;
 const RESTART_NEWS_MS = 60000;
+const WRONG = "that is not this daemon's secret";
 
 const part = (id) => document.getElementById(id);
 const history = new History();
@@ -25,7 +26,7 @@ async function poll() {
   const { status, body } = await ask();
   clearInterval(silence);
   // Polling stops, or the daemon would refuse the same secret every second.
-  if (status === 401 || status === 403) return askForSecret(body.error);
+  if (status === 401 || status === 403) return askForSecret(status === 401 ? WRONG : body.error);
   setTimeout(poll, INTERVAL_MS);
   if (status === 200) hear(body);
   else showTrouble(status ? `The daemon answers with an error: ${body.error}.` : "No daemon answers.");
