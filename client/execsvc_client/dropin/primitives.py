@@ -11,6 +11,7 @@ import os
 import time
 
 from execsvc.errors import InternalError
+from execsvc.linux import has_memory_files
 
 # Calls that cannot block keep the GIL, which is quicker than handing it to another thread.
 _QUICK, _BLOCKING = ctypes.PyDLL(None), ctypes.CDLL(None)
@@ -21,7 +22,7 @@ _MUTEX_WAIT_SECONDS = 0.1
 
 def are_available() -> bool:
     """macOS has no lock that passes on when its holder dies, and no unnamed semaphore."""
-    return hasattr(_QUICK, "pthread_mutexattr_setrobust") and hasattr(os, "memfd_create")
+    return hasattr(_QUICK, "pthread_mutexattr_setrobust") and has_memory_files()
 
 
 class _Timespec(ctypes.Structure):

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from execsvc.linux import memory_file
 from execsvc_client.dropin.anchor import Descriptor
 from execsvc_client.dropin.primitives import Bell, Mutex
 
@@ -70,9 +71,7 @@ class Ring:
 
     @classmethod
     def create(cls, places: int) -> "Ring":
-        file = Descriptor(os.memfd_create("execsvc-ring"))
-        os.ftruncate(file.number, _FILE_BYTES)
-        ring = cls(file, places)
+        ring = cls(Descriptor(memory_file("execsvc-ring", _FILE_BYTES)), places)
         ring._words[_LOADED_PAGE] = -1
         ring.put_lock.initialize()
         ring.get_lock.initialize()

@@ -28,7 +28,7 @@ HIDDEN = {
     r"|TCP_(CORK|INFO|QUICKACK|KEEPIDLE|USER_TIMEOUT|DEFER_ACCEPT)",
 }
 HIDDEN_IN_C = re.compile(
-    r"fallocate(64)?|sync_file_range|prctl|malloc_trim|mallopt|sem_(init|timedwait)"
+    r"fallocate(64)?|memfd_create|sync_file_range|prctl|malloc_trim|mallopt|sem_(init|timedwait)"
     r"|pthread_mutex(attr_setrobust|_consistent|_timedlock)"
 )
 # Linux refuses F_FULLFSYNC's number, as some file systems do on macOS.
