@@ -52,7 +52,7 @@ class Tensors(Target):
             try:
                 request = protocol.ModelInferRequest(**mutate_tree(random, seed, _WORDS))
                 return request.SerializeToString(), declares
-            except (TypeError, ValueError, OverflowError):
+            except (TypeError, ValueError, OverflowError, SystemError):
                 continue  # Protobuf has no way to say this.
         return mutate_bytes(
             random, protocol.ModelInferRequest(**seed).SerializeToString()
