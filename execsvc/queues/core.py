@@ -29,6 +29,7 @@ from execsvc.queues.intake import Admission, Intake
 from execsvc.queues.ledger import Backlog, Ledger
 from execsvc.queues.settings import QueueSettings
 from execsvc.queues.stock import Stock
+from execsvc.queues.stores import Store
 from execsvc.wire.limits import MAX_COUNT
 
 _COUNTERS = ("enqueued", "dequeued", "dropped", "expired", "duplicates", "dead_lettered", "damaged")
@@ -252,6 +253,11 @@ class QueueCore(Generic[EntryT]):
         self._save_state()
         waiting = self._intake.producers() if cancel_pending_enqueues else []
         return self._settle(self._refuse(waiting, self.refusal()))
+
+    @property
+    def store(self) -> Store[EntryT]:
+        """`delete` only lets go of it, so that whoever keeps it can free the items bit by bit."""
+        return self._stock.ready
 
     def delete(self) -> list[Action]:
         self.state.closed = self.deleted = True

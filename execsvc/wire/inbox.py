@@ -4,6 +4,7 @@ Ctrl-C can strike at any call or loop turn, but never between plain assignments.
 first computes and then commits with no call in between, and an interrupted step can be run again.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -55,12 +56,17 @@ def _join_run(message: Message, data: bytes, start: int, stop: int) -> tuple[Mes
 
 
 class Inbox:
-    def __init__(self, allocate: Callable[[int], Bytes], joins: str | None = None) -> None:
+    def __init__(
+        self, allocate: Callable[[int], Bytes], joins: str | None = None, most: int = sys.maxsize
+    ) -> None:
         """Messages named `joins` that differ only in their last field, a bin, arrive as one.
 
         That field is then a list, which msgpack itself never gives us.
         """
         self._joins = joins
+        self._most = most
+        self.paused = False
+        """`most` messages wait, so the bytes behind them are left for another `parse`."""
         self.messages: deque[Message] = deque()
         self._max_frame_bytes = MAX_FRAME_BYTES
         self._read_bytes = _READ_BYTES
@@ -104,6 +110,7 @@ class Inbox:
         self.parse()
 
     def parse(self) -> None:
+        self.paused = False
         if reads := self._reads:
             if not reads[0]:
                 raise EOFError
@@ -115,7 +122,7 @@ class Inbox:
                 del reads[0]
         data = self._data
         end = len(data)
-        unpack_length = LENGTH.unpack_from
+        unpack_length, most = LENGTH.unpack_from, self._most
         while (start := self._start) < end:
             if self._chunk_left:
                 self._copy_raw(data, start)
@@ -136,6 +143,9 @@ class Inbox:
                 message, stop = _join_run(message, data, start, stop)
             self.messages += (message,)
             self._start = stop
+            if stop < end and len(self.messages) >= most:
+                self.paused = True
+                return
         self._data, self._start = b"", 0
 
     def transferred(self, transfer: int) -> Bytes:
@@ -161,6 +171,7 @@ class Inbox:
     def clear(self) -> None:
         self.messages.clear()
         self._transfers.clear()
+        self.paused = False
         self._filling, self._chunk_left, self._data, self._start = None, 0, b"", 0
 
     def _copy_raw(self, data: bytes, start: int) -> None:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import functools
-import gc
 import logging
 import resource
 import socket
@@ -17,6 +16,7 @@ from execsvc.address import Address, default_address
 from execsvc.errors import Error
 from execsvc_server.configured import start_configured
 from execsvc_server.daemon import Daemon
+from execsvc_server.memory.cycles import take_over_collecting
 from execsvc_server.memory.sweeper import sweep_memory
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.listeners import accept_all, listening
@@ -35,8 +35,6 @@ logger = logging.getLogger("execsvc")
 # macOS states no hard limit, but may refuse more than the second of these.
 _WANTED_DESCRIPTORS = (65536, 10240)
 _LOADING_POLL_SECONDS = 0.1
-# Above what a full window holds, so that items in passing are never walked by the collector.
-_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 class Owner(NamedTuple):
@@ -117,9 +115,7 @@ async def _serve(
                 owner.on_ready([address for _, address in listeners])
             elif not failures:
                 nursery.start_soon(_announce_readiness, daemon)
-            # What start-up made lives for ever, so spare the collector from walking it.
-            gc.freeze()
-            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+            take_over_collecting()
             await stop.asked.wait()
             if owner is None:
                 notify("STOPPING=1")

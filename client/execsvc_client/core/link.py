@@ -4,7 +4,6 @@ Ctrl-C strikes at calls and loop turns, never between plain assignments. Whereve
 change together, they do so in statements with no call between them.
 """
 
-import itertools
 import random
 import threading
 from abc import ABC, abstractmethod
@@ -27,6 +26,8 @@ FREES_WORTH_A_MESSAGE = 16
 
 # So that they fit the smallest max_frame_bytes.
 _IDS_PER_MESSAGE = 4096
+# The daemon looks at its clock only between messages, and freeing a handle takes it a while.
+_FREES_PER_MESSAGE = 256
 
 
 class Link(ABC):
@@ -135,7 +136,7 @@ class Link(ABC):
             self._trackers.pop(id, None)
             del self.dropped[0]
         while self.to_free:
-            ids = list(itertools.islice(self.to_free.copy(), _IDS_PER_MESSAGE))
+            ids = [self.to_free[at] for at in range(min(len(self.to_free), _FREES_PER_MESSAGE))]
             self.outbox.add(("free", 0, ids))
             for _ in ids:
                 self.to_free.popleft()

@@ -2,13 +2,13 @@
 
 import contextlib
 import ctypes
-import gc
 from typing import NoReturn
 
 import trio
 
 from execsvc_server.memory.arena import Arena
 from execsvc_server.memory.budget import Budget
+from execsvc_server.memory.cycles import CycleCollector
 from execsvc_server.runtime.reactor import Reactor
 
 _SWEEP_SECONDS = 1.0
@@ -17,14 +17,15 @@ _WORTH_TRIMMING_BYTES = 4 * 2**20
 
 
 async def sweep_memory(reactor: Reactor, budget: Budget, arena: Arena | None) -> NoReturn:
+    cycles = CycleCollector()
     while True:
         # An idle daemon sleeps here, with no timer running.
         if arena is None or not arena.has_warm_slots:
             await reactor.worked.wait()
         reactor.worked = trio.Event()
         await trio.sleep(_SWEEP_SECONDS)
-        # An idle daemon never collects by itself. The old generation may hold a million items.
-        gc.collect(1)
+        # An idle daemon never collects by itself.
+        cycles.collect()
         if arena is not None and (idle := arena.take_idle(_IDLE_SLOT_SECONDS)):
             await trio.to_thread.run_sync(arena.drop_pages, idle)
             arena.recycle(idle)

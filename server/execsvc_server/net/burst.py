@@ -9,6 +9,9 @@ from execsvc.wire.frames import Message, ProtocolError
 from execsvc.wire.inbox import Bytes, Inbox
 from execsvc.wire.limits import BURST_HEADER_BYTES
 
+MESSAGES_AT_ONCE = 64
+"""Decoding a whole read or burst of tiny messages would keep other clients waiting for 25 ms."""
+
 
 class Burst:
     def __init__(self, offset: int, memory: memoryview) -> None:
@@ -16,18 +19,31 @@ class Burst:
         self._length = memory[:BURST_HEADER_BYTES].cast("Q")
         self._frames = memory[BURST_HEADER_BYTES:]
         self._read = 0
-        self._inbox = Inbox(_no_transfers, joins="put")
+        self._inbox = Inbox(_no_transfers, joins="put", most=MESSAGES_AT_ONCE)
+        self._ended = False
+
+    @property
+    def has_more(self) -> bool:
+        return self._inbox.paused
 
     def read(self, last: bool) -> deque[Message]:
-        """Return the messages that were added since the last time."""
+        """Copy what was added since the last time, and return its first messages."""
         length = self._length[0]
         if not self._read <= length <= len(self._frames):
             raise ProtocolError(f"a burst's length of {length} has shrunk, or is past its slot")
-        inbox = self._inbox
         if length > self._read:
-            inbox.feed(bytes(self._frames[self._read : length]))
+            self._inbox.feed(bytes(self._frames[self._read : length]))
             self._read = length
-        if last and inbox.mid_frame:
+        self._ended = last
+        return self._take()
+
+    def more(self) -> deque[Message]:
+        self._inbox.parse()
+        return self._take()
+
+    def _take(self) -> deque[Message]:
+        inbox = self._inbox
+        if self._ended and inbox.mid_frame and not inbox.paused:
             raise ProtocolError("truncated frame: a burst ended inside it")
         messages, inbox.messages = inbox.messages, deque()
         if any(message[0] == "burst" for message in messages):

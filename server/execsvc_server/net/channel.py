@@ -15,7 +15,7 @@ from execsvc.wire.outbox import Outbox
 from execsvc.wire.tls import in_words
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.payload import allocate_on_heap
-from execsvc_server.net.burst import Burst
+from execsvc_server.net.burst import MESSAGES_AT_ONCE, Burst
 from execsvc_server.net.tls import PlainPeerError, TlsSocket
 from execsvc_server.runtime.poller import READABLE, WRITABLE
 from execsvc_server.runtime.reactor import Reactor
@@ -23,7 +23,7 @@ from execsvc_server.runtime.timers import Callback
 
 # With this much unread, a client gets no more service until it reads. It stalls only itself.
 _CONGESTED_BYTES = 2**20
-_TURN_SECONDS = 0.002
+_TURN_SECONDS = 0.001
 _BURST_POLL_SECONDS = 0.001
 _STALLED_BURST_POLL_SECONDS = 0.5
 
@@ -36,12 +36,15 @@ class Channel(ABC):
         """Until the handshake is over, this is told why the channel closed, not `on_closed`."""
         self._transport: socket.socket | TlsSocket = sock
         self._tls: TlsSocket | None = None
-        self.inbox = Inbox(functools.partial(allocate_on_heap, budget), joins="put")
+        allocate = functools.partial(allocate_on_heap, budget)
+        self.inbox = Inbox(allocate, joins="put", most=MESSAGES_AT_ONCE)
         self.outbox = Outbox()
         self.closed = False
         self.signs_of_life = 0
         self.reports_due = False
         self._burst: Burst | None = None
+        self._unfinished: tuple[Burst, list[Message]] | None = None
+        """A burst that is only partly decoded, and the messages that came behind it."""
         self._events = 0
         self._flush_due = False
         self._resume_due = False
@@ -88,7 +91,7 @@ class Channel(ABC):
 
     def begin_burst(self, burst: Burst) -> None:
         self._burst = burst
-        if self.inbox.messages or self._input_ended:
+        if self.inbox.messages or self.inbox.paused or self._input_ended:
             self._read_burst(last=True)
         else:
             self._poll_later(burst, _BURST_POLL_SECONDS)
@@ -119,6 +122,7 @@ class Channel(ABC):
             self._transport.close()
             self._transport, self._tls, self.on_refused = self.socket, None, None
             self.inbox.clear()
+            self._unfinished = None
             self.outbox.clear()
             self._when_drained.clear()
 
@@ -130,6 +134,8 @@ class Channel(ABC):
             self.flush_soon()
             if events == WRITABLE:
                 return
+        if self._resume_due:
+            return  # Its turn is booked, and it gets only one.
         inbox = self.inbox
         if not inbox.messages and not self._input_ended:
             try:
@@ -142,6 +148,8 @@ class Channel(ABC):
                 self._read_burst(last=True)
         if inbox.messages:
             self.handle_messages(time.monotonic() + _TURN_SECONDS)
+            if inbox.paused or self._unfinished is not None:
+                self._decode_more()
         if inbox.messages or self._input_ended or self._peer_gone:
             self._go_on_or_close()
 
@@ -161,16 +169,43 @@ class Channel(ABC):
     def _read_burst(self, last: bool) -> None:
         burst = self._burst
         assert burst is not None
+        messages = self.inbox.messages
         try:
-            self.inbox.messages.extendleft(reversed(burst.read(last)))
+            first = burst.read(last)
         except ProtocolError as error:
-            self._burst = None
-            self.inbox.messages.clear()
-            self._input_failed(error)
+            self._burst_failed(error)
             return
+        if burst.has_more:
+            self._unfinished = (burst, list(messages))
+            messages.clear()
+        messages.extendleft(reversed(first))
         if last:
             self._burst = None
             self.on_burst_ended(burst)
+
+    def _decode_more(self) -> None:
+        """Afterwards, an empty inbox means that nothing is left to decode."""
+        inbox = self.inbox
+        if not inbox.messages and self._unfinished is not None:
+            burst, behind = self._unfinished
+            try:
+                inbox.messages += burst.more()
+            except ProtocolError as error:
+                self._burst_failed(error)
+                return
+            if not burst.has_more:
+                self._unfinished = None
+                inbox.messages += behind
+        if not inbox.messages and inbox.paused:
+            try:
+                inbox.parse()
+            except ProtocolError as error:
+                self._input_failed(error)
+
+    def _burst_failed(self, error: ProtocolError) -> None:
+        self._burst = self._unfinished = None
+        self.inbox.clear()
+        self._input_failed(error)
 
     def _input_failed(self, error: Exception) -> None:
         if isinstance(error, BlockingIOError):

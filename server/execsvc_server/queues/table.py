@@ -9,6 +9,7 @@ from typing import Any
 from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError
 from execsvc.queues.ledger import Backlog
 from execsvc.queues.settings import QueueSettings
+from execsvc.queues.stores import Store
 from execsvc.wire.limits import MAX_COUNT
 from execsvc_server.memory.arena import Arena
 from execsvc_server.memory.budget import Budget, Charge
@@ -20,6 +21,8 @@ from execsvc_server.queues.loading import FileReader
 from execsvc_server.runtime.directory import Directory
 from execsvc_server.runtime.scheduler import Scheduler
 from execsvc_server.storage.journal import Journal
+
+_ITEMS_FREED_PER_TURN = 4096
 
 
 class QueueTable:
@@ -107,7 +110,10 @@ class QueueTable:
             _unlist(self._sources, queue.settings.dead_letter, queue)
         if queue.ledger is not None:
             queue.ledger.drop()
+        store = queue.core.store if queue.ledger is None else None
         queue.perform(queue.core.delete())
+        if store is not None:
+            self._free_by_degrees(store)
 
     def delete_owned_by(self, creator: object) -> None:
         for queue in list(self._exclusive.get(creator, ())):
@@ -168,6 +174,12 @@ class QueueTable:
             self.held_back = None
             for queue in held_back:
                 queue.perform(queue.core.resume())
+
+    def _free_by_degrees(self, store: Store[Payload]) -> None:
+        """Freeing a million items at once would hold the loop for a fifth of a second."""
+        store.take(_ITEMS_FREED_PER_TURN)
+        if store.count:
+            self.scheduler.soon(lambda: self._free_by_degrees(store))
 
     def _ledger_for(self, id: int, settings: QueueSettings) -> DiskLedger | None:
         if not settings.durable or self.journal is None:

@@ -1,0 +1,42 @@
+"""Decides when the cycle collector runs, since nobody is served while it does."""
+
+import gc
+import sys
+import time
+
+# Above what a full window holds, so that items in passing are never walked by the collector.
+_ALLOCATIONS_PER_COLLECTION = 10_000
+_NEVER = 2**30
+# A full collection walks every queued item: 0.4 s for a million.
+_CHEAP_BLOCKS = 300_000
+_SOONEST_SECONDS = 5
+_LATEST_SECONDS = 600
+_REST_PER_SECOND_OF_WORK = 1000
+
+
+def take_over_collecting() -> None:
+    # What start-up made lives for ever, so spare the collector from walking it.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 0, _NEVER)
+
+
+class CycleCollector:
+    def __init__(self) -> None:
+        self._blocks_at_start = sys.getallocatedblocks()
+        self._latest = time.monotonic()
+        self._rest: float = _SOONEST_SECONDS
+
+    def collect(self) -> None:
+        """A client that stayed a second leaves its cycles in the old generation."""
+        began = time.monotonic()
+        if not self._is_full_collection_due(began - self._latest):
+            gc.collect(1)
+            return
+        gc.collect()
+        self._latest = time.monotonic()
+        self._rest = max(_SOONEST_SECONDS, _REST_PER_SECOND_OF_WORK * (self._latest - began))
+
+    def _is_full_collection_due(self, rested: float) -> bool:
+        return rested > _LATEST_SECONDS or (
+            rested > self._rest and sys.getallocatedblocks() - self._blocks_at_start < _CHEAP_BLOCKS
+        )
