@@ -33,11 +33,11 @@ class Costs:
         self._wait_until_quiet()
         self.figures[name] = (self._cpu_seconds(client_clock) - before) * 1e6 / units
 
-    def idle(self, name: str, units: float) -> None:
+    def idle(self, name: str, units: float, client_clock: Callable[[], float]) -> None:
         """Record microseconds a second for each unit, while nothing is asked of the daemon."""
-        before, began = self._cpu_seconds(time.process_time), time.monotonic()
+        before, began = self._cpu_seconds(client_clock), time.monotonic()
         time.sleep(IDLE_SECONDS)
-        spent = self._cpu_seconds(time.process_time) - before
+        spent = self._cpu_seconds(client_clock) - before
         self.figures[name] = spent * 1e6 / units / (time.monotonic() - began)
 
     def _cpu_seconds(self, client_clock: Callable[[], float]) -> float:
@@ -46,9 +46,10 @@ class Costs:
     def _wait_until_quiet(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            before = exact_cpu_seconds(self._pid)
+            before, began = exact_cpu_seconds(self._pid), time.monotonic()
             time.sleep(QUIET_SECONDS)
-            if exact_cpu_seconds(self._pid) - before < QUIET_SHARE_OF_A_CORE * QUIET_SECONDS:
+            spent = exact_cpu_seconds(self._pid) - before
+            if spent < QUIET_SHARE_OF_A_CORE * (time.monotonic() - began):
                 return
         raise WrongResult(f"the daemon was still busy after {PATIENCE_SECONDS} s")
 

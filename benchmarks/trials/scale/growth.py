@@ -1,8 +1,8 @@
 """Set up many of one thing, use each, and tear them all down."""
 
-import resource
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 
@@ -10,10 +10,11 @@ import execsvc
 from benchmarks.trials.measuring import Effort, Figures, Missing, WrongResult
 from benchmarks.trials.procfs import available_bytes, megabytes_held
 from benchmarks.trials.scale.costs import PATIENCE_SECONDS, Costs, expect
+from benchmarks.trials.scale.crowd import Crowd, Member
 
-ROUNDS = 10
+CONNECTION_ROUNDS = 3
+STREAM_ROUNDS = 10
 WARM_UP_SIZE = 10
-DESCRIPTORS_PER_CONNECTION = 10
 MIB = 2**20
 ONE = np.ones(16, np.int64)
 
@@ -28,25 +29,17 @@ def measure(effort: Effort, subject: str, size: int) -> Figures:
 
 
 def connections(svc: execsvc.Client, costs: Costs, count: int) -> None:
-    """Each client has a thread that ticks while it is idle, which is a phase of its own.
-
-    The other phases count only the calling thread, or they would be charged for all that ticking.
-    """
-    _allow_descriptors(count * DESCRIPTORS_PER_CONNECTION)
-    with costs.phase("set-up", count, time.thread_time):
-        clients = [execsvc.connect(svc.target) for _ in range(count)]
-        queues = [client.queue("shared") for client in clients]
-    expect("the number of clients", svc.stats()["clients"], count + 1)
-    costs.idle("idle", count)
-    with costs.phase("use", count * ROUNDS, time.thread_time):
-        for _ in range(ROUNDS):
-            for number, queue in enumerate(queues):
-                queue.enqueue(ONE * number)
-                expect("an item", queue.dequeue()[0], number)
-    with costs.phase("tear-down", count, time.thread_time):
-        for client in clients:
-            client.close()
-    expect("the number of clients", svc.stats()["clients"], 1)
+    with closing(Crowd(svc.target, count)) as crowd:
+        with costs.phase("set-up", count, crowd.seconds_at_work):
+            crowd.each(Member.connect)
+        expect("the number of clients", svc.stats()["clients"], count + 1)
+        costs.idle("idle", count, crowd.seconds_in_all)
+        with costs.phase("use", count * CONNECTION_ROUNDS, crowd.seconds_at_work):
+            for _ in range(CONNECTION_ROUNDS):
+                crowd.each(Member.use)
+        with costs.phase("tear-down", count, crowd.seconds_at_work):
+            crowd.each(Member.close)
+        expect("the number of clients", svc.stats()["clients"], 1)
 
 
 def queues(svc: execsvc.Client, costs: Costs, count: int) -> None:
@@ -70,11 +63,11 @@ def streams(svc: execsvc.Client, costs: Costs, count: int) -> None:
         totals = [stream.tensor(ONE * number) for number, stream in enumerate(made)]
         svc.sync()
     expect("the number of streams", svc.stats()["streams"], count)
-    with costs.phase("use", count * ROUNDS):
-        for _ in range(ROUNDS):
+    with costs.phase("use", count * STREAM_ROUNDS):
+        for _ in range(STREAM_ROUNDS):
             totals = [total + 1 for total in totals]
         firsts = [total.result()[0] for total in totals]
-    expect("the totals", firsts, list(range(ROUNDS, ROUNDS + count)))
+    expect("the totals", firsts, list(range(STREAM_ROUNDS, STREAM_ROUNDS + count)))
     with costs.phase("tear-down", count):
         made.clear()
         totals.clear()
@@ -155,13 +148,6 @@ def _wait_for_memory(pid: int, megabytes: float) -> None:
         if time.monotonic() > deadline:
             raise WrongResult(f"the daemon still holds {held:,.0f} MB")
         time.sleep(0.25)
-
-
-def _allow_descriptors(count: int) -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if most < count:
-        raise Missing(f"it needs {count:,} descriptors, and the hard limit is {most:,}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 SUBJECTS: dict[str, Callable[[execsvc.Client, Costs, int], None]] = {
