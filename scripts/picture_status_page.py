@@ -85,7 +85,7 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1200, "height": 800})
         page.goto("http://" + daemon.wait_for_log(r"serving HTTP on (\S+)")[1])
         page.wait_for_timeout(SECONDS * 1000)
-        last = page.locator("#pipes").bounding_box()
+        last = page.locator("#models").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1200, "height": last["y"] + last["height"] + 11}
         page.screenshot(path=output, full_page=True, clip=clip)
 

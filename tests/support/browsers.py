@@ -5,6 +5,7 @@ import shutil
 
 _FLAGS = (
     "--disable-gpu",
+    "--disable-lcd-text",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",

@@ -2,12 +2,13 @@ import contextlib
 import socket
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import execsvc
 from support.daemons import DaemonProcess
 from support.processes import Child
-from support.waiting import wait_for_stats
+from support.waiting import in_background, wait_for_stats
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +32,27 @@ def restartable(start_daemon):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return start_daemon(f"--http=127.0.0.1:{port}")
+
+
+ENDLESS_MODEL = """
+import threading
+class Model:
+    def __init__(self, config): pass
+    def __call__(self, inputs): threading.Event().wait()
+"""
+
+
+@pytest.fixture
+def busy_daemon(start_daemon, tmp_path):
+    """A private daemon with a request in flight that never ends, so a first signal only drains."""
+    (path := tmp_path / "model.py").write_text(ENDLESS_MODEL)
+    daemon = start_daemon("--http=127.0.0.1:0", "--grace=100", f"--model=endless={path}")
+    with execsvc.connect(daemon.unix) as svc:
+        model = svc.model("endless")
+        in_background(model.infer, {"x": np.zeros(1)})
+        wait_for_stats(model, running=1)
+        yield daemon
+        daemon.stop()
 
 
 def hold_a_lease(queue):

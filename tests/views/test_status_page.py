@@ -154,6 +154,15 @@ def test_it_says_when_the_daemon_is_frozen(page, restartable):
     expect(page.locator("#state")).to_have_text("live")
 
 
+@pytest.mark.slow
+def test_it_shows_a_model_that_hangs_and_a_daemon_that_drains(page, busy_daemon):
+    page.goto(url_of(busy_daemon))
+    expect(page.locator(".finding")).to_contain_text(re.compile("model endless.*running one call"))
+    expect(page.locator("#models [data-title=Running]")).to_have_text("1")
+    busy_daemon.process.terminate()
+    expect(page.locator("#state")).to_have_text("stopping")
+
+
 def test_pause_holds_the_figures_still(page, daemon, svc):
     page.goto(url_of(daemon))
     page.get_by_role("button", name="Pause").click()

@@ -161,6 +161,13 @@ def test_it_outlasts_a_daemon_that_dies_restarts_and_freezes(top, start_daemon):
     assert terminal.is_as_it_was
 
 
+def test_it_shows_a_model_that_hangs_and_a_daemon_that_drains(top, busy_daemon):
+    terminal = top(busy_daemon)
+    terminal.wait_for("model endless: the model has been running one call")
+    busy_daemon.process.terminate()
+    terminal.wait_for("stopping")
+
+
 def test_it_prints_once_when_the_output_is_no_terminal(daemon, jam):
     text = output_of(*top_of(daemon))
     assert "\x1b" not in text

@@ -13,7 +13,8 @@ BLOCKED_AFTER = 5.0
 
 _LEVELS: tuple[Level, ...] = ("blocked", "waiting", "idle")
 _FOR_WORK: set[Cause] = {"empty", "empty_unwritten", "unset", "batch", "delayed"}
-_ON_PROGRESS: set[Cause] = {"computing", "loading", "other_stream", "busy"}
+_ON_PROGRESS: set[Cause] = {"computing", "loading", "other_stream", "busy", "leased"}
+"""However long these last, the work may simply be long."""
 _MOST_HOLDERS = 4
 
 
