@@ -134,6 +134,7 @@ def test_a_backlog_that_fills_the_daemons_memory_still_drains(
     start_daemon, model_flags, tmp_path, durable
 ):
     limits = ("--max-memory", "16MiB", "--max-shared-memory", "16MiB", "--data-dir", tmp_path)
+    limits += ("--max-client-memory", "16MiB", "--max-client-shared-memory", "16MiB")
     with execsvc.connect(start_daemon(*model_flags, *limits).unix) as svc:
         source, sink = svc.queue("in", durable=durable), svc.queue("out", durable=durable)
         items = (np.full(2**18, n, "f4") for n in range(60))

@@ -33,7 +33,7 @@ class Trace(Party):
             )
         connection.add(id, self)
         _traces[daemon] = self
-        self.connection = connection
+        self.connection: Connection = connection
         self._id = id
         self._recorder = daemon.reactor.trace = Recorder()
         self._samples = self._sample_queues()
