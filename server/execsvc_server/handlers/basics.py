@@ -29,7 +29,7 @@ def stats(call: Call) -> None:
     if is_short(*(len(names) for names, _ in tables.values())):
         call.answer(daemon.stats() | {key: look(names) for key, (names, look) in tables.items()})
     else:
-        first = daemon.stats() | {key: {} for key in tables}
+        first: dict[str, Any] = daemon.stats() | {key: {} for key in tables}
         rest = ({key: look(run)} for key, (names, look) in tables.items() for run in runs_of(names))
         answer_in_parts(call, itertools.chain([first], rest))
 

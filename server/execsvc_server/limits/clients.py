@@ -39,7 +39,8 @@ class Client:
 
     @property
     def label(self) -> str:
-        process = ", ".join(filter(None, (self.program, self.pid and f"pid {self.pid}")))
+        pid = None if self.pid is None else f"pid {self.pid}"
+        process = ", ".join(filter(None, (self.program, pid)))
         place = " on ".join(filter(None, (process, self.host)))
         return f"{self.front} client {self.number}" + (f" ({place})" if place else "")
 

@@ -41,7 +41,7 @@ class Call(Party):
     def __init__(
         self, connection: Connection, id: int, timeout: float | None, token: WireToken
     ) -> None:
-        self.connection = connection
+        self.connection: Connection = connection
         self.id = id
         self.timeout = None if timeout is None else check_seconds("timeout", timeout)
         self.scope = None if token is None else connection.daemon.tokens.resolve(token)
