@@ -13,6 +13,15 @@ from scripts.fuzzing.supervisor import supervise
 from scripts.fuzzing.targets import TARGETS
 from scripts.fuzzing.worker import Job
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def _interrupt_once(*_: object) -> None:
+    """A second interruption, such as `timeout` sends, would leave the worker running."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/fuzz", description=__doc__)
@@ -26,7 +35,8 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := [name for name in given.targets if name not in TARGETS and ":" not in name]:
         parser.error(f"there is no target {unknown[0]!r}; there are {', '.join(TARGETS)}")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt_once)
     options = (given.seed, given.first, given.inputs, given.memory, given.time)
     jobs = [Job(name, TARGETS.get(name, name), *options) for name in given.targets or TARGETS]
     try:
