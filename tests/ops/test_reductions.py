@@ -49,7 +49,10 @@ def test_correction_matches_numpy(name, correction):
 
 @pytest.mark.parametrize("order", [0, 1, 3, -1, 0.5, math.inf, -math.inf])
 def test_norm_of_any_order_matches_numpy(order):
-    for shape, dtype in itertools.product([(2, 3), (2, 0)], NUMBERS):
+    # An older NumPy refuses the largest of nothing, for which we give 0 as a newer one does.
+    has_reference = order != math.inf or np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+    shapes = [(2, 3), (2, 0)] if has_reference else [(2, 3)]
+    for shape, dtype in itertools.product(shapes, NUMBERS):
         check(
             "vector_norm", sample(shape, dtype), axis=1, ord=order, reference=np.linalg.vector_norm
         )
