@@ -44,6 +44,12 @@ def test_a_secret_is_needed_anew_for_each_request(guarded):
     assert wire.ask("/metrics").status == 401
 
 
+def test_an_offer_of_http_2_changes_no_answer(guarded):
+    offer = ["Connection: upgrade", "Upgrade: h2c"]
+    assert guarded.wire().ask("/v2", None, offer).status == 401
+    assert guarded.wire().ask(INFER, json_n(1), offer + bearer(LIMITED)).status == 200
+
+
 def test_the_page_is_public_and_its_data_is_not(guarded):
     wire = guarded.wire()
     assert wire.ask("/").headers["content-type"].startswith("text/html")

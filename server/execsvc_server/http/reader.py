@@ -149,14 +149,17 @@ class RequestReader:
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade()
-            return data[upgrade.args[0] :] or None
+            rest = data[upgrade.args[0] :]
         except httptools.HttpParserCallbackError as failure:
             cause = failure.__context__
             raise as_error(cause if isinstance(cause, Exception) else failure) from None
         except httptools.HttpParserError as failure:
             raise Refusal(f"the request is not valid HTTP/1.1: {failure}") from None
-        return None
+        else:
+            return None
+        # Out here, or the upgrade would replace a callback's error as the context of its failure.
+        self._decline_upgrade()
+        return rest or None
 
     def _decline_upgrade(self) -> None:
         """The parser skips the body of a request that offers one, so it reads the head anew."""
