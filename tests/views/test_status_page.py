@@ -163,6 +163,7 @@ def test_it_shows_a_model_that_hangs_and_a_daemon_that_drains(page, busy_daemon)
     expect(page.locator("#state")).to_have_text("stopping")
 
 
+@pytest.mark.slow
 def test_pause_holds_the_figures_still(page, daemon, svc):
     page.goto(url_of(daemon))
     page.get_by_role("button", name="Pause").click()

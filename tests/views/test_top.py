@@ -161,6 +161,7 @@ def test_it_outlasts_a_daemon_that_dies_restarts_and_freezes(top, start_daemon):
     assert terminal.is_as_it_was
 
 
+@pytest.mark.slow
 def test_it_shows_a_model_that_hangs_and_a_daemon_that_drains(top, busy_daemon):
     terminal = top(busy_daemon)
     terminal.wait_for("model endless: the model has been running one call")
