@@ -17,6 +17,7 @@ import trio
 
 from execsvc.address import Address, UnixAddress
 from execsvc.errors import Error, InvalidArgumentError, error_to_wire
+from execsvc.linux import pidfd_open
 from execsvc_server.daemon import Daemon
 from execsvc_server.logs import configure_logging
 from execsvc_server.run import Owner, run_daemon
@@ -104,10 +105,10 @@ async def _wait_for_owner(pid: int) -> None:
     """Return when the owner closes our input, or dies while a child of it holds that open."""
     descriptors = [sys.stdin.fileno()]
     try:
-        descriptors.append(os.pidfd_open(pid))
+        descriptors.append(pidfd_open(pid))
     except ProcessLookupError:
         return
-    except (OSError, AttributeError):
+    except OSError:
         pass
 
     async def watch(descriptor: int) -> None:

@@ -10,6 +10,7 @@ import socket
 import sys
 
 _SIOCOUTQNSD = 0x894B
+_TCP_NOTSENT_LOWAT = 25  # conda's Pythons have no name for it.
 _SYSTEM_DEFAULT = 0
 
 
@@ -37,6 +38,6 @@ class TcpBacklog:
         # Only while waiting: a low mark would slow large transfers down.
         if waiting != self._watching:
             mark = 1 if waiting else _SYSTEM_DEFAULT
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, mark)
+            self._socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, mark)
             self._watching = waiting
         return not waiting

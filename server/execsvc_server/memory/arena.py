@@ -5,7 +5,6 @@ once, at the handshake, however many items it goes on to hold.
 """
 
 import ctypes
-import fcntl
 import logging
 import mmap
 import os
@@ -14,6 +13,7 @@ from collections import deque
 
 import numpy as np
 
+from execsvc.linux import has_memory_files, memory_file
 from execsvc.wire.limits import PAGE_BYTES, slot_size
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.extents import FreeExtents
@@ -47,11 +47,8 @@ class Arena:
         self.limit = limit
         # Twice the limit, so that gaps between slots seldom leave a large one with no place.
         self.size = 2 * slot_size(limit)
-        self.descriptor = os.memfd_create("execsvc", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = memory_file("execsvc", self.size)
         try:
-            os.ftruncate(self.descriptor, self.size)
-            seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-            fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, seals)
             mapping = mmap.mmap(self.descriptor, self.size)
         except BaseException:
             os.close(self.descriptor)
@@ -69,7 +66,7 @@ class Arena:
 
     @classmethod
     def open(cls, limit: int) -> "Arena | None":
-        if limit < PAGE_BYTES or not hasattr(os, "memfd_create"):
+        if limit < PAGE_BYTES or not has_memory_files():
             return None
         try:
             return cls(limit)

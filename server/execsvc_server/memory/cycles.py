@@ -26,15 +26,16 @@ class CycleCollector:
         self._latest = time.monotonic()
         self._rest: float = _SOONEST_SECONDS
 
-    def collect(self) -> None:
-        """A client that stayed a second leaves its cycles in the old generation."""
-        began = time.monotonic()
-        if not self._is_full_collection_due(began - self._latest):
+    def collect(self) -> bool:
+        """Returns whether it took in the old generation, where departed clients' cycles lie."""
+        if not self._is_full_collection_due(time.monotonic() - self._latest):
             gc.collect(1)
-            return
+            return False
+        began = time.thread_time()
         gc.collect()
         self._latest = time.monotonic()
-        self._rest = max(_SOONEST_SECONDS, _REST_PER_SECOND_OF_WORK * (self._latest - began))
+        self._rest = max(_SOONEST_SECONDS, _REST_PER_SECOND_OF_WORK * (time.thread_time() - began))
+        return True
 
     def _is_full_collection_due(self, rested: float) -> bool:
         return rested > _LATEST_SECONDS or (

@@ -25,11 +25,12 @@ async def sweep_memory(reactor: Reactor, budget: Budget, arena: Arena | None) ->
         reactor.worked = trio.Event()
         await trio.sleep(_SWEEP_SECONDS)
         # An idle daemon never collects by itself.
-        cycles.collect()
+        was_full = cycles.collect()
         if arena is not None and (idle := arena.take_idle(_IDLE_SLOT_SECONDS)):
             await trio.to_thread.run_sync(arena.drop_pages, idle)
             arena.recycle(idle)
-        if budget.peak - budget.used > max(_WORTH_TRIMMING_BYTES, budget.used // 2):
+        # A steady load has no peaks, but its gaps in the heap add up all the same.
+        if was_full or budget.peak - budget.used > max(_WORTH_TRIMMING_BYTES, budget.used // 2):
             budget.peak = budget.used
             await trio.to_thread.run_sync(_trim_heap)
 

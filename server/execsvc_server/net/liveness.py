@@ -6,6 +6,7 @@ import struct
 from typing import TYPE_CHECKING, NamedTuple
 
 from execsvc.errors import UnavailableError
+from execsvc.linux import pidfd_open
 from execsvc_server.runtime.poller import READABLE
 from execsvc_server.runtime.timers import Timer
 
@@ -31,8 +32,8 @@ def local_peer(sock: socket.socket) -> Peer | None:
 def watch_process(connection: "Connection", pid: int) -> None:
     """A child's copy of the socket would hide its parent's death, so watch the process too."""
     try:
-        process = os.pidfd_open(pid)
-    except (OSError, AttributeError):
+        process = pidfd_open(pid)
+    except OSError:
         return  # Another pid namespace, or an older kernel: the socket's end must do.
     reactor = connection.reactor
 
