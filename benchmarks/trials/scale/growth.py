@@ -15,6 +15,7 @@ from benchmarks.trials.scale.crowd import Crowd, Member
 CONNECTION_ROUNDS = 3
 STREAM_ROUNDS = 10
 WARM_UP_SIZE = 10
+POLL_SECONDS = 0.5
 MIB = 2**20
 ONE = np.ones(16, np.int64)
 
@@ -117,7 +118,7 @@ def queued_items(svc: execsvc.Client, costs: Costs, count: int) -> None:
     expect("the size of the queue", queue.size(), count)
     with costs.phase("tear-down", count):
         queue.delete()
-    expect("the memory in use", svc.stats()["memory"]["used"], 0)
+        _wait_for("the items to be freed", lambda: not svc.stats()["memory"]["used"])
 
 
 def tensor(svc: execsvc.Client, costs: Costs, mebibytes: int) -> None:
@@ -139,15 +140,19 @@ def tensor(svc: execsvc.Client, costs: Costs, mebibytes: int) -> None:
     with costs.phase("tear-down", mebibytes):
         del handle, fetched
         queue.delete()
-        _wait_for_memory(svc.pid, idle_megabytes + max(mebibytes / 20, 20))
+        allowed = idle_megabytes + max(mebibytes / 20, 20)
+        _wait_for("the pages to go back", lambda: megabytes_held(svc.pid) < allowed)
 
 
-def _wait_for_memory(pid: int, megabytes: float) -> None:
+def _wait_for(what: str, has_happened: Callable[[], bool]) -> None:
+    """Asks seldom, since asking is counted too."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while (held := megabytes_held(pid)) > megabytes:
+    while True:
+        time.sleep(POLL_SECONDS)
+        if has_happened():
+            return
         if time.monotonic() > deadline:
-            raise WrongResult(f"the daemon still holds {held:,.0f} MB")
-        time.sleep(0.25)
+            raise WrongResult(f"waited {PATIENCE_SECONDS} s for {what}")
 
 
 SUBJECTS: dict[str, Callable[[execsvc.Client, Costs, int], None]] = {
