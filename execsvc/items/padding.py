@@ -20,7 +20,7 @@ def check_pad(pad: object) -> None:
 
 
 def pad_value(pad: Any, dtype: DType, where: str) -> Array | None:
-    """Return `pad` as a 0-d array of `dtype`, or None for the dtype's zero."""
+    """Return `pad` as a 0-d array that `dtype` holds, or None for the dtype's zero."""
     number = _as_number(pad)
     if number == 0:
         return None
@@ -70,6 +70,8 @@ def _cast(pad: Any, dtype: DType) -> Array | None:
     given = np.array(pad)
     if given.dtype.kind != dtype.kind.replace("T", "U"):
         return None
+    if dtype.kind in "SU" and given.itemsize < dtype.itemsize:
+        return given  # It fits. Widening it could take gigabytes that no budget has counted.
     value = given.astype(dtype)
     # Going back shows a string that was cut short, or a time that the unit is too coarse for.
     return value if value.astype(given.dtype).tobytes() == given.tobytes() else None

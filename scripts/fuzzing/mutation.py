@@ -130,8 +130,8 @@ def mutate_packed(random: Random, packed: bytes, words: Sequence[Any]) -> bytes:
         try:
             changed: bytes = msgpack.packb(mutate_tree(random, msgpack.unpackb(packed), words))
             return changed
-        except (ValueError, TypeError):
-            pass  # They are not msgpack.
+        except (ValueError, TypeError, OverflowError):
+            pass  # They are not msgpack, or the change is not.
     return mutate_bytes(random, packed)
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 
 import msgpack
 import numpy as np
@@ -68,6 +69,16 @@ def test_empty_items_that_pad_to_more_than_any_memory_are_refused():
     items = [(encode(np.empty(shape, "u1")).layout, b"") for shape in ((0, 2**30), (2**30, 0))]
     with pytest.raises(ResourceExhaustedError, match="no memory"):
         stack_items(items, pad=0)
+
+
+def test_padding_empty_arrays_of_vast_strings_takes_no_memory():
+    items = [(msgpack.packb(["array", "<U100000000", [0, width]]), b"") for width in (1, 2)]
+    tracemalloc.start()
+    try:
+        assert stack_items(items, pad="a").shape == (2, 0, 2)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_nesting_past_the_fixed_limit_names_the_setting():
