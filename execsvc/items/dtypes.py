@@ -173,6 +173,8 @@ def _parse_name(name: str) -> DType:
 
 
 def _parse_struct(base: DType, align: bool, fields: list[Any], depth: int) -> DType:
+    if is_ml_dtype(base):
+        raise ValueError("a struct's base must be one of NumPy's own types")
     form: Any = {"names": [], "formats": [], "offsets": [], "titles": [], "itemsize": base.itemsize}
     for field in fields:
         match field:

@@ -37,6 +37,7 @@ def nested(wrap, innermost):
         ["struct", "|V8", False, [["a", "<f4", 0, None], ["a", "<f4", 4, None]]],
         ["struct", "|V8", True, [["a", "<f4", 1, None]]],
         ["struct", "|V8", False, [["a", ["subarray", "<f4", [2**31, 2**20]], 0, None]]],
+        ["struct", "int4", False, []],
         nested(lambda inner: ["struct", "|V1", False, [["a", inner, 0, None]]], "|u1"),
     ],
     ids=lambda described: repr(described)[:60],
