@@ -54,7 +54,7 @@ class Daemon:
         self.fronts: dict[str, list[str]] = {"http": [], "grpc": []}
         """The addresses that they really got."""
         self.messages = 0
-        self.stopping = False
+        self.started = self.stopping = False
         self.in_flight: list[Callable[[], int]] = []
         """Each front's count of the requests that a drain should wait for."""
         self._started = time.monotonic()
@@ -66,9 +66,13 @@ class Daemon:
     @property
     def ready(self) -> bool:
         """Whether every model that the operator named, and did not unload, takes requests."""
-        return not self.stopping and all(
-            not model.expected or model.state in ("ready", "unloaded")
-            for model in self.models.by_name.values()
+        return (
+            self.started
+            and not self.stopping
+            and all(
+                not model.expected or model.state in ("ready", "unloaded")
+                for model in self.models.by_name.values()
+            )
         )
 
     def health(self) -> dict[str, Any]:

@@ -108,6 +108,7 @@ async def _serve(
             try:
                 await start_configured(daemon, nursery, on_load_failed)
                 await _start_fronts(daemon, nursery)
+                daemon.started = True
             except Error as error:
                 fail(error)
             if owner is not None and not failures:

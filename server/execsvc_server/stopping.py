@@ -17,7 +17,8 @@ from execsvc_server.net.access import STOPPING
 
 logger = logging.getLogger("execsvc")
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.02
+_KINDS_IN_THE_LOG = 10
 # The call that completes a piece of work, such as the fetch after a sync, is still on its way.
 _LINGER_SECONDS = 0.1
 # After a second signal, for the last commit. A disk or a load that hangs must not keep us.
@@ -71,7 +72,7 @@ async def drain(daemon: Daemon) -> None:
     if not (work := _in_flight(daemon)):
         return
     grace = daemon.settings.grace
-    logger.info("waiting up to %g s for %s; a second signal stops at once", grace, _listed(work))
+    logger.info("waiting up to %g s, or until a second signal, for %s", grace, _listed(work))
     with trio.move_on_after(grace):
         last_seen = trio.current_time()
         while trio.current_time() - last_seen < _LINGER_SECONDS:
@@ -79,7 +80,7 @@ async def drain(daemon: Daemon) -> None:
             if _in_flight(daemon):
                 last_seen = trio.current_time()
     if work := _in_flight(daemon):
-        logger.warning("the grace of %g s ran out before %s could finish", grace, _listed(work))
+        logger.warning("the grace of %g s ran out, cutting short %s", grace, _listed(work))
 
 
 async def shut_down(daemon: Daemon, failure: Error | None) -> None:
@@ -104,6 +105,8 @@ def _refuse_new_work(daemon: Daemon) -> None:
     daemon.pipes.drain()
     for connection in list(daemon.connections):
         connection.refuse_new_work()
+        for party in list(connection.parties.values()):
+            party.on_drain(STOPPING)
     daemon.queues.interrupt(STOPPING)
 
 
@@ -111,12 +114,15 @@ def _in_flight(daemon: Daemon) -> Counter[str]:
     work: Counter[str] = Counter()
     for connection in daemon.connections:
         if connection.worker is None:
-            work.update(filter(None, (party.work() for party in connection.parties.values())))
-            work["unread replies"] += connection.outbox.busy
+            of = f" of {connection.client.label}"
+            kinds = filter(None, (party.work() for party in connection.parties.values()))
+            work.update(kind + of for kind in kinds)
+            work["unread replies" + of] += connection.outbox.busy
     work["HTTP or gRPC requests"] = sum(count() for count in daemon.in_flight)
     work["items in pipes"] = daemon.pipes.in_flight()
     return +work
 
 
 def _listed(work: Counter[str]) -> str:
-    return ", ".join(f"{kind} ({count})" for kind, count in work.items())
+    shown = [f"{kind}: {count}" for kind, count in work.most_common(_KINDS_IN_THE_LOG)]
+    return "; ".join(shown) + ("; and more" if len(work) > len(shown) else "")

@@ -1,5 +1,6 @@
 """What a signal does to the work in flight, and to those who wait."""
 
+import os
 import signal
 
 import numpy as np
@@ -73,6 +74,22 @@ def test_five_requests_in_flight_finish_and_new_ones_are_refused(serving):
         assert exit_status(serving) == 0
 
 
+def test_a_lease_holder_may_use_a_model_until_its_lease_ends(serving):
+    with execsvc.connect(serving.unix) as svc, execsvc.connect(serving.unix) as other:
+        model, jobs, inputs = svc.model("held"), svc.queue("jobs"), {"x": np.ones((1, 2))}
+        jobs.enqueue_batch(np.arange(2))
+        ours, theirs = jobs.lease(), other.queue("jobs").lease()
+        begin_drain(serving)
+        serving.release()
+
+        assert model.infer(inputs)["y"][0, 0] == 2
+        ours.ack()
+        with pytest.raises(UnavailableError, match="shutting down"):
+            model.infer(inputs)
+        theirs.ack()
+        assert exit_status(serving) == 0
+
+
 def test_a_generation_runs_to_its_end(serving):
     with execsvc.connect(serving.unix) as svc:
         with svc.model("held").generate({"x": np.zeros(1)}) as parts:
@@ -131,9 +148,10 @@ def test_with_no_work_it_ends_every_wait_and_counts_what_it_drops(start_daemon, 
 
 def test_a_lease_can_be_finished_while_blocked_calls_end_at_once(start_daemon, tmp_path):
     daemon = start_daemon(ENDLESS, "--data-dir", tmp_path)
-    with execsvc.connect(daemon.unix) as svc:
+    with execsvc.connect(daemon.unix) as svc, execsvc.connect(daemon.unix) as other:
         jobs, results = svc.queue("jobs", durable=True), svc.queue("results", durable=True)
         full = svc.queue("full", capacity=1)
+        others = other.queue("results")
         jobs.enqueue("job")
         lease, writer = jobs.lease(), full.writer()
         for number in range(3):
@@ -146,16 +164,19 @@ def test_a_lease_can_be_finished_while_blocked_calls_end_at_once(start_daemon, t
         assert refused.value.enqueued == 1
         with pytest.raises(UnavailableError):
             lease.ack(forward=(full, "no room"))
+        with pytest.raises(UnavailableError):
+            jobs.lease()
         with pytest.raises(UnavailableError) as refused:
-            results.enqueue("new")
+            others.enqueue("new")
         assert refused.value.enqueued == 0
+        results.enqueue(svc.stream().run("add", 1, 2).result().item())
         lease.ack(forward=(results, "result"))
         assert exit_status(daemon) == 0
 
     daemon.restart()
     with execsvc.connect(daemon.unix) as svc:
         assert svc.queue("jobs").size() == 0
-        assert [each.item for each in svc.queue("results").peek(5)] == ["result"]
+        assert [each.item for each in svc.queue("results").peek(5)] == [3, "result"]
 
 
 @pytest.mark.parametrize("ending", ["grace", "signal"])
@@ -170,6 +191,8 @@ def test_work_that_never_ends_is_cut_short_and_loses_nothing(start_daemon, tmp_p
             daemon.process.send_signal(signal.SIGINT)
 
         assert exit_status(daemon) == 0
-        daemon.wait_for_log(r"ran out before leases \(1\)" if ending == "grace" else "at once on")
+        daemon.wait_for_log(
+            f"cutting short leases of .*pid {os.getpid()}" if ending == "grace" else "at once on"
+        )
         daemon.restart()
         assert jobs.dequeue(timeout=PATIENCE) == lease.item

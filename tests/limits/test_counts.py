@@ -1,5 +1,7 @@
 """Each counted thing has a limit for one client and one for the daemon."""
 
+import contextlib
+import gc
 import resource
 
 import numpy as np
@@ -242,3 +244,18 @@ def test_names_and_statistics_outgrow_one_frame(start_daemon):
         assert svc.queues() == list(stats["queues"]) == names
         assert stats["queues"][names[-1]]["size"] == 1
         assert list(stats["cells"]) == ["cell"]
+
+
+def test_catching_a_refusal_frees_the_handles_without_a_collection(tight):
+    def overrun(svc):
+        with svc.stream() as s:
+            return [s.tensor(np.ones(1)) for _ in range(2 * EACH)]
+
+    gc.disable()
+    try:
+        with execsvc.connect(tight.unix) as svc:
+            with contextlib.suppress(ResourceExhaustedError):
+                overrun(svc)
+            eventually(lambda: svc.stats()["handles"] == 0)
+    finally:
+        gc.enable()

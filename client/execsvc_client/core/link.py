@@ -86,7 +86,7 @@ class Link(ABC):
             error = self.failure.copy()
             if isinstance(error, UnavailableError):
                 error.outcome_unknown = outcome_unknown
-            raise error
+            raise error.copy()
 
     def check_nesting(self, layout: bytes) -> None:
         """The daemon checks too. This is for where its refusal would cost a session or a copy."""

@@ -83,7 +83,7 @@ class ReservationCore:
                 'fill arrays in place, as in item["image"][...] = frame, and pass values in extra='
             )
             self._writer.counted(error)
-            raise error
+            raise error.copy()
 
     def _seal(self) -> None:
         """A write after the block would change a queued item, or a later one: make it an error."""

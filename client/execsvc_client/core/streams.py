@@ -207,15 +207,20 @@ def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = Non
             failed.append((lane, upto, error))
     for lane, upto, _ in failed:
         lane.resume(upto)
-    errors = tuple(error for _, _, error in failed)
+    if failed:
+        # Never in a variable: its traceback would keep the caller's handles until a collection.
+        raise _combined(tuple(error for _, _, error in failed))
+
+
+def _combined(errors: tuple[Error, ...]) -> Error:
     if len(errors) == 1:
-        errors[0].errors = (errors[0].copy(),)
-        raise errors[0]
-    if errors:
+        combined = errors[0].copy()
+    else:
         shown = "; ".join(map(str, errors[:_ERRORS_IN_A_MESSAGE]))
         combined = type(errors[0])(f"{len(errors)} streams failed: {shown}")
-        combined.errors = errors
-        raise combined from errors[0]
+        combined.__cause__ = errors[0]
+    combined.errors = errors
+    return combined
 
 
 def lanes_of(link: Link) -> list[Lane]:

@@ -102,6 +102,8 @@ def _dial_each(route: Route, key: int) -> Dialed:
     reasons = "; ".join(f"{address} ({_reason(error)})" for address, error in failures.items())
     if all(isinstance(error, TimeoutError) for error in failures.values()):
         raise UnavailableError(f"no daemon answers at {reasons}; it may be frozen or cut off")
+    if any(isinstance(error, Error) for error in failures.values()):
+        raise UnavailableError(f"cannot connect to {reasons}")  # Something is listening there.
     advice = "start one with `execsvc serve"
     advice += "`" if route.is_default else f" --listen {route.addresses[0]}`"
     raise UnavailableError(

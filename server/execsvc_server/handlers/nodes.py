@@ -10,7 +10,6 @@ from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
 from execsvc.ops.table import OPS, find_op
 from execsvc.queues.settings import BatchRule
-from execsvc_server.net.access import INFERENCE_ONLY, STOPPING
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
 from execsvc_server.net.connection import Connection
@@ -84,10 +83,8 @@ def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builde
 def _admit(connection: Connection, stream: Stream, ids: range, body: WireBody | None) -> bool:
     """Make room for a node's handles, or else fail the node in its place on the stream."""
     try:
-        if connection.inference_only:
-            raise INFERENCE_ONLY.copy()
-        if connection.daemon.stopping:
-            raise STOPPING.copy()
+        if connection.node_refusal is not None:
+            raise connection.node_refusal.copy()
         connection.handle_room.make_room(ids)
     except Error as failure:
         nbytes = 0 if body is None else connection.bodies.length_of(body)

@@ -1,11 +1,14 @@
 """The limits in force: for each resource, the daemon's budget and one client's share of it."""
 
+import logging
 import resource
 from collections import Counter
 from typing import NamedTuple
 
 from execsvc_server.memory.budget import MEMORY, Budget, Resource
 from execsvc_server.settings import Settings
+
+logger = logging.getLogger("execsvc")
 
 _SHARED_MEMORY = Resource("shared_memory", "drain queues", in_bytes=True)
 _STREAMS = Resource("streams", "drop streams and their handles")
@@ -19,6 +22,7 @@ _FEW_CONNECTIONS = Resource("connections", "close clients, allow more open files
 _DESCRIPTORS_PER_CONNECTION = 3
 # For storage, workers, and peers that have yet to authenticate.
 _RESERVED_DESCRIPTORS = 512
+_FEW = 1000
 
 
 class Allowance(NamedTuple):
@@ -53,6 +57,14 @@ class Allowances:
         self.tokens = allowance(_TOKENS)
         possible = _connections_possible()
         if possible is not None and possible < settings.max_connections:
+            level = (
+                logging.WARNING
+                if possible < _FEW or "max_connections" in settings.origins
+                else logging.DEBUG
+            )
+            logger.log(
+                level, "the limit on open files (ulimit -n) lowers max_connections to %d", possible
+            )
             self.connections = allowance(_FEW_CONNECTIONS, possible)
         else:
             self.connections = allowance(_CONNECTIONS)

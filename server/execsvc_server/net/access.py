@@ -19,13 +19,17 @@ INFERENCE_ONLY = PermissionDeniedError(
     "this client's secret (inference_auth) grants inference only; connect with auth for the rest"
 )
 
-# Nodes are left to their stream here too.
-NEW_WORK = frozenset(
+MORE_WORK = frozenset(
     {
-        *("queue.open", "queue.join", "queue.redrive", "cell.set", "cell.get"),
-        *("enqueue", "dequeue", "lease", "reader.open", "writer.open", "put", "put.tagged"),
-        *("model.open", "model.load", "model.unload", "infer", "generate"),
-        *("pipe.open", "pipe.wait"),
+        *("queue.join", "queue.redrive", "dequeue", "lease", "reader.open"),
+        *("model.load", "model.unload", "pipe.open", "pipe.wait"),
     }
 )
+"""What even the holder of a lease is refused. It may need the rest to finish its job."""
+
+# Nodes are left to their stream here too.
+NEW_WORK = MORE_WORK | {
+    *("queue.open", "cell.set", "cell.get", "enqueue", "writer.open", "put", "put.tagged"),
+    *("model.open", "infer", "generate"),
+}
 STOPPING = UnavailableError("the daemon is shutting down")

@@ -18,7 +18,13 @@ from execsvc.wire.frames import Message
 from execsvc.wire.outbox import Transfer
 from execsvc_server.limits.handles import HandleRoom
 from execsvc_server.limits.threads import ThreadShare
-from execsvc_server.net.access import INFERENCE_ONLY, NEW_WORK, NOT_FOR_INFERENCE, STOPPING
+from execsvc_server.net.access import (
+    INFERENCE_ONLY,
+    MORE_WORK,
+    NEW_WORK,
+    NOT_FOR_INFERENCE,
+    STOPPING,
+)
 from execsvc_server.net.bodies import Bodies
 from execsvc_server.net.burst import Burst
 from execsvc_server.net.channel import Channel
@@ -52,11 +58,14 @@ class Connection(Channel):
     ) -> None:
         self.client = client = daemon.clients.identify(sock, "native")
         if worker is not None:
+            client.pid = None  # The daemon made both ends of the socket. The worker will say.
             client.lift_limits()
         super().__init__(daemon.reactor, client.memory, sock)
         self.daemon = daemon
         self.router = daemon.router
         self.inference_only = False
+        self.node_refusal: Error | None = None
+        """Seen when `handle_room` runs out, which it is then made to."""
         self.worker = worker
         """Set if the daemon made this connection itself, for a process that it started."""
         self.bodies = Bodies(self)
@@ -83,14 +92,17 @@ class Connection(Channel):
         return {"max_frame_bytes": settings.max_frame_bytes, "max_nesting": settings.max_nesting}
 
     def restrict_to_inference(self) -> None:
-        self.inference_only = True
+        self.inference_only, self.node_refusal = True, INFERENCE_ONLY
         self.router = self.router.refusing(NOT_FOR_INFERENCE, INFERENCE_ONLY)
 
     def refuse_new_work(self) -> None:
+        """Called when the drain begins, and again as each of the client's leases ends."""
+        if any(party.holds_leases for party in self.parties.values()):
+            self.router = self.router.refusing(MORE_WORK, STOPPING)
+            return
         self.router = self.router.refusing(NEW_WORK, STOPPING)
+        self.node_refusal = self.node_refusal or STOPPING
         self.handle_room.release()
-        for party in list(self.parties.values()):
-            party.on_drain(STOPPING)
 
     def check_room(self, what: str) -> None:
         """Before anything that may stay for long: a call that waits, a lease or a session."""

@@ -6,6 +6,8 @@ from execsvc.errors import Error
 class Party:
     __slots__ = ()
 
+    holds_leases = False
+
     def end(self) -> None:
         """The client is done with this id, or has gone. Free or put back what it holds."""
 

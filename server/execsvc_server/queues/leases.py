@@ -70,6 +70,8 @@ class _Term:
 class LeaseSet(Party):
     """What one `lease` call was given, by index. Its calls return the indexes that were lost."""
 
+    holds_leases = True
+
     def __init__(
         self,
         connection: Connection,
@@ -139,6 +141,7 @@ class LeaseSet(Party):
             self._fail(payloads, _HOLDER_GONE)
         else:
             _take_back(self.queue, payloads)
+            self._forget_if_empty()
 
     def work(self) -> str | None:
         return "leases"
@@ -189,3 +192,5 @@ class LeaseSet(Party):
     def _forget_if_empty(self) -> None:
         if not self.held:
             self._connection.forget(self._id, self)
+            if self._connection.daemon.stopping:
+                self._connection.refuse_new_work()
