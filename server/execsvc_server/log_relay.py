@@ -1,6 +1,7 @@
 """Turns what a worker or a library prints into records of the log."""
 
 import contextlib
+import json
 import logging
 import os
 import threading
@@ -9,6 +10,9 @@ from collections.abc import Iterator
 
 _MAX_LINE_BYTES = 8192
 _LAST_LINES_SECONDS = 0.2
+_RECORD_MARK = "\x1eexecsvc record "
+_MAX_RECORD_TEXT = 2**17
+_MAX_RECORD_LINE = 16 * _MAX_RECORD_TEXT  # JSON takes up to twelve characters for one.
 
 logger = logging.getLogger("execsvc.output")
 
@@ -20,6 +24,21 @@ class _Relays:
 
 
 _RELAYS = _Relays()
+
+
+class RecordLine(logging.Formatter):
+    """For a worker: puts a record on one line, from which the relay makes it a record again."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        text, half = super().format(record), _MAX_RECORD_TEXT // 2
+        if len(text) > _MAX_RECORD_TEXT:
+            text = text[:half] + text[-half:]
+        # On a fresh line, since the model may have left one unfinished.
+        return f"\n{_RECORD_MARK}{json.dumps([record.levelno, text])}"
+
+
+def workers_are_relayed() -> bool:
+    return _RELAYS.wanted
 
 
 def relay_workers() -> None:
@@ -72,5 +91,18 @@ def _relay(descriptor: int, label: str) -> None:
     # Universal newlines make a line of each state of a progress bar.
     with open(descriptor, encoding="utf-8", errors="backslashreplace") as pipe:
         while line := pipe.readline(_MAX_LINE_BYTES):
-            if line.strip():
+            if line.startswith(_RECORD_MARK):
+                line += "" if line.endswith("\n") else pipe.readline(_MAX_RECORD_LINE)
+                _log_record(label, line.removeprefix(_RECORD_MARK))
+            elif line.strip():
                 logger.info("%s printed: %s", label, line.rstrip())
+
+
+def _log_record(label: str, line: str) -> None:
+    try:
+        level, text = json.loads(line)
+        message, _, traceback = str(text).partition("\n")
+        fields = {"client": label, "traceback": traceback}
+        logging.getLogger("execsvc").log(level, "%s", message, extra=fields)
+    except (ValueError, TypeError):  # Another thread printed into the middle of it.
+        logger.info("%s printed: %s", label, line.rstrip())

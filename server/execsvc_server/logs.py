@@ -73,6 +73,9 @@ class _Format(logging.Formatter):
                 parts[name] = self._bounded(str(value), _MAX_FIELD)
         if record.exc_info and record.exc_info[0] is not None:
             traceback = self.formatException(record.exc_info)
+        else:
+            traceback = getattr(record, "traceback", "")  # A worker's, which arrives as text.
+        if traceback:
             parts["traceback"] = self._bounded(traceback, _MAX_TRACEBACK)
         return parts
 

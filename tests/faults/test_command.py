@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from execsvc.linux import pidfd_open
+
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "scripts.faults"]
 
@@ -21,7 +23,7 @@ def children_at_work(checker, folder):
         time.sleep(0.01)
     checker.send_signal(signal.SIGSTOP)  # So that it reaps none while they are listed.
     pids = Path(f"/proc/{checker.pid}/task/{checker.pid}/children").read_text().split()
-    children = [os.pidfd_open(int(pid)) for pid in pids]
+    children = [pidfd_open(int(pid)) for pid in pids]
     checker.send_signal(signal.SIGCONT)
     return children
 

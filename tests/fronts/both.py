@@ -32,8 +32,8 @@ class Fronts(DaemonProcess):
         fronts = ["--http=0", *(["--grpc=0"] if grpc else [])]
         env = {"GATE": str(self.gate), **(env or {})}
         super().__init__(*fronts, f"--model=m={model}", *flags, env=env)
-        self.http = self.wait_for_log(r"serving HTTP on ([\d.:]+)")[1]
-        self.grpc = grpc and self.wait_for_log(r"serving gRPC on ([\d.:]+)")[1]
+        self.http = self.wait_for_log(r"serving HTTPS? on ([\d.:]+)")[1]
+        self.grpc = grpc and self.wait_for_log(r"serving gRPC (?:over TLS )?on ([\d.:]+)")[1]
         self.wait_for_log("model 'm' is ready")
 
     def __exit__(self, *exception):

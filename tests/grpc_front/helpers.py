@@ -20,7 +20,7 @@ def write_model(folder, kind):
 
 
 def grpc_address(daemon):
-    return daemon.wait_for_log(r"serving gRPC on (\S+)\n")[1]
+    return daemon.wait_for_log(r"serving gRPC (?:over TLS )?on (\S+)\n")[1]
 
 
 def tensors(**arrays):

@@ -34,7 +34,7 @@ def _refuse_constant(word):
 
 
 def address_of(daemon):
-    return daemon.wait_for_log(r"serving HTTP on (\S+)")[1]
+    return daemon.wait_for_log(r"serving HTTPS? on (\S+)")[1]
 
 
 def tensor(name, datatype, shape, data=None, **parameters):

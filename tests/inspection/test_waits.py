@@ -151,3 +151,37 @@ def test_a_pipe_whose_sink_is_full(svc, name):
     assert f"at queue {sink.name!r}, the queue is full" in find(svc, "pipes", name=name)["reason"]
     find(svc, "holdings", queue=source.name, how="piped", items=1)
     pipe.cancel()
+
+
+def test_a_stopped_readers_unsent_bytes_include_items_that_wait_their_turn(svc, daemon):
+    def read(target, name):
+        with (
+            execsvc.connect(target, shared_memory=False) as svc,
+            svc.queue(name).reader(prefetch=8) as reader,
+        ):
+            reader.get()
+            print("reading")
+            reader.get()
+
+    q = new_queue(svc)
+    q.enqueue(0)
+    with Child(read, daemon.unix, q.name) as reader:
+        reader.expect("reading")
+        reader.freeze()
+        for _ in range(8):
+            q.enqueue(np.zeros(2**20, "u1"))
+        wait(svc, pid=reader.pid, cause="not_reading")
+        assert 3 * 2**20 <= find(svc, "clients", pid=reader.pid)["unsent_bytes"] < 9 * 2**20
+    q.delete()
+
+
+def test_old_idle_waits_do_not_push_out_one_that_is_held_up(start_daemon):
+    with execsvc.connect(start_daemon().unix) as svc:
+        for _ in range(210):
+            in_background(new_queue(svc).dequeue)
+        eventually(lambda: svc.inspect()["left_out"]["waits"] == 10)
+        full = new_queue(svc, capacity=1)
+        full.enqueue(0)
+        blocked(full, full.enqueue, 1)
+        waits = svc.inspect()["waits"]
+        assert (len(waits), waits[-1]["name"]) == (200, full.name)

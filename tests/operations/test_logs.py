@@ -111,3 +111,25 @@ def test_a_daemon_runs_with_its_standard_descriptors_closed(socket_folder, model
         target,
     ):
         chatter(target, 100)
+
+
+FAILING_MODEL = """
+class Model:
+    def __init__(self, config):
+        pass
+
+    def __call__(self, inputs):
+        print("unfinished", end="", flush=True)
+        raise RuntimeError("out of order" + "." * 10_000)
+"""
+
+
+def test_a_models_traceback_is_one_error_record(start_daemon, tmp_path):
+    (path := tmp_path / "m.py").write_text(FAILING_MODEL)
+    daemon = start_daemon(f"--model=m={path}", "--log-format=json")
+    with pytest.raises(execsvc.InternalError):
+        chatter(daemon.unix, 1)
+    daemon.wait_for_log(r"raise .*\n")
+    [record] = [json.loads(line) for line in daemon.log.splitlines() if "raise " in line]
+    assert record["level"] == "ERROR" and record["message"].startswith("model 'm' raised")
+    assert re.search(r'(?s)m.py", line 8.*\nRuntimeError: out of order\.+$', record["traceback"])

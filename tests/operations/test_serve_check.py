@@ -83,3 +83,28 @@ def test_the_shipped_file_has_only_valid_settings():
     config = ROOT / "deploy" / "execsvc.toml"
     flags = ("--listen", "0", "--data-dir", "data")
     assert "No mistake" in output_of(*EXECSVC, "serve", "--check", "--config", config, *flags)
+
+
+def test_it_goes_on_past_settings_that_it_cannot_read(check, tmp_path):
+    (tmp_path / "m.py").write_text(MODEL)
+    config = """
+        max_memroy = "4GiB"
+        grace = "5 parsecs"
+        auth_file = "absent"
+        model = {m = "m.py", gone = "gone.py"}
+        queue = {a = {capcity = 3}, b = {capacity = "many"}, c = {}}
+        pipe.p = {source = "a", through = "m", sink = "c"}
+    """
+    result = check(config, "--log-level=verbose")
+    causes = ["max_memroy", "parsecs", "capcity", "queue.b", "verbose", "auth_file", "gone.py"]
+    assert (result.returncode, result.stdout) == (1, "")
+    for cause, line in zip(causes, result.stderr.splitlines(), strict=True):
+        assert cause in line
+
+
+def test_it_warns_of_limits_that_cannot_be_reached(check):
+    result = check('max_memory = "900TiB"\nmax_client_memory = "1000TiB"')
+    share, machine = result.stderr.splitlines()
+    assert result.returncode == 0
+    assert "warning: max_client_memory (1000.0 TiB) is above max_memory (900.0 TiB)" in share
+    assert "warning: max_memory (900.0 TiB) is above the memory of this machine" in machine

@@ -76,3 +76,15 @@ def jam(svc):
         holder.expect("holding")
         wait_for_stats(jobs, waiting_enqueues=1, leased=1)
         yield SimpleNamespace(holder=holder, producer=producer, jobs=jobs)
+
+
+@pytest.fixture
+def full_daemon(start_daemon):
+    """A private daemon whose memory this process has filled, until one enqueue was refused."""
+    daemon = start_daemon("--http=127.0.0.1:0", "--max-memory=8MiB", "--max-client-memory=8MiB")
+    with execsvc.connect(daemon.unix, shared_memory=False) as svc:
+        queue = svc.queue("hoard", capacity=1000)
+        with pytest.raises(execsvc.ResourceExhaustedError):
+            for _ in range(1000):
+                queue.enqueue(np.zeros(2**17, "u1"))
+    return daemon

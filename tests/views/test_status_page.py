@@ -206,3 +206,10 @@ def test_a_page_of_another_origin_cannot_drive_the_daemon(page, other_site, star
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         direct.open(unload, b"", PATIENCE).close()
         assert svc.stats()["models"]["scaler"]["state"] != "ready"
+
+
+def test_it_says_that_memory_is_full_and_who_holds_it(page, full_daemon):
+    page.goto(url_of(full_daemon))
+    expect(page.locator(".finding.refusing")).to_contain_text(
+        re.compile(r"limit max_memory.*it is full.*refused 1 call.*\(pid \d+\).* holds ")
+    )

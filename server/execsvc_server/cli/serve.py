@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from execsvc.errors import Error
 from execsvc_server.settings import Settings, load_settings
 from execsvc_server.settings.declarations import OPTIONS, SECRETS
+from execsvc_server.settings.mistakes import Mistakes
 from execsvc_server.settings.option import Topic, flag_for
 
 logger = logging.getLogger("execsvc")
@@ -38,12 +39,13 @@ def add_serve_flags(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     _fill_standard_descriptors()
     flags = {name: getattr(arguments, name) for name in (*OPTIONS, "config")}
-    settings = load_settings(flags, os.environ)
+    mistakes = Mistakes(go_on=arguments.check)
+    settings = load_settings(flags, os.environ, mistakes)
     warnings = [*arguments.warnings, *_exposed_files(settings)]
     if arguments.check:
         from execsvc_server.cli.serve_check import check_and_print
 
-        return check_and_print(settings, warnings)
+        return check_and_print(settings, warnings, mistakes.found)
     return _serve(settings, warnings)
 
 

@@ -20,9 +20,11 @@ _HIDDEN = "<hidden>"
 _ORIGIN_COLUMN = 44
 
 
-def check_and_print(settings: Settings, warnings: list[str]) -> int:
-    print("\n".join(_lines(settings)), flush=True)
+def check_and_print(settings: Settings, warnings: list[str], mistakes: list[str]) -> int:
+    if not mistakes:  # Otherwise defaults stand in for what could not be read.
+        print("\n".join(_lines(settings)), flush=True)
     findings = examine(settings)
+    findings.errors[:0] = mistakes
     remarks = [f"warning: {each}" for each in (*warnings, *findings.warnings)]
     for remark in (*remarks, *findings.errors):
         print(f"execsvc: {printable(' '.join(remark.splitlines()))}", file=sys.stderr)

@@ -16,14 +16,28 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def describe(stats: Stats, target: str) -> str:
-    sections = [
+    is_whole = "queues" in stats  # The secret for inference is told only the health and models.
+    sections = _sections(stats, target) if is_whole else _sections_for_inference(stats, target)
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _sections_for_inference(stats: Stats, target: str) -> list[list[str]]:
+    state = "stopping" if stats["stopping"] else "ready" if stats["ready"] else "not ready"
+    return [
+        [printable(f"execsvc {stats['version']} at {target}, {state}")],
+        describe_models(stats["models"]),
+        ["The rest needs the daemon's auth secret; inference_auth grants only inference."],
+    ]
+
+
+def _sections(stats: Stats, target: str) -> list[list[str]]:
+    return [
         _describe_daemon(stats, target),
         describe_queues(stats["queues"]),
         _describe_cells(stats["cells"]),
         describe_models(stats["models"]),
         describe_pipes(stats["pipes"]),
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def _describe_daemon(stats: Stats, target: str) -> list[str]:
@@ -38,10 +52,15 @@ def _describe_daemon(stats: Stats, target: str) -> list[str]:
         ("memory", _use_of(stats["memory"])),
         ("shared memory", shared_use if shared["limit"] else "off"),
         ("data folder", printable(stats["data_dir"] or "none, so no durable queues")),
-        *((name, printable(", ".join(stats[name]))) for name in ("http", "grpc") if stats[name]),
+        *((name, _addresses(stats, name)) for name in ("http", "grpc") if stats[name]),
         *((name, f"{stats[name]:,}") for name in counts),
     ]
     return [printable(heading), "", *format_table(rows)]
+
+
+def _addresses(stats: Stats, front: str) -> str:
+    secured = stats.get("tls", ())
+    return printable(", ".join(each + " (TLS)" * (each in secured) for each in stats[front]))
 
 
 def _use_of(memory: Stats) -> str:

@@ -1,6 +1,5 @@
 """The gRPC front's life: its thread starts with the daemon, and ends with it."""
 
-import logging
 import os
 from typing import TYPE_CHECKING
 
@@ -8,11 +7,10 @@ import trio
 
 from execsvc.errors import missing_extra
 from execsvc_server.daemon import Daemon
+from execsvc_server.inference_protocol.announcing import announce
 
 if TYPE_CHECKING:
     from execsvc_server.grpc.server import ServerThread
-
-logger = logging.getLogger("execsvc")
 
 
 async def serve_grpc(
@@ -22,8 +20,7 @@ async def serve_grpc(
     server = await trio.to_thread.run_sync(_start, daemon)
     try:
         for address in server.addresses:
-            daemon.fronts["grpc"].append(str(address))
-            logger.info("serving gRPC on %s", address)
+            announce(daemon, "grpc", address)
         task_status.started()
         await trio.sleep_forever()
     finally:

@@ -64,5 +64,5 @@ class Ledger:
         is_ours = error.code in _OUR_FAILURES and not self._daemon.stopping
         client = peer if exchange.caller is None else exchange.caller.client.label
         what = f"gRPC {exchange.method} failed with {error.code}"
-        self._failures.add(what, str(error), is_ours, id, client)
+        self._failures.add(what, error, is_ours, id, client)
         return id

@@ -79,7 +79,7 @@ class HttpConnection:
         # 501 and 505 say that the client asked for something odd.
         is_ours = status in (500, 503, 504) and not (self.daemon.stopping or self._closed)
         failed = f"HTTP {what} failed with {status}"
-        self.commons.failures.add(failed, str(error), is_ours, self._id, self._gate.label)
+        self.commons.failures.add(failed, error, is_ours, self._id, self._gate.label)
 
     def respond(self, response: Response) -> None:
         if self._closed:

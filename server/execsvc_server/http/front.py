@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import socket
 
 import trio
@@ -11,9 +10,8 @@ from execsvc_server.daemon import Daemon
 from execsvc_server.http.commons import Commons
 from execsvc_server.http.connection import HttpConnection
 from execsvc_server.http.patience import TICK_SECONDS
+from execsvc_server.inference_protocol.announcing import announce
 from execsvc_server.net.listeners import accept_all, listening
-
-logger = logging.getLogger("execsvc")
 
 _OUT_OF_DESCRIPTORS = (
     b"HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\n"
@@ -33,8 +31,7 @@ async def serve_http(
         async with trio.open_nursery() as nursery:
             for listener, address in bound:
                 nursery.start_soon(accept_all, listener, front.accept, _OUT_OF_DESCRIPTORS)
-                daemon.fronts["http"].append(str(address))
-                logger.info("serving HTTP on %s", address)
+                announce(daemon, "http", address)
             task_status.started()
 
 

@@ -7,6 +7,10 @@ from execsvc.errors import PermissionDeniedError, UnauthenticatedError
 from execsvc_server.settings import Settings
 
 
+class WrongTokenError(UnauthenticatedError):
+    """Worth a warning, unlike a request without one, with which the status page begins."""
+
+
 class Bearers:
     def __init__(self, settings: Settings) -> None:
         self.required = settings.auth is not None
@@ -22,9 +26,14 @@ class Bearers:
         given = _digest(token.strip())
         is_full = hmac.compare_digest(given, self._full)
         is_limited = hmac.compare_digest(given, self._inference)
-        if scheme.lower() != b"bearer" or not (is_full | is_limited):
+        if scheme.lower() != b"bearer" or not token:
             raise UnauthenticatedError(
                 "this daemon needs the header 'Authorization: Bearer SECRET', with its auth setting"
+            )
+        if not (is_full | is_limited):
+            raise WrongTokenError(
+                "the bearer token in the header 'Authorization' is wrong; "
+                "it must be the daemon's auth or inference_auth secret"
             )
         if not (is_full or is_inference):
             raise PermissionDeniedError(

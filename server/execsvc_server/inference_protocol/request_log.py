@@ -5,6 +5,9 @@ import re
 import secrets
 import time
 
+from execsvc.errors import Error
+from execsvc_server.inference_protocol.bearer import WrongTokenError
+
 logger = logging.getLogger("execsvc")
 
 _MAX_ID_CHARACTERS = 128
@@ -23,25 +26,35 @@ def new_id() -> str:
 
 
 class FailureLog:
-    """Warns of the daemon's failures, but not so often that an overload fills the disk."""
+    """Warns of the daemon's failures and of wrong secrets, but not so often as to fill the disk."""
 
+    def __init__(self) -> None:
+        # Apart, so that someone who guesses cannot keep the daemon's failures out of the log.
+        self._ours, self._wrong_tokens = _Ration(), _Ration()
+
+    def add(self, what: str, error: Error, is_ours: bool, id: str, client: str) -> None:
+        level, more = logging.DEBUG, ""
+        if isinstance(error, WrongTokenError):
+            level, more = self._wrong_tokens.take()
+        elif is_ours:
+            level, more = self._ours.take()
+        fields = {"request": id, "client": client}
+        logger.log(level, "%s: %.1000r%s", what, str(error), more, extra=fields)
+
+
+class _Ration:
     def __init__(self) -> None:
         self._window_ends = 0.0
         self._warned = self._held_back = 0
 
-    def add(self, what: str, why: str, is_ours: bool, id: str, client: str) -> None:
-        level, more = logging.DEBUG, ""
-        if is_ours and self._may_warn():
-            level = logging.WARNING
-            if self._held_back:
-                more = f" (and {self._held_back} more failures since the last warning)"
-            self._held_back = 0
-        elif is_ours:
-            self._held_back += 1
-        logger.log(level, "%s: %.1000r%s", what, why, more, extra={"request": id, "client": client})
-
-    def _may_warn(self) -> bool:
+    def take(self) -> tuple[int, str]:
+        """Return the level to log at, and a remark on those that got no warning."""
         if (now := time.monotonic()) >= self._window_ends:
             self._window_ends, self._warned = now + _WINDOW_SECONDS, 0
         self._warned += 1
-        return self._warned <= _WARNINGS_PER_WINDOW
+        if self._warned > _WARNINGS_PER_WINDOW:
+            self._held_back += 1
+            return logging.DEBUG, ""
+        held_back, self._held_back = self._held_back, 0
+        more = f" (and {held_back} more failures since the last warning)"
+        return logging.WARNING, more if held_back else ""

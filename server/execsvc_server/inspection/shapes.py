@@ -32,6 +32,11 @@ Cause = Literal[
 ]
 
 
+FOR_WORK: set[Cause] = {"empty", "empty_unwritten", "unset", "batch", "delayed"}
+ON_PROGRESS: set[Cause] = {"computing", "loading", "other_stream", "busy", "leased"}
+"""However long these last, the work may simply be long."""
+
+
 class Wait(TypedDict):
     """One process, or pipe, that waits. Its like waits for one thing share a row."""
 
@@ -176,6 +181,23 @@ class Limit(Use):
     """Such as "max_queues"."""
 
 
+class Consumer(TypedDict):
+    who: str
+    gone: bool
+    used: int
+
+
+class Refusal(Limit):
+    """A limit that has refused calls. If it is one for each client, `used` is the greediest's."""
+
+    count: int
+    """A total."""
+    recent: bool
+    """Whether snapshots show that the total grew within the last 10 s."""
+    consumers: Sequence[Consumer]
+    """The few that use most."""
+
+
 class Totals(TypedDict):
     """Over everything, whether or not it has a row."""
 
@@ -210,9 +232,10 @@ class Snapshot(TypedDict):
     shared_memory: Use
     """Its limit is 0 if there is none to be had."""
     limits: Sequence[Limit]
+    refusals: Sequence[Refusal]
     totals: Totals
     waits: Sequence[Wait]
-    """Longest first."""
+    """Longest first. If not all fit, those for work are the first to be left out."""
     holdings: Sequence[Holding]
     """Oldest first."""
     queues: Sequence[QueueRow]

@@ -11,6 +11,7 @@ from execsvc.errors import Error
 from execsvc.version import VERSION
 from execsvc_server.inspection import rows
 from execsvc_server.inspection.pacing import Pace
+from execsvc_server.inspection.refusals import refusal_rows
 from execsvc_server.inspection.shapes import (
     CellRow,
     ClientRow,
@@ -22,6 +23,7 @@ from execsvc_server.inspection.shapes import (
     StreamRow,
     Totals,
     Use,
+    Wait,
 )
 from execsvc_server.inspection.shortlist import Shortlist
 from execsvc_server.inspection.survey import Survey
@@ -97,7 +99,7 @@ class _Draft:
         daemon, survey = self._daemon, self._survey
         yield from survey.walk()
         snapshot = Snapshot(
-            waits=(yield from self._list("waits", survey.waits, rows.wait_row)),
+            waits=(yield from self._waits()),
             holdings=(yield from self._list("holdings", survey.holdings, lambda row: row)),
             streams=(yield from self._streams()),
             clients=(yield from self._clients()),
@@ -105,6 +107,7 @@ class _Draft:
             queues=(yield from self._queues()),
             models=(yield from self._models()),
             pipes=(yield from self._pipes()),
+            refusals=(yield from refusal_rows(daemon, self._pace)),
             version=VERSION,
             pid=os.getpid(),
             incarnation=daemon.incarnation % _EXACT_IN_JAVASCRIPT,
@@ -124,6 +127,10 @@ class _Draft:
         listed = yield from best.rows(self._pace, row)
         self._left_out[name] = best.offered - len(listed)
         return listed
+
+    def _waits(self) -> Steps[list[Wait]]:
+        listed = yield from self._list("waits", self._survey.waits, rows.wait_row)
+        return sorted(listed, key=lambda row: -row["seconds"])
 
     def _streams(self) -> Steps[list[StreamRow]]:
         survey = self._survey

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
-from execsvc_server.inspection.backlogs import unread_since, unsent_bytes
+from execsvc_server.inspection.backlogs import bytes_in_line, unread_since, unsent_bytes
 from execsvc_server.inspection.calls import CallTargets, Target
 from execsvc_server.inspection.pacing import Pace
 from execsvc_server.inspection.reasons import NOT_READING, Reasons
-from execsvc_server.inspection.shapes import Holding
+from execsvc_server.inspection.shapes import FOR_WORK, ON_PROGRESS, Holding
 from execsvc_server.inspection.shortlist import Shortlist
 from execsvc_server.inspection.sightings import Actor, QueueUses, Reason, Waiting, actor_of, age
 from execsvc_server.limits.clients import Client
@@ -47,6 +47,7 @@ class Survey:
         self.counts: dict[Client, Counter[str]] = {}
         self.totals: Counter[str] = Counter()
         self.targets = CallTargets(daemon, self.reasons)
+        self._unranked: dict[int, Waiting] = {}
         self._daemon = daemon
         self._pace = pace
 
@@ -58,9 +59,10 @@ class Survey:
             visit.pipe(pipe, self._daemon.models.by_name.get(pipe.route.model))
             yield from self._pace.pause()
             yield from self._conclude(visit)
+        yield from self._pace.drain(self._unranked, self._rank_wait)
 
     def _visit_connection(self, connection: Connection) -> Steps[None]:
-        visit = _Visit(self, actor_of(connection.client))
+        visit = _Visit(self, actor_of(connection.client), connection.outbox.busy)
         parties = connection.parties
         yield from self._pace.pause()
         yield from self._pace.each(parties, lambda id: visit.party(id, parties.get(id)))
@@ -78,7 +80,13 @@ class Survey:
         yield from self._pace.drain(visit.holdings, self._list_holding)
 
     def _list_wait(self, _key: object, waiting: Waiting) -> None:
-        self.waits.offer(waiting, -waiting.since)
+        self._unranked[len(self._unranked)] = waiting
+
+    def _rank_wait(self, _key: object, waiting: Waiting) -> None:
+        """By cause before age, or a crowd of idle workers would push out the one that is stuck."""
+        cause = waiting.explain().cause
+        urgency = 0 if cause in FOR_WORK else 1 if cause in ON_PROGRESS else 2
+        self.waits.offer(waiting, urgency, -waiting.since)
 
     def _list_holding(self, key: tuple[HostedQueue, How], holding: Holding) -> None:
         self.holdings.offer(holding, holding["seconds"])
@@ -90,8 +98,9 @@ class Survey:
 class _Visit:
     """To one client or pipe. Its like waits, and its like holdings, are added up."""
 
-    def __init__(self, survey: Survey, actor: Actor) -> None:
+    def __init__(self, survey: Survey, actor: Actor, is_behind: bool = False) -> None:
         self.actor = actor
+        self._is_behind = is_behind
         self.waits: dict[tuple[str, str], Waiting] = {}
         self.holdings: dict[tuple[HostedQueue, How], Holding] = {}
         self.counts: Counter[str] = Counter()
@@ -99,6 +108,8 @@ class _Visit:
         self._reasons = survey.reasons
 
     def party(self, id: int, party: Party | None) -> None:
+        if self._is_behind:
+            self.counts["unsent"] += bytes_in_line(party)
         match party:
             case Call():
                 if (target := self._survey.targets.of(party)) is not None:

@@ -2,6 +2,7 @@
 
 from execsvc_server.preflight.addresses import examine_addresses, examine_certificates
 from execsvc_server.preflight.findings import Findings
+from execsvc_server.preflight.limits import examine_limits
 from execsvc_server.preflight.models import examine_models
 from execsvc_server.preflight.queues import examine_data_dir, examine_pipes, examine_queues
 from execsvc_server.settings import Settings
@@ -11,6 +12,7 @@ def examine(settings: Settings) -> Findings:
     findings = Findings(settings)
     examine_addresses(settings, findings)
     examine_certificates(settings, findings)
+    examine_limits(settings, findings)
     models = examine_models(settings, findings)
     examine_data_dir(settings, findings)
     examine_queues(settings, findings)

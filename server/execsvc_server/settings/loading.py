@@ -8,7 +8,8 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.secret_files import read_secret
 from execsvc_server.settings.config_file import read_config_file
 from execsvc_server.settings.declarations import OPTIONS, SECRETS, Settings
-from execsvc_server.settings.option import VARIABLE_PREFIX, variable_for
+from execsvc_server.settings.mistakes import Mistakes
+from execsvc_server.settings.option import VARIABLE_PREFIX, Option, variable_for
 from execsvc_server.settings.values import absolute_path
 
 ARGUMENTS, ENVIRONMENT = "the arguments", "the environment"
@@ -22,57 +23,63 @@ _CLIENT_VARIABLES = ("EXECSVC_TARGET", "EXECSVC_TLS_CA")
 _MISSPELT_VARIABLE_LIKENESS = 0.8
 
 
-def load_settings(given: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
+def load_settings(
+    given: Mapping[str, object], environ: Mapping[str, str], mistakes: Mistakes | None = None
+) -> Settings:
     """Return the settings in force.
 
     `given` holds flags or the keywords of `connect("local", ...)`, where None means not given.
-    A value that a stronger source overrides is checked all the same.
+    A value that a stronger source overrides is checked all the same. If `mistakes` goes on,
+    what it finds is left out of the settings.
     """
+    mistakes = mistakes or Mistakes(go_on=False)
     arguments = {key: value for key, value in given.items() if value is not None}
-    variables = _own_variables(environ)
+    variables = _own_variables(environ, mistakes)
     config = arguments.pop(_CONFIG, variables.pop(variable_for(_CONFIG), None))
-    sources = [] if config is None else [_read_file(config)]
+    sources = [] if config is None else [_read_file(config, mistakes)]
     for source, written in ((ENVIRONMENT, variables), (ARGUMENTS, arguments)):
-        sources.append((source, _read_source(written, source)))
+        sources.append((source, _read_source(written, source, mistakes)))
     chosen: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for source, parsed in sources:
-        for name in _displaced_by(parsed, source):
+        for name in _displaced_by(parsed, source, mistakes):
             chosen.pop(name, None)
             origins.pop(name, None)
         chosen |= parsed
         origins |= dict.fromkeys(parsed, source)
-    _read_secret_files(chosen, origins)
-    _check_together(chosen, origins)
+    _read_secret_files(chosen, origins, mistakes)
+    _check_together(chosen, origins, mistakes)
+    if mistakes.left_out:
+        chosen["pipe"] = _without_loose_ends(chosen.get("pipe", {}), mistakes.left_out)
     return Settings(**chosen, origins=origins)
 
 
-def _displaced_by(parsed: Mapping[str, object], source: str) -> Iterator[str]:
+def _displaced_by(parsed: Mapping[str, object], source: str, mistakes: Mistakes) -> Iterator[str]:
     """A secret and its file are one setting, so either overrides both."""
     for name in SECRETS:
         twins = (name, f"{name}_file")
         if all(twin in parsed for twin in twins):
-            raise InvalidArgumentError(f"{name} and {name}_file are both in {source}; keep one")
+            mistakes.add(f"{name} and {name}_file are both in {source}; keep one")
         if any(twin in parsed for twin in twins):
             yield from twins
 
 
-def _read_secret_files(chosen: dict[str, Any], origins: dict[str, str]) -> None:
+def _read_secret_files(chosen: dict[str, Any], origins: dict[str, str], mistakes: Mistakes) -> None:
     for name in SECRETS:
         if (key := f"{name}_file") in chosen:
-            try:
+            with mistakes.noted(f"bad {key} in {origins[key]}: "):
                 chosen[name] = read_secret(chosen[key])
-            except InvalidArgumentError as error:
-                raise InvalidArgumentError(f"bad {key} in {origins[key]}: {error}") from None
-            origins[name] = chosen[key]
+                origins[name] = chosen[key]
 
 
-def _check_together(chosen: Mapping[str, Any], origins: Mapping[str, str]) -> None:
+def _check_together(
+    chosen: Mapping[str, Any], origins: Mapping[str, str], mistakes: Mistakes
+) -> None:
     for name, needed in _NEEDS.items():
         if name in chosen and needed not in chosen:
-            raise InvalidArgumentError(f"{name} in {origins[name]} needs {needed} to be set too")
+            mistakes.add(f"{name} in {origins[name]} needs {needed} to be set too")
     if "auth" in chosen and chosen["auth"] == chosen.get("inference_auth"):
-        raise InvalidArgumentError("inference_auth must differ from auth, which grants everything")
+        mistakes.add("inference_auth must differ from auth, which grants everything")
 
 
 def _nearest_setting(name: str, likeness: float = 0.55) -> str | None:
@@ -90,7 +97,7 @@ def _plain(key: str) -> str:
     return next((name for name in OPTIONS if name.replace("_", "") == letters), key)
 
 
-def _own_variables(environ: Mapping[str, str]) -> dict[str, object]:
+def _own_variables(environ: Mapping[str, str], mistakes: Mistakes) -> dict[str, object]:
     known = {variable_for(name) for name in (*OPTIONS, _CONFIG)}
     variables: dict[str, object] = {}
     for key, value in environ.items():
@@ -101,19 +108,19 @@ def _own_variables(environ: Mapping[str, str]) -> dict[str, object]:
         if key in known:
             variables[key] = value
         elif nearest := _nearest_setting(key, _MISSPELT_VARIABLE_LIKENESS):
-            raise InvalidArgumentError(
+            mistakes.add(
                 f"unknown setting {key!r} in the environment; did you mean {variable_for(nearest)}?"
             )
     return variables
 
 
-def _read_file(config: object) -> tuple[str, dict[str, Any]]:
+def _read_file(config: object, mistakes: Mistakes) -> tuple[str, dict[str, Any]]:
     if not isinstance(config, str) or not config:
         raise InvalidArgumentError(f"config must be the path of a TOML file, not {config!r}")
     path = absolute_path(config, "")
     written = read_config_file(path)
     _refuse_settings_inside_tables(written, path)
-    return path, _read_source(written, path, folder=os.path.dirname(path))
+    return path, _read_source(written, path, mistakes, folder=os.path.dirname(path))
 
 
 def _refuse_settings_inside_tables(written: Mapping[str, object], path: str) -> None:
@@ -135,19 +142,43 @@ def _refuse_settings_in(table: Mapping[str, object], heading: str, path: str) ->
             )
 
 
-def _read_source(written: Mapping[str, object], source: str, folder: str = "") -> dict[str, Any]:
+def _read_source(
+    written: Mapping[str, object], source: str, mistakes: Mistakes, folder: str = ""
+) -> dict[str, Any]:
     parsed: dict[str, Any] = {}
     for key, value in written.items():
-        name = _plain(key)
+        name, blame = _plain(key), f"bad {key} in {source}: "
         if name not in OPTIONS:
-            raise InvalidArgumentError(f"unknown setting {key!r} in {source}; {_advice_for(key)}")
-        if name in parsed:
-            raise InvalidArgumentError(f"{name} is set twice in {source}, once as {key!r}")
-        try:
-            parsed[name] = OPTIONS[name].parse(value, folder)
-        except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"bad {key} in {source}: {error}") from None
+            mistakes.add(f"unknown setting {key!r} in {source}; {_advice_for(key)}")
+        elif name in parsed:
+            mistakes.add(f"{name} is set twice in {source}, once as {key!r}")
+        else:
+            if mistakes.go_on and name in _TABLES and isinstance(value, Mapping):
+                value = _sound_tables(OPTIONS[name], value, folder, mistakes, blame)
+            with mistakes.noted(blame):
+                parsed[name] = OPTIONS[name].parse(value, folder)
     return parsed
+
+
+def _sound_tables(
+    option: Option, tables: Mapping[str, object], folder: str, mistakes: Mistakes, blame: str
+) -> dict[str, object]:
+    sound = {}
+    for name, table in tables.items():
+        with mistakes.noted(blame):
+            option.parse({name: table}, folder)
+            sound[name] = table
+    mistakes.left_out |= tables.keys() - sound.keys()
+    return sound
+
+
+def _without_loose_ends(pipes: Mapping[str, Any], left_out: set[object]) -> dict[str, Any]:
+    """A pipe is not to blame if what it names was left out for a mistake of its own."""
+    return {
+        name: pipe
+        for name, pipe in pipes.items()
+        if left_out.isdisjoint((pipe.source, pipe.through, pipe.sink, pipe.errors))
+    }
 
 
 def _advice_for(key: str) -> str:

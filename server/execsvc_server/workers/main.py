@@ -16,6 +16,7 @@ from execsvc_client.core.limits import UNLIMITED
 from execsvc_client.core.source import open_link
 from execsvc_client.hosting.objects import is_async
 from execsvc_client.net.inherited import InheritedSource
+from execsvc_server.log_relay import RecordLine
 from execsvc_server.workers.lifeline import die_with_daemon, outlast_stop_signals
 
 
@@ -25,7 +26,7 @@ def main(descriptor: int, lifeline: int) -> None:
     source = InheritedSource(descriptor)
     link = run(open_link(source, UNLIMITED))
     brief = unpack_plain(run(request(link, "worker.brief", UNLIMITED)))
-    _set_up_output(brief["log"])
+    _set_up_output(brief["log"], brief["relayed"])
     name = brief["config"]["name"]
     try:
         model, signature = _load(brief["path"], brief["config"])
@@ -38,11 +39,12 @@ def main(descriptor: int, lifeline: int) -> None:
         serve(source, name, model, None, UNLIMITED, signature)
 
 
-def _set_up_output(level: int) -> None:
+def _set_up_output(level: int, is_relayed: bool) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("execsvc worker %(process)d: %(message)s"))
+    plain = logging.Formatter("execsvc worker %(process)d: %(message)s")
+    handler.setFormatter(RecordLine() if is_relayed else plain)
     logger = logging.getLogger("execsvc")
     logger.addHandler(handler)
     logger.setLevel(level)

@@ -15,6 +15,7 @@ from execsvc.errors import (
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.signature import Signature
 from execsvc.wire.offers import pack_plain
+from execsvc_server.log_relay import workers_are_relayed
 from execsvc_server.models.instance import Instance
 from execsvc_server.net.connection import Connection
 from execsvc_server.runtime.jobs import Event, Steps
@@ -38,7 +39,12 @@ def launch_worker(
         raise UnavailableError("the daemon is shutting down")
     path = os.path.abspath(path)
     own = {"name": name, "version": version, "folder": os.path.dirname(path), "threads": threads}
-    brief = {"path": path, "config": config.as_plain() | own, "log": logger.getEffectiveLevel()}
+    brief = {
+        "path": path,
+        "config": config.as_plain() | own,
+        "log": logger.getEffectiveLevel(),
+        "relayed": workers_are_relayed(),
+    }
     try:
         worker = Worker(daemon, name, path, config, threads, pack_plain(brief, "its configuration"))
     except OSError as error:

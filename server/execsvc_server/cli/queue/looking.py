@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import execsvc
-from execsvc.errors import DataLossError, InvalidArgumentError
+from execsvc.errors import DataLossError, InvalidArgumentError, PermissionDeniedError
 from execsvc_server.cli.files.destinations import Files, encode
 from execsvc_server.cli.files.previews import preview_as_json, preview_as_text
 from execsvc_server.cli.notation import to_notation
@@ -16,7 +16,11 @@ from execsvc_server.cli.text import printable
 
 def run_list(arguments: argparse.Namespace) -> None:
     with connect(arguments) as svc:
-        queues = svc.stats(timeout=PATIENCE)["queues"]
+        if (queues := svc.stats(timeout=PATIENCE).get("queues")) is None:
+            raise PermissionDeniedError(
+                "listing queues needs the daemon's auth secret; "
+                "inference_auth grants only inference"
+            )
     report(arguments, queues, describe_queues(queues))
 
 

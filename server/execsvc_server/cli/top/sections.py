@@ -12,7 +12,13 @@ from execsvc_server.cli.top.tables import Column, table, text
 from execsvc_server.inspection.findings import Finding, Holder, Report
 from execsvc_server.inspection.shapes import ModelRow, QueueRow
 
-_LEVEL_STYLES = {"blocked": "bad", "waiting": "warn", "idle": "faint"}
+_LEVEL_STYLES = {
+    "deadlock": "bad",
+    "refusing": "bad",
+    "blocked": "bad",
+    "waiting": "warn",
+    "idle": "faint",
+}
 _INDENT = 9
 _WAITS_IN_BRIEF = 3
 
