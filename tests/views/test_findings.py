@@ -29,7 +29,7 @@ def hold_and_enqueue(held, wanted):
 def test_a_ring_of_holders_is_a_deadlock_and_what_waits_on_it_is_not(start_daemon):
     daemon = start_daemon("--grace=0")
     with contextlib.ExitStack() as stack:
-        first, second = (stack.enter_context(execsvc.connect(daemon.unix)) for _ in range(2))
+        first, second, third = (stack.enter_context(execsvc.connect(daemon.unix)) for _ in range(3))
         leases = []
         for svc, name in ((first, "A"), (second, "B")):
             queue = svc.queue(name, capacity=1)
@@ -38,7 +38,7 @@ def test_a_ring_of_holders_is_a_deadlock_and_what_waits_on_it_is_not(start_daemo
             queue.enqueue(1, timeout=PATIENCE)
         for svc, name in ((first, "B"), (second, "A")):
             blocked(svc.queue(name), svc.queue(name).enqueue, 2)
-        upstream = first.queue("upstream", capacity=1)
+        upstream = third.queue("upstream", capacity=1)
         upstream.enqueue(0)
         stack.enter_context(Child(hold_and_enqueue, upstream, first.queue("A")))
         wait_for_stats(upstream, leased=1)
