@@ -9,7 +9,7 @@ from execsvc.cancellation import Scope, Watcher
 from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
 from execsvc_server.runtime.scheduler import Scheduler
 
-_MOST_EARLY_NAMES = 2**16
+_MOST_EARLY_NAMES = 2**12
 _ENDED = "the token has ended, because the client that made it is gone from this daemon"
 
 

@@ -154,7 +154,7 @@ def test_waiting_calls_are_limited_and_leases_can_still_be_ended(start_daemon):
             jobs.enqueue("more")
         assert refused.value.enqueued == 0
 
-        lease.ack()
+        lease.ack(forward=(jobs, "result"))
         other.queue("empty").enqueue("item")
         assert waiting.result() == "item"
 
@@ -259,3 +259,12 @@ def test_catching_a_refusal_frees_the_handles_without_a_collection(tight):
             eventually(lambda: svc.stats()["handles"] == 0)
     finally:
         gc.enable()
+
+
+def test_a_token_counts_while_a_child_keeps_it(tight):
+    with execsvc.connect(tight.unix) as svc:
+        token = svc.cancel_token()
+        with pytest.raises(ResourceExhaustedError, match="max_client_tokens"):
+            for _ in range(EACH):
+                token = token.child()
+                svc.ping(cancel=token)

@@ -1,5 +1,6 @@
 """One client cannot take the memory that the others need."""
 
+import contextlib
 import os
 
 import numpy as np
@@ -10,6 +11,7 @@ from execsvc import ResourceExhaustedError
 from support.gates import Gate
 from support.processes import Child
 from support.waiting import eventually
+from wire.tiny_client import TinyClient
 
 MIB = 2**20
 
@@ -118,3 +120,30 @@ def test_a_producer_that_crashes_in_a_loop_cannot_fill_the_daemon(start_daemon):
         assert [q.dequeue().nbytes for _ in range(4)] == [MIB] * 4
         with q.writer() as writer:
             writer.put("again")
+
+
+def test_however_many_clients_of_inference_there_are_queues_keep_some_memory(start_daemon):
+    secrets = {"EXECSVC_AUTH": "full", "EXECSVC_INFERENCE_AUTH": "inference"}
+    daemon = start_daemon("--max-memory=16MiB", "--max-streams=4", env=secrets)
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            peer = stack.enter_context(contextlib.closing(TinyClient(daemon.tcp)))
+            peer.greet("inference")
+            peer.send("stream.open", 1000, 1, 1, None)
+            for transfer in range(8):
+                peer.send("transfer", transfer, MIB)
+            peer.call("ping")
+        svc = stack.enter_context(execsvc.connect(daemon.tcp, auth="full"))
+
+        assert svc.stats()["memory"]["used"] == 14 * MIB
+        svc.queue("q").enqueue(filled())
+        assert svc.stream().run("add", 1, 2).result() == 3
+
+
+@pytest.mark.parametrize("way", ["unix", "tcp"])
+def test_a_huge_layout_counts_beside_its_body(start_daemon, way):
+    with execsvc.connect(getattr(start_daemon("--max-memory=8MiB"), way)) as svc:
+        q = svc.queue("q")
+        with pytest.raises(ResourceExhaustedError, match="max_memory"):
+            for number in range(10):
+                q.enqueue({str(number).ljust(900_000): filled(nbytes=40_000)})

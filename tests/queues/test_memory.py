@@ -102,7 +102,9 @@ def test_socket_carries_what_shared_memory_cannot_hold(start_daemon, limit):
 
 
 def test_item_that_can_never_fit_the_daemon_is_refused_at_once(start_daemon, address_of):
-    daemon = start_daemon("--max-memory", "4MiB", "--max-shared-memory", "4MiB")
+    daemon = start_daemon(
+        "--max-client-memory=1GiB", "--max-memory", "4MiB", "--max-shared-memory", "4MiB"
+    )
     with execsvc.connect(address_of(daemon)) as svc:
         q = svc.queue("q", capacity=1)
         q.enqueue("fills the queue")
@@ -119,7 +121,9 @@ def test_item_that_can_never_fit_the_daemon_is_refused_at_once(start_daemon, add
 
 @pytest.mark.parametrize("nbytes", [20_000, MIB])
 def test_full_daemon_refuses_items_loses_none_and_recovers(start_daemon, address_of, nbytes):
-    daemon = start_daemon("--max-memory", "4MiB", "--max-shared-memory", "2MiB")
+    daemon = start_daemon(
+        "--max-client-memory=1GiB", "--max-memory", "4MiB", "--max-shared-memory", "2MiB"
+    )
     with execsvc.connect(address_of(daemon)) as svc:
         q = svc.queue("q")
         with pytest.raises(execsvc.ResourceExhaustedError) as caught, q.writer() as writer:

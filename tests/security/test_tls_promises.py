@@ -1,7 +1,9 @@
 """What holds on a plain connection holds under TLS."""
 
+import contextlib
 import os
 import signal
+import socket
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from support.gates import new_queue
 from support.interrupts import run_under_fire
 from support.processes import Child
 from support.waiting import blocked, in_background, wait_for_stats
+from wire.tiny_client import TinyClient, frame, octets
 
 # Around the sizes of a record, an inline body, a read, a write and a chunk.
 SIZES = [1, 2**14 - 30, 2**14, 2**15 + 1, 120 * 2**10, 2**18 + 1, 2**20 + 1, 24 * 2**20 + 5]
@@ -151,3 +154,22 @@ def test_a_killed_daemon_fails_waiting_calls_and_the_next_one_is_reached(
         daemon.restart()
         assert isinstance(waiting.exception(), execsvc.UnavailableError)
         assert svc.queues() == []
+
+
+def test_messages_that_arrive_with_the_end_of_tls_are_served(svc, tls_daemon, certificates, name):
+    q, peer = svc.queue(name), TinyClient(tls_daemon.tcp.removeprefix("tls://"))
+    peer.socket = certificates.client_context().wrap_socket(
+        peer.socket, server_hostname="127.0.0.1"
+    )
+    with contextlib.closing(peer):
+        peer.greet()
+        queue = peer.call("queue.open", name, False)["id"]
+        writer = peer.open_session("writer.open", queue, 1000, 2**20)
+        if hasattr(socket, "TCP_CORK"):  # So that the daemon gets it all in one read.
+            peer.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        puts = [frame("put", writer, *octets(bytes(1 + each % 2))) for each in range(200)]
+        peer.socket.sendall(b"".join(puts))
+        with contextlib.suppress(OSError):
+            peer.socket.unwrap()
+
+    wait_for_stats(q, size=200)

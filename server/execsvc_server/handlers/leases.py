@@ -78,4 +78,6 @@ def forward(
     target.settings.check_item(result.layout, result.nbytes)
     result.tags = target.settings.tags_for(item_id, priority)
     steps = _leases(call, lease, 1).forward(index, target, result)
-    call.run(f"forwarding to queue {target.settings.name!r}", steps, on=target.subject)
+    call.run(
+        f"forwarding to queue {target.settings.name!r}", steps, on=target.subject, concludes=True
+    )

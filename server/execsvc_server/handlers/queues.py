@@ -222,13 +222,13 @@ def put_tagged(
 @handles_call("writer.finish")
 def finish_writer(call: Call, writer: int) -> None:
     session = call.connection.find(writer, Writer)
-    call.run("closing the writer", session.finish(), on=session.queue.subject)
+    call.run("closing the writer", session.finish(), on=session.queue.subject, concludes=True)
 
 
 @handles_call("writer.flush")
 def flush_writer(call: Call, writer: int, upto: int) -> None:
     session = call.connection.find(writer, Writer)
-    call.run("the writer's flush", session.flush(upto), on=session.queue.subject)
+    call.run("the writer's flush", session.flush(upto), on=session.queue.subject, concludes=True)
 
 
 @handles_call("writer.withdraw")

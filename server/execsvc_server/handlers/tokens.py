@@ -1,5 +1,6 @@
 """Messages about cancellation tokens."""
 
+import weakref
 from typing import Any
 
 from execsvc.cancellation import Scope
@@ -14,8 +15,7 @@ from execsvc_server.runtime.jobs import Event, Steps
 
 
 class _CreatedToken(Party):
-    def __init__(self, connection: Connection, id: int, scope: Scope, charge: Charge) -> None:
-        self._charge: Charge | None = charge
+    def __init__(self, connection: Connection, id: int, scope: Scope) -> None:
         self._connection = connection
         self._id = id
         self._scope = scope
@@ -25,7 +25,6 @@ class _CreatedToken(Party):
 
     def end(self) -> None:
         """Only the name goes. Work that uses the token keeps it, with its deadline and parent."""
-        self._charge = None
         self._scope.unwatch(self._tell_creator)
         if not self._connection.closed:
             del self._connection.tokens.scopes[self._id]
@@ -45,7 +44,9 @@ def create(connection: Connection, id: int, timeout: float | None, parent: WireT
         connection.tokens.refuse(id, refusal.with_traceback(None))
         raise refusal.copy() from None
     scope = connection.tokens.create(id, timeout, above)
-    connection.add(id, _CreatedToken(connection, id, scope, charge))
+    # For as long as its scope lives, which a child or waiting work may keep past its name.
+    weakref.finalize(scope, type, charge).atexit = False
+    connection.add(id, _CreatedToken(connection, id, scope))
 
 
 @handles_call("token.watch")

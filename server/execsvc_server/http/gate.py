@@ -46,6 +46,7 @@ class Gate:
 
     def leave(self) -> None:
         self._commons.strangers.discard(self._host, self._close)
+        self._close = lambda: None  # Or the connection would be in a cycle.
         if self.client is not None:
             self.client.leave()
 

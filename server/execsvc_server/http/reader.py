@@ -26,6 +26,8 @@ _MAX_PIPELINED_BY_A_STRANGER = 16
 # A client sends the same head again and again.
 _HEADS: BoundedCache[tuple[object, ...], Head] = BoundedCache()
 
+_NO_PARSER = httptools.HttpRequestParser(object())
+
 
 class HttpRequest:
     __slots__ = ("body", "charges", "head", "id", "memory")
@@ -74,7 +76,8 @@ class RequestReader:
             raise head_too_large()
 
     def close(self) -> None:
-        """Give memory back now: the parser's cycle keeps this object until a collection."""
+        """Give memory back now. The parser and this object would keep each other."""
+        self._parser = _NO_PARSER
         self._request = None
         self.mid_request = self.owes_continue = False
 

@@ -32,6 +32,12 @@ class Allowance(NamedTuple):
     def for_client(self) -> Budget:
         return self.whole.share(self.each)
 
+    def new_pool(self) -> Budget:
+        """Halfway from one client's share to the whole: room for more than one, and for others."""
+        pool = self.whole.share((min(self.each, self.whole.limit) + self.whole.limit) // 2)
+        pool.is_pool = True
+        return pool
+
 
 class Allowances:
     def __init__(self, settings: Settings, one_owner: bool) -> None:
@@ -55,6 +61,8 @@ class Allowances:
         self.handles = allowance(_HANDLES)
         self.queues = allowance(_QUEUES)
         self.tokens = allowance(_TOKENS)
+        self.inference_memory = self.memory.new_pool()
+        self.inference_tokens = self.tokens.new_pool()
         possible = _connections_possible()
         if possible is not None and possible < settings.max_connections:
             level = (

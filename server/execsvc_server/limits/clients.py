@@ -36,6 +36,8 @@ class Client:
         # Not the pid of a remote client, which is only its word.
         self.origin = host or pid
         self._table = table
+        if front != "native":
+            self.join_inference_pools()
 
     @property
     def label(self) -> str:
@@ -43,6 +45,11 @@ class Client:
         process = ", ".join(filter(None, (self.program, pid)))
         place = " on ".join(filter(None, (process, self.host)))
         return f"{self.front} client {self.number}" + (f" ({place})" if place else "")
+
+    def join_inference_pools(self) -> None:
+        """Before it has used anything. However many of them connect, queues keep some room."""
+        self.memory.whole = self._table.allowances.inference_memory
+        self.tokens.whole = self._table.allowances.inference_tokens
 
     def lift_limits(self) -> None:
         """For a worker, whose memory is the results of every client's requests."""

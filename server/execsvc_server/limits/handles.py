@@ -27,8 +27,10 @@ class HandleRoom:
         if self._budget.has_room(needed + _BLOCK - self.size):
             self._resize(needed + _BLOCK)
             return
-        for holder in self._holders:
-            holder._resize(len(holder._handles))
+        self._resize(len(self._handles))
+        if needed <= self._budget.limit and not self._budget.has_room(len(ids)):
+            for holder in self._holders:
+                holder._resize(len(holder._handles))
         if not self._budget.has_room(len(ids)):
             raise self._budget.refusal(len(ids), "a new handle")
         self._resize(needed)

@@ -26,7 +26,7 @@ Extent = tuple[int, int]
 class Slot:
     """A range of the arena. It is reused once nothing refers to this object."""
 
-    __slots__ = ("_released", "charge", "cold", "offset", "shown", "size")
+    __slots__ = ("_released", "charge", "cold", "layout_charge", "offset", "shown", "size")
 
     def __init__(self, released: deque[Extent], offset: int, size: int, cold: bool) -> None:
         self._released = released
@@ -34,6 +34,7 @@ class Slot:
         self.size = size
         self.cold = cold
         self.charge: Charge | None = None
+        self.layout_charge: Charge | None = None
         self.shown = False
         """Somebody has had it read-only, and may still be looking. So nobody may write to it."""
 

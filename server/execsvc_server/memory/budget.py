@@ -21,7 +21,7 @@ MEMORY = Resource("memory", "free handles, drain queues", in_bytes=True)
 
 
 class Budget:
-    __slots__ = ("limit", "peak", "refusals", "resource", "used", "whole")
+    __slots__ = ("is_pool", "limit", "peak", "refusals", "resource", "used", "whole")
 
     def __init__(self, limit: int, resource: Resource = MEMORY) -> None:
         self.limit = limit
@@ -30,28 +30,34 @@ class Budget:
         self.refusals: Counter[str] | None = None
         """Where the daemon counts them, by setting."""
         self.whole: Budget | None = None
-        """The daemon's budget, if this is one client's share of it."""
+        """The budget that this is a share of."""
+        self.is_pool = False
+        """Set on the share that all clients of inference have together."""
 
     def share(self, limit: int) -> "Budget":
         share = Budget(limit, self.resource)
-        share.whole = self
+        share.whole, share.refusals = self, self.refusals
         return share
 
     def has_room(self, amount: int) -> bool:
-        whole = self.whole or self
-        return self.used + amount <= self.limit and whole.used + amount <= whole.limit
+        whole = self.whole
+        return self.used + amount <= self.limit and (whole is None or whole.has_room(amount))
 
     def refusal(self, amount: int, what: str) -> OverBudget:
+        """Name the widest limit that is in the way."""
+        if self.whole is not None and not self.whole.has_room(amount):
+            return self.whole.refusal(amount, what)
         name, advice, in_bytes = self.resource
-        whole = self.whole or self
-        if self is whole or whole.used + amount > whole.limit:
-            setting, way_out = f"max_{name}", ""
-            state = f"{whole.used} of the daemon's {setting} of {whole.limit} are in use"
+        setting, way_out = f"max_{name}", ""
+        if self.whole is None:
+            state = f"{self.used} of the daemon's {setting} of {self.limit} are in use"
+        elif self.is_pool:
+            state = f"the clients of inference use {self.used} of their {self.limit} of {setting}"
         else:
             setting, way_out = f"max_client_{name}", f" (by default three quarters of max_{name})"
             state = f"this client uses {self.used} of its {setting} of {self.limit}"
-        if whole.refusals is not None:
-            whole.refusals[setting] += 1
+        if self.refusals is not None:
+            self.refusals[setting] += 1
         need = f"needs {amount} bytes, but" if in_bytes else "is refused:"
         return OverBudget(f"{what} {need} {state}; {advice} or raise {setting}{way_out}")
 
@@ -67,26 +73,29 @@ class Charge:
     def __init__(self, budget: Budget, amount: int, what: str) -> None:
         self._budget = budget
         self._amount = 0
-        whole = budget.whole or budget
-        if budget.used + amount > budget.limit or whole.used + amount > whole.limit:
-            raise budget.refusal(amount, what)
+        each: Budget | None = budget
+        while each is not None:
+            if each.used + amount > each.limit:
+                raise budget.refusal(amount, what)
+            each = each.whole
         self._amount = amount
-        whole.used += amount
-        if budget is not whole:
+        while budget.whole is not None:
             budget.used += amount
-        if whole.used > whole.peak:
-            whole.peak = whole.used
+            budget = budget.whole
+        budget.used += amount
+        if budget.used > budget.peak:
+            budget.peak = budget.used
 
     @classmethod
     def regardless(cls, whole: Budget, amount: int) -> Self:
-        """For what must exist whatever the limit says, such as a queue that is on disk."""
+        """For what must exist whatever the daemon's limit says, such as a queue that is on disk."""
         charge = cls.__new__(cls)
         charge._budget, charge._amount = whole, amount
         whole.used += amount
         return charge
 
     def __del__(self) -> None:
-        budget = self._budget
-        budget.used -= self._amount
-        if budget.whole is not None:
-            budget.whole.used -= self._amount
+        each: Budget | None = self._budget
+        while each is not None:
+            each.used -= self._amount
+            each = each.whole

@@ -22,7 +22,7 @@ def take_over_collecting() -> None:
 
 class CycleCollector:
     def __init__(self) -> None:
-        self._blocks_at_start = sys.getallocatedblocks()
+        self._blocks_at_start = self._surviving_blocks = sys.getallocatedblocks()
         self._latest = time.monotonic()
         self._rest: float = _SOONEST_SECONDS
 
@@ -32,12 +32,18 @@ class CycleCollector:
             gc.collect(1)
             return False
         began = time.thread_time()
+        blocks = sys.getallocatedblocks()
         gc.collect()
+        self._surviving_blocks = sys.getallocatedblocks()
+        # Time that went on garbage was well spent, and is no reason to wait longer.
+        wasted = (time.thread_time() - began) * self._surviving_blocks / max(1, blocks)
         self._latest = time.monotonic()
-        self._rest = max(_SOONEST_SECONDS, _REST_PER_SECOND_OF_WORK * (time.thread_time() - began))
+        self._rest = max(_SOONEST_SECONDS, _REST_PER_SECOND_OF_WORK * wasted)
         return True
 
     def _is_full_collection_due(self, rested: float) -> bool:
-        return rested > _LATEST_SECONDS or (
-            rested > self._rest and sys.getallocatedblocks() - self._blocks_at_start < _CHEAP_BLOCKS
-        )
+        if rested <= self._rest:
+            return rested > _LATEST_SECONDS
+        blocks = sys.getallocatedblocks()
+        is_cheap = blocks - self._blocks_at_start < _CHEAP_BLOCKS
+        return is_cheap or rested > _LATEST_SECONDS or blocks > 2 * self._surviving_blocks

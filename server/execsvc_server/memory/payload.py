@@ -50,7 +50,7 @@ class Payload:
         layout = parse_layout(self.layout)
         spans = row_spans(layout, self.data, count)
         copied = sum(nbytes for _, nbytes in spans if nbytes < INLINE_BYTES)
-        charge = Charge(budget, copied + OVERHEAD_BYTES * count, "a batch")
+        charge = Charge(budget, copied + len(self.layout) + OVERHEAD_BYTES * count, "a batch")
         data, offset = memoryview(self.data), self.offset
         return [
             Payload(layout.packed, bytes(data[start : start + nbytes]), charge)

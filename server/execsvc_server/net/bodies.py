@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from execsvc.errors import Error, InvalidArgumentError
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 WireBody = bytes | int | tuple[Any, ...]
 
+_NEGLIGIBLE_LAYOUT_BYTES = 1024
+
 
 class Bodies(Party):
     def __init__(self, connection: "Connection") -> None:
@@ -34,7 +37,8 @@ class Bodies(Party):
         self._budget = client.memory
         self._kept = client.kept
         self._max_nesting = daemon.settings.max_nesting
-        self._connection = connection
+        # Weak, or each closed connection would be a cycle. Only its witness outlives it.
+        self._connection: Connection = weakref.proxy(connection)
         self._inbox = connection.inbox
         self._slots_owed: dict[int, int] = {}
         self._pins = itertools.count()
@@ -73,7 +77,8 @@ class Bodies(Party):
             return Payload(layout, body, charge)
         if isinstance(body, int):
             try:
-                return Payload(layout, self._inbox.transferred(body).data, None)
+                data = self._inbox.transferred(body).data
+                return Payload(layout, data, self._charge_beside(layout, len(data)))
             finally:
                 self._inbox.forget(body)
         if (
@@ -88,6 +93,8 @@ class Bodies(Party):
             raise InvalidArgumentError(f"{nbytes} bytes do not fit a slot of {slot.size}")
         assert self.arena is not None
         self._replace(slot)
+        if len(layout) > _NEGLIGIBLE_LAYOUT_BYTES:
+            slot.layout_charge = self._charge_beside(layout, nbytes)
         return Payload(layout, self.arena.view[offset : offset + nbytes], slot, offset)
 
     def discard(self, body: WireBody | list[bytes] | None) -> None:
@@ -160,6 +167,12 @@ class Bodies(Party):
         view = self.arena.view[slot.offset : slot.offset + 8 * count]
         view[:] = bytes(8 * count)
         return Payload(b"", view, slot, slot.offset)
+
+    def _charge_beside(self, layout: bytes, nbytes: int) -> Charge | None:
+        """For what an item takes besides a body that is paid for, unless that dwarfs it."""
+        if len(layout) <= _NEGLIGIBLE_LAYOUT_BYTES and nbytes >= INLINE_BYTES:
+            return None
+        return Charge(self._budget, len(layout) + OVERHEAD_BYTES, "an item's layout")
 
     def _replace(self, slot: Slot) -> None:
         """Grant another with the next report, so that a busy writer never has to ask."""

@@ -71,6 +71,7 @@ class Call(Party):
         then: Callable[[Any], None] | None = None,
         on: Subject | None = None,
         expendable: bool = False,
+        concludes: bool = False,
     ) -> None:
         """Pass the job's result to `then`, which is `answer` by default.
 
@@ -78,7 +79,7 @@ class Call(Party):
         `expendable` one at once. Queues end their own, as they know which are past refusing.
         """
         if on is not None:
-            self.connection.check_room(what)
+            self.connection.check_room(what, concludes)
         self.connection.add(self.id, self)
         self._then, self._expendable = then, expendable
         self.what, self.subject, self.since = what, on, time.monotonic()

@@ -140,7 +140,7 @@ class Channel(ABC):
         if not inbox.messages and not self._input_ended:
             try:
                 inbox.receive(self._transport)
-                while self._tls is not None and self._tls.pending:
+                while self._tls is not None and self._tls.pending and not inbox.paused:
                     inbox.receive(self._tls)
             except (EOFError, OSError, ProtocolError) as error:
                 self._input_failed(error)
@@ -152,6 +152,8 @@ class Channel(ABC):
                 self._decode_more()
         if inbox.messages or self._input_ended or self._peer_gone:
             self._go_on_or_close()
+        elif self._tls is not None and self._tls.pending:
+            self._resume_soon()
 
     def _poll_later(self, burst: Burst, seconds: float) -> None:
         def poll() -> None:

@@ -93,6 +93,7 @@ class Connection(Channel):
 
     def restrict_to_inference(self) -> None:
         self.inference_only, self.node_refusal = True, INFERENCE_ONLY
+        self.client.join_inference_pools()
         self.router = self.router.refusing(NOT_FOR_INFERENCE, INFERENCE_ONLY)
 
     def refuse_new_work(self) -> None:
@@ -104,10 +105,14 @@ class Connection(Channel):
         self.node_refusal = self.node_refusal or STOPPING
         self.handle_room.release()
 
-    def check_room(self, what: str) -> None:
-        """Before anything that may stay for long: a call that waits, a lease or a session."""
+    def check_room(self, what: str, concludes: bool = False) -> None:
+        """Before anything that may stay for long: a call that waits, a lease or a session.
+
+        Each lease and session may have a call more that `concludes` it, and so makes room.
+        """
         count = len(self.parties) - self.client.streams.used - self.client.tokens.used
-        if count >= (limit := self.daemon.settings.max_client_calls):
+        limit = self.daemon.settings.max_client_calls
+        if count >= limit * (1 + concludes):
             self.daemon.clients.refusals["max_client_calls"] += 1
             raise ResourceExhaustedError(
                 f"{what} is refused: this client has {count} waiting calls, leases and sessions, "
@@ -188,9 +193,9 @@ class Connection(Channel):
 
     def handle_messages(self, until: float) -> None:
         messages, daemon = self.inbox.messages, self.daemon
-        while self._handshake is not None and messages and not self.closed:
-            self._handshake.receive(messages.popleft())
-            if self._handshake.done:
+        while (handshake := self._handshake) is not None and messages and not self.closed:
+            handshake.receive(messages.popleft())
+            if handshake.done:
                 self._handshake = None
         router, trace = self.router, self.reactor.trace
         checked = router.checked.get
@@ -238,6 +243,7 @@ class Connection(Channel):
         for cleanup in self.cleanups:
             cleanup()
         self.cleanups.clear()
+        self._handshake = None  # A cycle would keep all of this until a full collection.
         if not self.daemon.connections:
             self.daemon.on_no_clients()
 

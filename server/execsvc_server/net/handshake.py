@@ -141,7 +141,7 @@ class Handshake:
         if peer is not None and not self._inheritable:
             liveness.watch_process(connection, peer.pid)
         elif self._keep_alive and self._is_tcp:
-            liveness.watch_silence(connection, self._keep_alive)
+            liveness.SilenceWatch(connection, self._keep_alive)
         shares = self._wants_shared_memory and peer is not None and peer.uid == os.geteuid()
         if not (shares and self._welcome_with_shared_memory(facts)):
             connection.send(("welcome", 0, facts))

@@ -39,37 +39,41 @@ def watch_process(connection: "Connection", pid: int) -> None:
 
     def on_death(_events: int) -> None:
         if not connection.closed:
-            reactor.watch(process, 0, on_death)
+            reactor.unwatch(process)
             connection.peer_died()
 
     def stop() -> None:
-        reactor.watch(process, 0, on_death)
+        reactor.unwatch(process)
         os.close(process)
 
     reactor.watch(process, READABLE, on_death)
     connection.cleanups.append(stop)
 
 
-def watch_silence(connection: "Connection", keep_alive: float) -> None:
-    """Drop a remote client that has neither written nor read for its keep-alive time."""
-    seen, silent_checks = -1, 0
-    timer: Timer
-    interval = keep_alive / _CHECKS_PER_KEEP_ALIVE
+class SilenceWatch:
+    """Drops a remote client that has neither written nor read for its keep-alive time."""
 
-    def check() -> None:
-        nonlocal seen, silent_checks, timer
+    def __init__(self, connection: "Connection", keep_alive: float) -> None:
+        self._connection = connection
+        self._keep_alive = keep_alive
+        self._seen, self._silent_checks = -1, 0
+        self._timer = self._check_later()
+        connection.cleanups.append(lambda: self._timer.cancel())
+
+    def _check_later(self) -> Timer:
+        interval = self._keep_alive / _CHECKS_PER_KEEP_ALIVE
+        return self._connection.reactor.later(interval, self._check)
+
+    def _check(self) -> None:
+        signs = self._connection.signs_of_life
         # Counting checks, not time, so that a daemon that was itself frozen blames nobody.
-        silent_checks = silent_checks + 1 if connection.signs_of_life == seen else 0
-        seen = connection.signs_of_life
-        if silent_checks < _CHECKS_PER_KEEP_ALIVE:
-            timer = connection.reactor.later(interval, check)
+        self._silent_checks = self._silent_checks + 1 if signs == self._seen else 0
+        self._seen = signs
+        if self._silent_checks < _CHECKS_PER_KEEP_ALIVE:
+            self._timer = self._check_later()
         else:
-            connection.close(
-                UnavailableError(f"the client was silent for its keep_alive of {keep_alive:g} s")
-            )
-
-    timer = connection.reactor.later(interval, check)
-    connection.cleanups.append(lambda: timer.cancel())
+            silent = f"the client was silent for its keep_alive of {self._keep_alive:g} s"
+            self._connection.close(UnavailableError(silent))
 
 
 def open_witness(connection: "Connection") -> int:
@@ -83,7 +87,7 @@ def open_witness(connection: "Connection") -> int:
 
     def on_readable(_events: int) -> None:
         if not os.read(watched, 4096):
-            reactor.watch(watched, 0, on_readable)
+            reactor.unwatch(watched)
             os.close(watched)
             bodies.release_slots()
 

@@ -59,7 +59,8 @@ class HostedQueue:
         self.table = table
         self.id_charges = BlockCharges(_ID_BYTES, "remembering more ids (dedupe_window)")
         self.orphans: dict[Producer, int] = {}
-        """Writers that have gone, with the bytes of all their puts."""
+        """Writers that have gone, with about the memory that their waiting puts then took."""
+        self.orphaned_bytes = 0
         self._actions: deque[Action] = deque()
         self._performing = False
         self._alarm: Timer | None = None

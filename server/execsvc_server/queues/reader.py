@@ -35,7 +35,9 @@ class Reader(Take):
         window_bytes: int,
         revocable: bool,
     ) -> None:
-        consumer = _Prefetcher(window_bytes=min(window_bytes, queue.working_bytes))
+        consumer = self._prefetcher = _Prefetcher(
+            window_bytes=min(window_bytes, queue.working_bytes)
+        )
         super().__init__(connection, id, queue, consumer)
         consumer.on_delivered, consumer.on_ended = self._deliver, self._tell
         self._connection = connection
@@ -79,6 +81,8 @@ class Reader(Take):
         self._stop_delivering()
         self._words = self._words_slot = None
         super().end()
+        # Or the two would keep each other, and the connection, until a full collection.
+        self._prefetcher.on_delivered = self._prefetcher.on_ended = lambda _: None
 
     def work(self) -> str | None:
         return None  # What it fetched ahead goes back.

@@ -11,6 +11,7 @@ from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.jobs import DECIDED, Event, Steps
 
 _ORPHANS_SHARE_OF_MEMORY = 8
+_CONNECTION_BYTES = 12 * 2**10
 
 
 class Writer(Producer, Party):
@@ -101,8 +102,10 @@ class Writer(Producer, Party):
     def end(self) -> None:
         # Puts that wait for room stay in line: they had left the client, and items outlive it.
         self._closed = True
-        if self.waiting:
-            self.queue.orphans[self] = self._received_bytes
+        if self.waiting and self not in self.queue.orphans:
+            puts = self._received_bytes - self.accepted_bytes + self.waiting * OVERHEAD_BYTES
+            self.queue.orphans[self] = puts + _CONNECTION_BYTES
+            self.queue.orphaned_bytes += puts + _CONNECTION_BYTES
         self._count_as_ended(finished=False)
 
     def on_accepted(self) -> None:
@@ -139,7 +142,7 @@ class Writer(Producer, Party):
 
     def _announce(self) -> None:
         if self._closed and not self.waiting:
-            self.queue.orphans.pop(self, None)
+            self.queue.orphaned_bytes -= self.queue.orphans.pop(self, 0)
         # Waking a blocked writer for half a window costs far less than once for each item.
         urgent = (
             self._error is not None
@@ -153,11 +156,7 @@ class Writer(Producer, Party):
 
 def _check_orphans(queue: HostedQueue, limit: int) -> None:
     """Or a producer that crashes in a loop, on a full queue, would fill the daemon's memory."""
-    waiting = sum(
-        received - writer.accepted_bytes + writer.waiting * OVERHEAD_BYTES
-        for writer, received in queue.orphans.items()
-    )
-    if waiting > limit:
+    if (waiting := queue.orphaned_bytes) > limit:
         raise ResourceExhaustedError(
             f"queue {queue.settings.name!r} is full, and writers that have gone left {waiting} "
             "bytes waiting for it, over an eighth of max_memory; drain it, or raise max_memory"

@@ -59,6 +59,10 @@ class Reactor:
             self._poller.register(descriptor, events)
             self._watchers[descriptor] = callback
 
+    def unwatch(self, descriptor: int) -> None:
+        if self._watchers.pop(descriptor, None) is not None:
+            self._poller.unregister(descriptor)
+
     def soon(self, callback: Callback) -> None:
         self._soon.append(callback)
 

@@ -126,6 +126,10 @@ class Executor:
                 self.poison = Poison(first, error, inherit(error))
                 self._resume_at = None
 
+    def stop_reporting(self) -> None:
+        """Its stream has ended, and would otherwise be kept in a cycle with it."""
+        self._on_progress = lambda: None
+
     def sync(self, upto: int) -> Steps[Error | None]:
         """Wait for the first `upto` nodes, and return the first error that is not yet cleared."""
         if self.finished < upto:

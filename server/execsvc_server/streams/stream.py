@@ -24,6 +24,8 @@ class Stream(Party):
     ) -> None:
         self._charge: Charge | None = None
         try:
+            if connection.node_refusal is not None:
+                raise connection.node_refusal.copy()
             self._charge = Charge(connection.client.streams, 1, "a new stream")
         except Error as refusal:
             # Nobody waits for word of the opening, so each of its nodes brings the news.
@@ -82,6 +84,7 @@ class Stream(Party):
         if self._scope is not None:
             self._scope.unwatch(self._cancel_all)
         self.executor.cancel(MAX_COUNT, CancelledError("the stream has ended"))
+        self.executor.stop_reporting()
 
     def work(self) -> str | None:
         return "streams" if self.executor.nodes else None
