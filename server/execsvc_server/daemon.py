@@ -13,11 +13,13 @@ from execsvc_server.cells import CellTable
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
 from execsvc_server.limits.handles import HandleRoom
+from execsvc_server.log_ration import Ration
 from execsvc_server.memory.arena import Arena
 from execsvc_server.models.launching import launcher
 from execsvc_server.models.table import ModelTable
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.router import ROUTER
+from execsvc_server.net.strangers import Strangers
 from execsvc_server.pipes.table import PipeTable
 from execsvc_server.queues.table import QueueTable
 from execsvc_server.runtime.reactor import Reactor
@@ -50,6 +52,9 @@ class Daemon:
         self.models = ModelTable(functools.partial(launcher, self), reactor)
         self.pipes = PipeTable(self)
         self.connections: set[Connection] = set()
+        self.strangers = Strangers(self.allowances.connections.whole.limit)
+        """Native peers that have yet to finish their handshake."""
+        self.refusal_warnings, self.drop_warnings = Ration(), Ration()
         self.on_no_clients: Callback = lambda: None
         self.fronts: dict[str, list[str]] = {"http": [], "grpc": []}
         """The addresses that they really got."""

@@ -21,6 +21,7 @@ for module, prefixes in (
 ):
     for name in [name for name in vars(module) if name.startswith(prefixes)]:
         delattr(module, name)
+socket.__all__.remove("TCP_NOTSENT_LOWAT")
 """
 
 CLIENT = """

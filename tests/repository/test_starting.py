@@ -120,7 +120,10 @@ def test_a_flag_takes_a_name_or_an_inline_table():
         (MODEL + "max_dealy = 1", r"\[model.double\].*did you mean max_delay\?"),
         (MODEL + "instances = 0", r"\[model.double\]: instances must be"),
         (MODEL + "log_level = 'debug'", r"above the line \[model.double\]"),
-        ("[model.a]\nsorce = 'a.onnx'", r"\[model.a\]: it needs source.*sorce"),
+        (
+            "[model.a]\nsorce = 'a.onnx'",
+            r"\[model.a\]: .*sorce.*did you mean source",
+        ),
         ("[queue.a]\ncapcity = 1", r"\[queue.a\].*did you mean capacity\?"),
         ("[queue.a]\ncapacity = -1", r"\[queue.a\]: capacity must be"),
         ("[queue.a]\nexclusive = true", r"\[queue.a\]: exclusive"),

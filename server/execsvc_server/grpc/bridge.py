@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from execsvc.errors import CancelledError, DeadlineExceededError, Error, UnavailableError
+from execsvc.errors import CancelledError, DeadlineExceededError, Error
+from execsvc_server.net.access import STOPPING
 from execsvc_server.runtime.jobs import Job, Steps
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Timer
@@ -136,4 +137,4 @@ def _settle(outcomes: list[_Outcome]) -> None:
 
 
 def _shutting_down() -> Error:
-    return UnavailableError("the daemon is shutting down")
+    return STOPPING.copy()

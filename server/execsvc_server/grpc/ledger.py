@@ -2,11 +2,12 @@
 
 import time
 
-from execsvc.errors import Error, UnavailableError
+from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
 from execsvc_server.grpc.callers import Caller
 from execsvc_server.inference_protocol.request_log import FailureLog, clean_id, new_id
 from execsvc_server.memory.budget import Charge
+from execsvc_server.net.access import STOPPING
 
 # Those that HTTP answers with a 5xx.
 _OUR_FAILURES = ("RESOURCE_EXHAUSTED", "UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL", "DATA_LOSS")
@@ -43,7 +44,7 @@ class Ledger:
     def start_work(self, exchange: Exchange) -> None:
         """From now until `close`, a drain waits for it."""
         if self._daemon.stopping:
-            raise UnavailableError("the daemon is shutting down")
+            raise STOPPING.copy()
         self.in_flight += 1
         exchange.in_flight = True
         if self._daemon.reactor.trace is not None:

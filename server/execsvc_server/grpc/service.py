@@ -11,7 +11,6 @@ from google.protobuf import json_format
 from execsvc.errors import (
     DeadlineExceededError,
     InvalidArgumentError,
-    UnavailableError,
     UnimplementedError,
 )
 from execsvc_server.daemon import Daemon
@@ -24,6 +23,7 @@ from execsvc_server.grpc.ledger import Exchange, Ledger
 from execsvc_server.grpc.messages import Context, Message, abort, parse, protocol
 from execsvc_server.grpc.streaming import Stream
 from execsvc_server.inference_protocol.request_log import clean_id
+from execsvc_server.net.access import STOPPING
 from execsvc_server.runtime.jobs import as_error
 
 _SERVICE = protocol.DESCRIPTOR.services_by_name["GRPCInferenceService"]
@@ -48,7 +48,7 @@ class Service:
 
     def end_streams(self) -> None:
         for stream in self._streams:
-            stream.end(UnavailableError("the daemon is shutting down"))
+            stream.end(STOPPING.copy())
 
     def handler(self) -> grpc.GenericRpcHandler:
         handlers = {method.name: self._handler_for(method) for method in _SERVICE.methods}
@@ -95,7 +95,7 @@ class Service:
 
     async def _stream(self, context: Context, call: Exchange, metadata: Mapping[str, str]) -> None:
         if self._daemon.stopping:
-            raise UnavailableError("the daemon is shutting down")
+            raise STOPPING.copy()
         errors_end_it = metadata.get("triton_grpc_error") == "true"
         stream = Stream(self._daemon, self._bridge, self._ledger, context, call, errors_end_it)
         self._streams.add(stream)

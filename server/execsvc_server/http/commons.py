@@ -2,10 +2,10 @@
 
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.origins import Origins
-from execsvc_server.http.strangers import Strangers
 from execsvc_server.inference_protocol.bearer import Bearers
 from execsvc_server.inference_protocol.request_log import FailureLog
 from execsvc_server.memory.budget import Budget
+from execsvc_server.net.strangers import Strangers
 from execsvc_server.net.tls import server_context
 
 _STRANGERS_BYTES = 2**23

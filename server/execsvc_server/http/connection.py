@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from execsvc.errors import CancelledError, Error, UnavailableError
+from execsvc.errors import CancelledError, Error
 from execsvc_server.http import routes
 from execsvc_server.http.commons import Commons
 from execsvc_server.http.gate import Gate
@@ -17,6 +17,7 @@ from execsvc_server.http.reader import RequestReader
 from execsvc_server.http.responses import STATUS_LINES, Refusal, Response, error_response, status_of
 from execsvc_server.inference_protocol.request_log import clean_id, new_id
 from execsvc_server.memory.budget import OverBudget
+from execsvc_server.net.access import STOPPING
 from execsvc_server.net.tls import PlainPeerError, TlsSocket
 from execsvc_server.runtime.jobs import Event, Job, Steps, as_error
 from execsvc_server.runtime.poller import READABLE, WRITABLE
@@ -160,7 +161,7 @@ class HttpConnection:
         if self._answering is not None and not self._streaming:
             cancel, self._answering = self.cancel, None
             self._advancing = True
-            self.fail(UnavailableError("the daemon is shutting down"))
+            self.fail(STOPPING.copy())
             self.cancel = cancel
             self._send()
         self._close()

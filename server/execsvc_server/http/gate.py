@@ -5,8 +5,8 @@ import socket
 from execsvc.errors import Error
 from execsvc_server.http.commons import Commons
 from execsvc_server.http.heads import Head
-from execsvc_server.http.strangers import Close
 from execsvc_server.limits.clients import Client
+from execsvc_server.net.strangers import Close
 from execsvc_server.runtime.jobs import as_error
 
 

@@ -4,7 +4,6 @@ from collections import deque
 
 import httptools
 
-from execsvc.errors import UnavailableError
 from execsvc.items.cache import BoundedCache
 from execsvc_server.http.gate import Gate
 from execsvc_server.http.heads import (
@@ -18,6 +17,7 @@ from execsvc_server.http.heads import (
 from execsvc_server.http.responses import Refusal, too_large
 from execsvc_server.inference_protocol.request_log import clean_id
 from execsvc_server.memory.budget import Budget, Charge
+from execsvc_server.net.access import STOPPING
 from execsvc_server.runtime.jobs import as_error
 
 _CHARGE_STEP_BYTES = 2**16
@@ -103,7 +103,7 @@ class RequestReader:
         if head is not self._approved:
             self._approve(head)
         if self._daemon.stopping and head.method == "POST":
-            raise UnavailableError("the daemon is shutting down")
+            raise STOPPING.copy()
         self._request, self._charged = HttpRequest(head, self.id, self._gate.memory), 0
         if head.length:
             self._make_room(self._request, head.length, 0)

@@ -230,7 +230,9 @@ class Connection(Channel):
 
     def on_closed(self, error: Error | None) -> None:
         if error is not None and not self.daemon.stopping:
-            logger.warning("dropped a client: %s", error, extra={"client": self.client.label})
+            level, more = self.daemon.drop_warnings.take()
+            about = {"client": self.client.label}
+            logger.log(level, "dropped a client: %s%s", error, more, extra=about)
         self.daemon.connections.discard(self)
         with self.daemon.queues.withdrawing_together():
             while self.parties:

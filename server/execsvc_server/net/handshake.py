@@ -1,23 +1,31 @@
 """The daemon's side of the handshake: TLS, version, secret, and shared memory."""
 
+import logging
 import os
 import secrets
 import socket
 from typing import TYPE_CHECKING, Any
 
 from execsvc.checks import check_seconds
-from execsvc.errors import DeadlineExceededError, Error, UnauthenticatedError, UnimplementedError
+from execsvc.errors import (
+    DeadlineExceededError,
+    Error,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+)
 from execsvc.version import VERSION
 from execsvc.wire.auth import NONCE_BYTES, is_proof
 from execsvc.wire.frames import Message, ProtocolError, pack_frame
 from execsvc.wire.limits import MAX_PROGRAM_CHARACTERS, PROTOCOL_VERSION
 from execsvc.wire.messages import HANDSHAKE
 from execsvc_server.net import liveness
-from execsvc_server.net.strangers import strangers_of
 from execsvc_server.net.tls import server_context
 
 if TYPE_CHECKING:
     from execsvc_server.net.connection import Connection
+
+logger = logging.getLogger("execsvc")
 
 _TCP_SECONDS = 5.0
 _UNIX_SECONDS = 10.0
@@ -36,7 +44,7 @@ class Handshake:
         self._is_tcp = connection.socket.family != socket.AF_UNIX
         self._seconds = _TCP_SECONDS if self._is_tcp else _UNIX_SECONDS
         self._host = connection.client.host or ""
-        self._strangers = strangers_of(connection.daemon)
+        self._strangers = connection.daemon.strangers
         self._timer = connection.reactor.later(self._seconds, self._give_up)
         connection.cleanups.append(self._end_probation)
         connection.inbox.set_trust(False)
@@ -46,7 +54,7 @@ class Handshake:
         if self._is_tcp and (context := server_context(connection.daemon.settings)) is not None:
             connection.use_tls(context)
         connection.on_refused = self._log_refusal
-        self._strangers.add(connection, self._host)
+        self._strangers.add(self._host, self._evict)
 
     @property
     def done(self) -> bool:
@@ -164,11 +172,17 @@ class Handshake:
 
     def _end_probation(self) -> None:
         self._timer.cancel()
-        self._strangers.discard(self._connection, self._host)
+        self._strangers.discard(self._host, self._evict)
 
     def _log_refusal(self, error: Error) -> None:
         if not self._connection.daemon.stopping:
-            self._strangers.log_refusal(self._host, error)
+            level, more = self._connection.daemon.refusal_warnings.take()
+            place = self._host or "a Unix socket"
+            logger.log(level, "refused a client at %s: %s%s", place, error, more)
+
+    def _evict(self) -> None:
+        why = "too many connections were shaking hands, and this was the oldest"
+        self._connection.close(UnavailableError(why))
 
     def _give_up(self) -> None:
         self._connection.close(DeadlineExceededError(f"no handshake in {self._seconds:g} s"))

@@ -82,7 +82,8 @@ class Reader(Take):
         self._words = self._words_slot = None
         super().end()
         # Or the two would keep each other, and the connection, until a full collection.
-        self._prefetcher.on_delivered = self._prefetcher.on_ended = lambda _: None
+        self._prefetcher.on_delivered = lambda _: None
+        self._prefetcher.on_ended = lambda _: None
 
     def work(self) -> str | None:
         return None  # What it fetched ahead goes back.

@@ -17,6 +17,7 @@ from execsvc.serving.signature import Signature
 from execsvc.wire.offers import pack_plain
 from execsvc_server.log_relay import workers_are_relayed
 from execsvc_server.models.instance import Instance
+from execsvc_server.net.access import STOPPING
 from execsvc_server.net.connection import Connection
 from execsvc_server.runtime.jobs import Event, Steps
 from execsvc_server.workers.process import WorkerProcess
@@ -36,7 +37,7 @@ def launch_worker(
     daemon: "Daemon", name: str, version: int, path: str, config: ModelConfig, threads: int
 ) -> Steps[Instance]:
     if daemon.stopping:
-        raise UnavailableError("the daemon is shutting down")
+        raise STOPPING.copy()
     path = os.path.abspath(path)
     own = {"name": name, "version": version, "folder": os.path.dirname(path), "threads": threads}
     brief = {
