@@ -164,11 +164,14 @@ def _axes(output: str, axes: object) -> dict[int, str]:
     if not isinstance(axes, Mapping):
         axes = {1: axes}
     return {
-        check_count(setting, int(axis) if str(axis).isdecimal() else axis, most=MAX_RANK): (
-            check_name("padded input", source)
-        )
+        check_count(setting, _axis(axis), most=MAX_RANK): check_name("padded input", source)
         for axis, source in axes.items()
     }
+
+
+def _axis(key: object) -> object:
+    """TOML and JSON have only text for keys."""
+    return int(key) if isinstance(key, str) and key.isdecimal() and len(key) < 20 else key
 
 
 def _spec(side: str, name: str, spec: object) -> Spec:
