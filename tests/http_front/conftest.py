@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import pytest
 
@@ -29,7 +30,8 @@ def daemon(folder, scaler):
         path.write_text(f"from http_front.served import {kind} as Model\n")
     flags = ["--http=127.0.0.1:0", "--model-control=on", "--max-request-bytes=8MiB"]
     flags += [f"--model={name}={path}" for name, path in paths.items()]
-    env = {"GATE": str(folder / "gate"), "PYTHONPATH": str(ROOT / "tests")}
+    paths = filter(None, (str(ROOT / "tests"), os.environ.get("PYTHONPATH")))
+    env = {"GATE": str(folder / "gate"), "PYTHONPATH": os.pathsep.join(paths)}
     with DaemonProcess(*flags, env=env) as process:
         with execsvc.connect(process.unix) as svc:
             svc.load_model("puppet", {"max_batch_size": 8, "max_queue": 10, "warmup": False})
