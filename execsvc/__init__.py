@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from execsvc.items.spec import Spec
     from execsvc_client.aio.cells import AsyncCell
     from execsvc_client.aio.client import AsyncClient, aconnect
+    from execsvc_client.aio.functions import AsyncFunction, AsyncVariable
     from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
     from execsvc_client.aio.models import AsyncGeneration, AsyncModel, AsyncPending
     from execsvc_client.aio.pipes import AsyncPipe
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from execsvc_client.aio.tokens import AsyncToken
     from execsvc_client.blocking.cells import Cell
     from execsvc_client.blocking.client import Client, connect
+    from execsvc_client.blocking.functions import Function, Variable
     from execsvc_client.blocking.leases import Lease, LeaseBatch
     from execsvc_client.blocking.models import Generation, Model, Pending
     from execsvc_client.blocking.pipes import Pipe
@@ -55,6 +57,7 @@ __all__ = [
     "AlreadyExistsError",
     "AsyncCell",
     "AsyncClient",
+    "AsyncFunction",
     "AsyncGeneration",
     "AsyncHandle",
     "AsyncLease",
@@ -66,6 +69,7 @@ __all__ = [
     "AsyncReader",
     "AsyncStream",
     "AsyncToken",
+    "AsyncVariable",
     "AsyncWriter",
     "CancelledError",
     "Cell",
@@ -74,6 +78,7 @@ __all__ = [
     "DeadlineExceededError",
     "Error",
     "FailedPreconditionError",
+    "Function",
     "Generation",
     "Handle",
     "InternalError",
@@ -97,6 +102,7 @@ __all__ = [
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
+    "Variable",
     "Writer",
     "aconnect",
     "connect",
@@ -107,6 +113,7 @@ _LAZY = {
     "execsvc.items.spec": ["Spec"],
     "execsvc_client.aio.cells": ["AsyncCell"],
     "execsvc_client.aio.client": ["AsyncClient", "aconnect"],
+    "execsvc_client.aio.functions": ["AsyncFunction", "AsyncVariable"],
     "execsvc_client.aio.leases": ["AsyncLease", "AsyncLeaseBatch"],
     "execsvc_client.aio.models": ["AsyncGeneration", "AsyncModel", "AsyncPending"],
     "execsvc_client.aio.pipes": ["AsyncPipe"],
@@ -116,6 +123,7 @@ _LAZY = {
     "execsvc_client.aio.tokens": ["AsyncToken"],
     "execsvc_client.blocking.cells": ["Cell"],
     "execsvc_client.blocking.client": ["Client", "connect"],
+    "execsvc_client.blocking.functions": ["Function", "Variable"],
     "execsvc_client.blocking.leases": ["Lease", "LeaseBatch"],
     "execsvc_client.blocking.models": ["Generation", "Model", "Pending"],
     "execsvc_client.blocking.pipes": ["Pipe"],

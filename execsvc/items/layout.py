@@ -10,10 +10,11 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.arrays import ByteArray
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.cache import BoundedCache
-from execsvc.items.dtypes import parse_dtype
+from execsvc.items.dtypes import describe_dtype, parse_dtype
 from execsvc.items.grammar import (
     aligned,
     depth_of,
+    pack_description,
     parse_shape,
     parse_tree,
     unknown_node,
@@ -205,3 +206,8 @@ def parse_layout(packed: bytes) -> Layout:
         layout = Layout(packed)
         _layouts.put(packed, layout, len(packed))
     return layout
+
+
+def pack_array_type(kind: ArrayType) -> bytes:
+    """Return the layout of one array of this type."""
+    return pack_description(("array", describe_dtype(kind.dtype), kind.shape), "layout")

@@ -18,7 +18,7 @@ MODERATE = 16
 TRANSCENDENTAL = 40
 SORTING = 100
 
-_BUDGET = 50_000
+CHEAP_NANOSECONDS = 50_000
 _PER_ARRAY = 2_000
 
 
@@ -27,14 +27,14 @@ def extent(shape: Sequence[int]) -> int:
     return math.prod(length or 1 for length in shape)
 
 
-def is_cheap(cost: int, work: int | None, arrays: Sequence[ArrayType]) -> bool:
+def estimate(cost: int, work: int | None, arrays: Sequence[ArrayType]) -> float:
     """Judge a kernel by its op's cost, its rule's count of work, and its inputs and outputs."""
     if any(array.dtype.kind == "T" for array in arrays):
-        return False  # The shape says nothing of the length of these strings.
+        return math.inf  # The shape says nothing of the length of these strings.
     if work is None:
         work = max(extent(array.shape) for array in arrays)
     slowdown = max(_slowdown(array.dtype) for array in arrays)
-    return work * cost * slowdown + len(arrays) * _PER_ARRAY <= _BUDGET
+    return work * cost * slowdown + len(arrays) * _PER_ARRAY
 
 
 def _slowdown(dtype: np.dtype[Any]) -> int:

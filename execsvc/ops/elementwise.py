@@ -67,7 +67,8 @@ def _ufunc_rule(ufunc: np.ufunc, *operands: Operand) -> Prediction:
 def _ufunc_op(name: str, cost: int) -> Op:
     ufunc = getattr(np, name)
     inputs = ["x"] if ufunc.nin == 1 else ["x1", "x2"]
-    return Op(name, inputs, partial(_ufunc_rule, ufunc), cost=cost, weak_scalars=True)
+    rule = partial(_ufunc_rule, ufunc)
+    return Op(name, inputs, rule, cost=cost, weak_scalars=True, ufunc=ufunc)
 
 
 def _sampled_rule(function: Callable[[Any], Any], x: ArrayType) -> Prediction:
@@ -127,6 +128,7 @@ class _ClipOp(Op):
 
 OPS = [
     *(_ufunc_op(name, cost) for cost, names in _UFUNCS_BY_COST.items() for name in names.split()),
+    Op("stop_gradient", ["x"], lambda x: Prediction((x,), work=0, rearranges=True)),
     Op("round", ["x"], partial(_sampled_rule, np.round)),
     Op("real", ["x"], partial(_sampled_rule, np.real)),
     Op("imag", ["x"], partial(_sampled_rule, np.imag)),

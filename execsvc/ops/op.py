@@ -61,12 +61,15 @@ class Op:
         cost: int = SIMPLE,
         weak_scalars: bool = False,
         outputs: Callable[[int], int | None] | None = None,
+        ufunc: np.ufunc | None = None,
     ) -> None:
         self.name = name
         self.inputs = tuple(inputs)
         self.rule = rule
         self.attributes = {attribute.name: attribute for attribute in attributes}
         self.cost = cost
+        self.ufunc = ufunc
+        """Set if the kernel is this ufunc and no more."""
         self.weak_scalars = weak_scalars
         self.several = outputs is not None
         self._outputs = outputs

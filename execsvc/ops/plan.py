@@ -8,7 +8,7 @@ import numpy as np
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.attributes import MAX_DIMENSIONS, MAX_INT64
-from execsvc.ops.cost import extent, is_cheap
+from execsvc.ops.cost import CHEAP_NANOSECONDS, estimate, extent
 from execsvc.ops.op import Op, Operand, Prediction
 from execsvc.ops.promotion import DType, as_array_type
 from execsvc.ops.table import find_op
@@ -29,6 +29,9 @@ class Plan(NamedTuple):
 
     nbytes: int
     """The size of all outputs together."""
+
+    nanoseconds: float
+    """How long the kernel takes at most, roughly."""
 
     cheap: bool
     """True if the kernel surely takes less than about 50 microseconds."""
@@ -58,13 +61,15 @@ def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
 
     outputs = prediction.outputs
     dtypes = prediction.scalar_dtypes if stay_weak else tuple(array.dtype for array in arrays)
+    nanoseconds = estimate(op.cost, prediction.work, arrays + outputs)
     return Plan(
         op,
         kwargs,
         outputs,
         prediction.exact,
         nbytes=sum(output.nbytes for output in outputs),
-        cheap=is_cheap(op.cost, prediction.work, arrays + outputs),
+        nanoseconds=nanoseconds,
+        cheap=nanoseconds <= CHEAP_NANOSECONDS,
         scalar_dtypes=_for_scalars_only(operands, dtypes),
         slice_size=prediction.slice_size,
     )

@@ -10,6 +10,7 @@ from typing import Any
 from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
+from execsvc_server.functions.running import Functions
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
 from execsvc_server.limits.handles import HandleRoom
@@ -48,6 +49,7 @@ class Daemon:
             reactor, journal, self.arena, self.budget, self.allowances.queues.whole
         )
         self.cells = CellTable()
+        self.functions = Functions(settings)
         self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
         self.models = ModelTable(functools.partial(launcher, self), reactor)
         self.pipes = PipeTable(self)

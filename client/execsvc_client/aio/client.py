@@ -1,8 +1,8 @@
 """Connecting."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.queues.settings import OnFull, Order
@@ -25,6 +25,9 @@ from execsvc_client.core.tokens import BaseToken, TokenCore
 from execsvc_client.net.base_client import BaseClient
 from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from execsvc_client.aio.functions import AsyncFunction, AsyncVariable
 
 
 def aconnect(
@@ -235,6 +238,69 @@ class AsyncClient(BaseClient):
     ) -> list[str]:
         """Return the names of the daemon's pipes."""
         return list(await run(self._ask("pipe.list", Limits(timeout, cancel))))
+
+    def function(
+        self,
+        python_fn: Callable[..., Any],
+        name: str | None = None,
+        *,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> "AsyncFunction":
+        """Return a function that is traced for each signature, and runs as one node.
+
+        With a `name`, it is kept in the daemon's library. `jit=None` follows the daemon's setting.
+        """
+        from execsvc_client.aio.functions import AsyncFunction
+
+        return AsyncFunction.of(self._endpoint, self.stream, python_fn, name, jit, optimizers)
+
+    async def get_function(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> "AsyncFunction":
+        """Return a function of the library, with the signatures that it has now."""
+        from execsvc_client.aio.functions import AsyncFunction
+
+        return await run(
+            AsyncFunction.named(self._endpoint, self.stream, name, Limits(timeout, cancel))
+        )
+
+    async def functions(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names in the daemon's library."""
+        return list(await run(self._ask("function.list", Limits(timeout, cancel))))
+
+    async def variable(
+        self,
+        name: str,
+        initial: Any = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> "AsyncVariable":
+        """Create a variable, or open it with the value that it has if its dtype and shape match."""
+        from execsvc_client.aio.functions import AsyncVariable
+
+        return await run(AsyncVariable.open(self._endpoint, name, initial, Limits(timeout, cancel)))
+
+    async def variables(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names of the daemon's variables."""
+        return list(await run(self._ask("variable.list", Limits(timeout, cancel))))
+
+    async def cache_stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Return the sizes of the daemon's caches, and its `context_id`."""
+        return dict(await run(self._ask("cache.stats", Limits(timeout, cancel))))
+
+    async def clear_caches(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> int:
+        """Drop kernel plans and compiled programs. Returns the new `context_id`."""
+        return int(await run(self._ask("cache.clear", Limits(timeout, cancel))))
 
     async def ping(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> float:
         """Return the seconds that one round trip took."""

@@ -1,8 +1,8 @@
 """Connecting."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from execsvc.queues.settings import OnFull, Order
 from execsvc_client.blocking.cells import Cell
@@ -23,6 +23,9 @@ from execsvc_client.net.base_client import BaseClient
 from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.dial import Route
 from execsvc_client.net.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from execsvc_client.blocking.functions import Function, Variable
 
 
 def connect(
@@ -215,6 +218,65 @@ class Client(BaseClient):
     def pipes(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> list[str]:
         """Return the names of the daemon's pipes."""
         return list(run(self._ask("pipe.list", Limits(timeout, cancel))))
+
+    def function(
+        self,
+        python_fn: Callable[..., Any],
+        name: str | None = None,
+        *,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> "Function":
+        """Return a function that is traced for each signature, and runs as one node.
+
+        With a `name`, it is kept in the daemon's library. `jit=None` follows the daemon's setting.
+        """
+        from execsvc_client.blocking.functions import Function
+
+        return Function.of(self._endpoint, self.stream, python_fn, name, jit, optimizers)
+
+    def get_function(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> "Function":
+        """Return a function of the library, with the signatures that it has now."""
+        from execsvc_client.blocking.functions import Function
+
+        return run(Function.named(self._endpoint, self.stream, name, Limits(timeout, cancel)))
+
+    def functions(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names in the daemon's library."""
+        return list(run(self._ask("function.list", Limits(timeout, cancel))))
+
+    def variable(
+        self,
+        name: str,
+        initial: Any = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> "Variable":
+        """Create a variable, or open it with the value that it has if its dtype and shape match."""
+        from execsvc_client.blocking.functions import Variable
+
+        return run(Variable.open(self._endpoint, name, initial, Limits(timeout, cancel)))
+
+    def variables(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[str]:
+        """Return the names of the daemon's variables."""
+        return list(run(self._ask("variable.list", Limits(timeout, cancel))))
+
+    def cache_stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Return the sizes of the daemon's caches, and its `context_id`."""
+        return dict(run(self._ask("cache.stats", Limits(timeout, cancel))))
+
+    def clear_caches(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> int:
+        """Drop kernel plans and compiled programs. Returns the new `context_id`."""
+        return int(run(self._ask("cache.clear", Limits(timeout, cancel))))
 
     def ping(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> float:
         """Return the seconds that one round trip took."""

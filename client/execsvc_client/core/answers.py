@@ -24,10 +24,11 @@ _QUEUE_SETTINGS = {
 _SPECS = [(str, bytes)]
 
 ANSWERS: dict[str, Any] = {
-    **dict.fromkeys(("stats", "inspect", "model.stats", "pipe.stats"), dict),
+    **dict.fromkeys(("stats", "cache.stats", "inspect", "model.stats", "pipe.stats"), dict),
     **{name: [str] for name in ("queue.list", "model.list", "pipe.list")},
+    **{name: [str] for name in ("function.list", "variable.list")},
     **{name: [int] for name in ("lease.ack", "lease.nack", "lease.extend")},
-    **dict.fromkeys(("queue.redrive", "writer.withdraw"), int),
+    **dict.fromkeys(("cache.clear", "queue.redrive", "writer.withdraw"), int),
     "queue.open": {"id": int, "settings": _QUEUE_SETTINGS},
     "queue.stats": {"size": int, "closed": bool},
     "model.open": {

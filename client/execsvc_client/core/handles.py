@@ -57,6 +57,8 @@ class BaseHandle:
     # NumPy then leaves `array * handle` to us, rather than fetching the handle.
     __array_ufunc__ = None
 
+    _is_traced = False
+
     def __init__(self, stream: "BaseStream[Any]", remote: Remote) -> None:
         self._stream = stream
         self._remote = remote
@@ -171,6 +173,10 @@ class BaseHandle:
             "a handle belongs to its connection and cannot be pickled; "
             "send its value with stream.enqueue(queue, handle)"
         )
+
+    def _snapshot(self) -> Self:
+        """Return another handle of the same value, which an in-place operator on this one spares."""
+        return type(self)(self._stream, self._remote)
 
     def _learn(self) -> None:
         """Wait for the value's type, or explain why this face cannot."""

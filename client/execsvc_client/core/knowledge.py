@@ -1,10 +1,13 @@
 """What the client can tell about a value before the daemon has it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
+from execsvc.ops.op import Op
+from execsvc.ops.plan import Plan, plan
 from execsvc.queues.settings import BatchRule
 
 _STRING_KINDS = "SUT"
@@ -48,3 +51,17 @@ def describe(known: Any) -> str:
     if isinstance(known, tuple | list):
         return f"{len(known)} parts"
     return "type not yet known" if known is None else str(known.__name__)
+
+
+def predict(op: Op, operands: Sequence[Any], attrs: bytes) -> Sequence[Any] | None:
+    """Return what is known of each output, or None if not even their number is."""
+    if None not in operands:
+        return outputs_of(plan(op.name, tuple(operands), attrs))
+    count = op.count_outputs(len(operands), attrs)
+    return None if count is None else (None,) * count
+
+
+def outputs_of(planned: Plan) -> Sequence[Any]:
+    if planned.exact:
+        return planned.outputs
+    return [Spec(each.dtype, (None,) * len(each.shape)) for each in planned.outputs]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from execsvc.checks import check_count
 from execsvc.errors import Error, InvalidArgumentError
@@ -23,10 +23,15 @@ from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.models import BaseModel, model_of
+from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.tokens import BaseToken
+
+if TYPE_CHECKING:
+    from execsvc_client.functions.function import BaseFunction
+    from execsvc_client.functions.variables import BaseVariable
 
 HandleT = TypeVar("HandleT", bound=BaseHandle)
 
@@ -59,23 +64,64 @@ class BaseStream(ABC, Generic[HandleT]):
         """Copy an array, or a dict of items, into the daemon."""
         if isinstance(value, BaseHandle):
             raise InvalidArgumentError("this is a handle already; use it as an input as it is")
+        if (mode := MODE.get()) is not None and mode.recording is not None:
+            traced: HandleT = mode.recording.constant_of(value)
+            return traced
         body = encode(value if isinstance(value, dict) else to_array(value))
         node = Node("node.tensor", (), (), limits_of(timeout, cancel))
         return self._one(node, parse_layout(body.layout).tree, body)
 
     def run(
         self,
-        op: str,
+        op: "str | BaseFunction",
         /,
         *inputs: Any,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
         **attributes: Any,
     ) -> Any:
-        """Submit an op. Returns a handle, or a tuple of them. `timeout` is the node's deadline."""
-        record = find_op(op)
+        """Submit an op or a function. `timeout` is the node's deadline.
+
+        An op gives a handle or a tuple of them, and a function whatever it returns.
+        """
         limits = limits_of(timeout, cancel)
+        if type(op) is not str and hasattr(op, "_run"):
+            return op._run(self, inputs, attributes, limits)
+        record = find_op(op)
         return self._apply(record, *record.bind(inputs, attributes), limits)
+
+    def read(
+        self,
+        variable: "BaseVariable",
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that gives the variable's value. Later updates leave that as it is."""
+        handle: HandleT = _variable(variable)._read(self, limits_of(timeout, cancel))
+        return handle
+
+    def assign(
+        self,
+        variable: "BaseVariable",
+        value: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> None:
+        """Submit a node that replaces the variable's value."""
+        _variable(variable)._assign(self, value, False, limits_of(timeout, cancel))
+
+    def assign_add(
+        self,
+        variable: "BaseVariable",
+        value: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> None:
+        """Submit a node that adds to the variable, as one step whoever else updates it."""
+        _variable(variable)._assign(self, value, True, limits_of(timeout, cancel))
 
     def enqueue(
         self,
@@ -87,6 +133,7 @@ class BaseStream(ABC, Generic[HandleT]):
     ) -> HandleT:
         """Submit a node that enqueues `item`, in which handles may stand for arrays."""
         core = core_of(queue)
+        _refuse_in_a_function("enqueue")
         carried, holes, remotes = cut_holes(item, self._link)
         body = None if isinstance(item, BaseHandle) else encode(carried)
         if body is not None and not holes:
@@ -126,6 +173,7 @@ class BaseStream(ABC, Generic[HandleT]):
     ) -> HandleT:
         """Submit a node that runs a model. Index its handle with an output's name."""
         core = model_of(model)
+        _refuse_in_a_function("infer")
         carried, holes, remotes = cut_holes(inputs, self._link)
         body = None if isinstance(inputs, BaseHandle) else encode(carried)
         node = Node(
@@ -145,15 +193,15 @@ class BaseStream(ABC, Generic[HandleT]):
         return self._handle(self, self._submit(node, (known,), body)[0])
 
     def _apply(self, op: Op, inputs: Sequence[Any], attrs: bytes, limits: Limits) -> Any:
+        if (mode := MODE.get()) is not None:
+            return mode.apply(self, op, inputs, attrs, limits)
         named, operands, remotes, arrays = split_inputs(inputs, self._link)
         small = False
         known: Sequence[Any]
         if None not in operands:
             planned = plan(op.name, tuple(operands), attrs)
             small = planned.cheap and planned.nbytes < INLINE_BYTES
-            known = planned.outputs
-            if not planned.exact:
-                known = [Spec(each.dtype, (None,) * len(each.shape)) for each in known]
+            known = planned.outputs if planned.exact else knowledge.outputs_of(planned)
         elif (count := op.count_outputs(len(inputs), attrs)) is not None:
             known = (None,) * count
         else:
@@ -166,6 +214,11 @@ class BaseStream(ABC, Generic[HandleT]):
 
     def _select(self, handle: BaseHandle, key: Any) -> Any:
         nest = handle._remote.known
+        picks = knowledge.is_nest(nest) or (nest is None and isinstance(key, str))
+        if picks and MODE.get() is not None and not handle._is_traced:
+            # Picking an array out of a nested item is no step of a graph, and has no gradient.
+            with in_mode(Mode()):
+                return self._select(handle, key)
         if not knowledge.is_nest(nest):
             return self.run("getitem", handle, key)
         known = knowledge.part_of(nest, key)
@@ -176,6 +229,7 @@ class BaseStream(ABC, Generic[HandleT]):
     def _dequeue(
         self, queue: QueueCore, batch: BatchRule | None, pad: Any, limits: Limits
     ) -> HandleT:
+        _refuse_in_a_function("dequeue")
         spec = queue.settings.spec
         known = None if spec is None else knowledge.from_spec(unpack_spec(spec), batch)
         rule = (None, None, None) if batch is None else (batch.count, batch.within, batch.exact)
@@ -186,6 +240,20 @@ class BaseStream(ABC, Generic[HandleT]):
         """Cancel everything, and clear that error: an exception is already on its way up."""
         with self._link.lock:
             self._lane.resume(self._lane.cancel())
+
+
+def _variable(given: Any) -> "BaseVariable":
+    if not hasattr(given, "_assign"):
+        raise InvalidArgumentError(f"expected a variable from svc.variable, not {given!r:.80}")
+    variable: BaseVariable = given
+    return variable
+
+
+def _refuse_in_a_function(what: str) -> None:
+    if (mode := MODE.get()) is not None and mode.recording is not None:
+        raise InvalidArgumentError(
+            f"{what} cannot be part of a traced function; do it outside, and pass the handle"
+        )
 
 
 def _with_shape(given: Any) -> Any:

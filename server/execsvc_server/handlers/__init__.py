@@ -3,6 +3,7 @@
 from execsvc_server.handlers import (
     basics,
     cells,
+    functions,
     inspection,
     leases,
     models,
@@ -17,6 +18,7 @@ from execsvc_server.handlers import (
 __all__ = [
     "basics",
     "cells",
+    "functions",
     "inspection",
     "leases",
     "models",

@@ -27,7 +27,7 @@ _NOTHING = Value.of(None)
 _NUMBERS = frozenset({bool, int, float})
 
 
-def _handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
+def handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
         @handles(name)
         def submit(
@@ -109,12 +109,12 @@ def _new_values(connection: Connection, stream: Stream, first: int, count: int) 
     return [Value(stream.executor) for _ in ids]
 
 
-@_handles_node("node.tensor")
+@handles_node("node.tensor")
 def tensor(_connection: Connection, carried: Value, outputs: list[Value]) -> Node:
     return TensorNode((carried,), outputs)
 
 
-@_handles_node("node.run", has_output_count=True)
+@handles_node("node.run", has_output_count=True)
 def run(
     connection: Connection,
     carried: Value,
@@ -126,6 +126,13 @@ def run(
 ) -> Node:
     if op not in OPS:
         find_op(op)
+    values = input_values(connection, carried, inputs, op)
+    return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)
+
+
+def input_values(
+    connection: Connection, carried: Value, inputs: tuple[Any, ...], op: str
+) -> list[Value]:
     arrays = iter(carried.data if type(carried.data) is tuple else ())
     values = []
     for given in inputs:
@@ -140,14 +147,14 @@ def run(
                 f"an input of {op} is {given!r:.80}; expected a handle, [number], "
                 "[real, imaginary], or nil for the next array of the tuple that the node carries"
             )
-    return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)
+    return values
 
 
-@_handles_node("node.enqueue")
+@handles_node("node.enqueue")
 def enqueue(
     connection: Connection, carried: Value, outputs: list[Value], holes: Sequence[Any], queue: int
 ) -> Node:
-    daemon, item = connection.daemon, _template(connection, carried, holes)
+    daemon, item = connection.daemon, template(connection, carried, holes)
     program = functools.partial(
         programs.enqueue_node,
         daemon.queues.find(queue),
@@ -158,7 +165,7 @@ def enqueue(
     return JobNode(item.inputs, outputs, program)
 
 
-@_handles_node("node.dequeue")
+@handles_node("node.dequeue")
 def dequeue(
     connection: Connection,
     pad: Value,
@@ -177,7 +184,7 @@ def dequeue(
     return JobNode((), outputs, program)
 
 
-@_handles_node("node.infer")
+@handles_node("node.infer")
 def infer(
     connection: Connection,
     carried: Value,
@@ -186,14 +193,14 @@ def infer(
     model: str,
     version: int | None,
 ) -> Node:
-    daemon, inputs = connection.daemon, _template(connection, carried, holes)
+    daemon, inputs = connection.daemon, template(connection, carried, holes)
     program = functools.partial(
         programs.infer_node, daemon.models.find(model), version, inputs, connection.client.memory
     )
     return JobNode(inputs.inputs, outputs, program)
 
 
-def _template(connection: Connection, carried: Value, holes: Sequence[Any]) -> programs.Template:
+def template(connection: Connection, carried: Value, holes: Sequence[Any]) -> programs.Template:
     for hole in holes:
         if type(hole) is not tuple or tuple(map(type, hole)) != (tuple, int):
             raise InvalidArgumentError(f"a hole is [path, handle], not {hole!r:.80}")

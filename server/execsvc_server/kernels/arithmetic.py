@@ -51,6 +51,7 @@ KERNELS: dict[str, Kernel] = {
     **{name: _binary(name) for name in _BINARY.split()},
     **from_namespace(_REDUCTIONS),
     **from_namespace("where"),
+    "stop_gradient": lambda xp, x: x,
     "real": _real,
     "imag": _imag,
     "clip": _clip,

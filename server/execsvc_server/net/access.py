@@ -30,6 +30,6 @@ MORE_WORK = frozenset(
 # Nodes are left to their stream here too.
 NEW_WORK = MORE_WORK | {
     *("queue.open", "cell.set", "cell.get", "enqueue", "writer.open", "put", "put.tagged"),
-    *("model.open", "infer", "generate"),
+    *("model.open", "infer", "generate", "variable.open"),
 }
 STOPPING = UnavailableError("the daemon is shutting down")

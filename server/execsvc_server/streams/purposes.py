@@ -5,7 +5,7 @@ import functools
 from execsvc_server.models.model import Model
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.streams import programs
-from execsvc_server.streams.nodes import JobNode, KernelNode, Node
+from execsvc_server.streams.nodes import JobNode, Node
 
 
 def subject_of(node: Node) -> HostedQueue | Model | None:
@@ -27,4 +27,4 @@ def describe_node(node: Node) -> str:
         return f"{'enqueue' if enqueues(node) else 'dequeue'} on queue {subject.settings.name!r}"
     if subject is not None:
         return f"inference on model {subject.name!r}"
-    return node.op if isinstance(node, KernelNode) else "tensor"
+    return str(getattr(node, "op", "tensor"))

@@ -1,0 +1,61 @@
+"""From what a caller passes to a function, to its signature and its arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.graph import nests
+from execsvc.graph.definition import Signature
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.grammar import MAX_DEPTH
+from execsvc.items.spec import Spec
+from execsvc_client.core import knowledge
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.inputs import to_array
+
+
+def split_call(args: Any, kwargs: Any) -> tuple[Any, Signature, list[Any]]:
+    """Return `(args, kwargs)` as the function is to get them, their signature and their arrays."""
+    given, leaves = (args, kwargs), list[Any]()
+    structure = nests.flatten(given, leaves, sort_keys=True)
+    if any(map(_is_folded, leaves)):
+        given, leaves = unfolded(given), []
+        structure = nests.flatten(given, leaves, sort_keys=True)
+    leaves = [each if isinstance(each, BaseHandle | Spec) else to_array(each) for each in leaves]
+    return given, (structure, tuple(map(type_of, leaves))), leaves
+
+
+def type_of(leaf: Any) -> ArrayType:
+    """This waits for a handle whose shape depends on the data."""
+    if isinstance(leaf, BaseHandle) and type(known := leaf._remote.known) is ArrayType:
+        return known
+    if isinstance(leaf, Spec) and (leaf.shape is None or None in leaf.shape):
+        raise InvalidArgumentError(f"a function is traced for whole shapes, which {leaf} lacks")
+    return ArrayType(leaf.dtype, leaf.shape)
+
+
+def unfolded(nest: Any, depth: int = 0) -> Any:
+    """Put a nest of handles for each handle of a nested item, and dense arrays for sparse ones."""
+    if depth > MAX_DEPTH:
+        return nest
+    if isinstance(nest, BaseHandle):
+        if not _is_folded(nest):
+            return nest
+        known = nest._remote.known
+        nest = {key: nest[key] for key in known} if isinstance(known, dict) else tuple(nest)
+    if hasattr(nest, "dense"):
+        return nest.dense()
+    if isinstance(nest, Mapping):
+        return {key: unfolded(part, depth + 1) for key, part in nest.items()}
+    if not isinstance(nest, tuple | list):
+        return nest
+    parts = [unfolded(part, depth + 1) for part in nest]
+    return nest._make(parts) if hasattr(nest, "_make") else type(nest)(parts)
+
+
+def _is_folded(leaf: Any) -> bool:
+    if not isinstance(leaf, BaseHandle):
+        return hasattr(leaf, "dense")
+    if leaf._remote.known is None and not leaf._is_traced:
+        leaf._learn()
+    return knowledge.is_nest(leaf._remote.known)

@@ -1,0 +1,127 @@
+"""Variables: a reference to one, and the nodes that read and update it."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from execsvc.checks import check_name
+from execsvc.errors import InvalidArgumentError
+from execsvc.graph.nests import Named
+from execsvc.items.arraytype import ArrayType
+from execsvc.items.codec import encode
+from execsvc.items.layout import pack_array_type, parse_layout
+from execsvc.ops.variables import check_update
+from execsvc_client.core.calls import request
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.inputs import remote_of, split_inputs, to_array
+from execsvc_client.core.lane import Node
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.modes import MODE, Mode, in_mode
+from execsvc_client.core.party import Steps
+from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.staging import request_with_body
+
+if TYPE_CHECKING:
+    from execsvc_client.core.streams import BaseStream
+
+
+class BaseVariable(Named):
+    """A named array in the daemon, which any client may read and update. It pickles."""
+
+    __slots__ = ("_source", "_type", "name")
+
+    def __init__(self, source: LinkSource, name: str, kind: ArrayType) -> None:
+        self.name = name
+        self._source = source
+        self._type = kind
+
+    @classmethod
+    def open(cls, source: LinkSource, name: str, initial: Any, limits: Limits) -> Steps[Self]:
+        return cls(source, name, (yield from _open(source, name, initial, limits)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._type.dtype
+
+    def __repr__(self) -> str:
+        return f"<execsvc variable {self.name!r}: {self._type}>"
+
+    def __array__(self, *_args: Any, **_kwargs: Any) -> Any:
+        raise InvalidArgumentError(f"{self!r} is no array; use its value, stream.read(variable)")
+
+    def _read(self, stream: "BaseStream[Any]", limits: Limits) -> Any:
+        return read(stream, self.name, self._type, limits)
+
+    def _assign(self, stream: "BaseStream[Any]", value: Any, adds: bool, limits: Limits) -> None:
+        _assign(stream, self, value, adds, limits)
+
+    def _delete(self, limits: Limits) -> Steps[None]:
+        link = yield from open_link(self._source, limits)
+        yield from request(link, "variable.delete", limits, self.name)
+
+
+def _open(source: LinkSource, name: str, initial: Any, limits: Limits) -> Steps[ArrayType]:
+    name = check_name("variable", name)
+    link = yield from open_link(source, limits)
+    if initial is None:
+        layout = yield from request(link, "variable.open", limits, name, None, None)
+    elif isinstance(initial, BaseHandle):
+        remote = remote_of(initial, link)
+        yield from remote.lane.wait_until_sent(remote.index, limits)
+        layout = yield from request(link, "variable.open", limits, name, None, None, remote.id)
+    else:
+        body = encode(to_array(initial))
+        layout = (yield from request_with_body(link, "variable.open", limits, name, body)).value
+    kind = parse_layout(layout).tree
+    if not isinstance(kind, ArrayType):
+        raise link.garbled("answer to variable.open")
+    return kind
+
+
+def read(stream: "BaseStream[Any]", name: str, kind: ArrayType, limits: Limits) -> Any:
+    mode = MODE.get()
+    if mode is not None and mode.recording is not None:
+        output = mode.recording.read(name, kind)
+    else:
+        output = stream._one(
+            Node("node.read", (name, pack_array_type(kind)), (), limits), kind, None
+        )
+    if mode is not None:
+        mode.tell(lambda observer: observer.on_read(name, output))
+    return output
+
+
+def _assign(
+    stream: "BaseStream[Any]", variable: BaseVariable, value: Any, adds: bool, limits: Limits
+) -> None:
+    kind, mode = variable._type, MODE.get()
+    with in_mode(Mode(mode and mode.recording)):  # No gradient flows through an update.
+        if hasattr(value, "dense"):
+            value = value.dense()
+        elif type(value) in (bool, int, float, complex):
+            value = _filled(stream, variable, value)
+    if not isinstance(value, BaseHandle):
+        value = to_array(value)
+        check_update(variable.name, kind, ArrayType(value.dtype, value.shape))
+    elif type(value._remote.known) is ArrayType:
+        check_update(variable.name, kind, value._remote.known)
+    update(stream, variable.name, value, adds, limits)
+
+
+def update(stream: "BaseStream[Any]", name: str, value: Any, adds: bool, limits: Limits) -> None:
+    if (mode := MODE.get()) is not None and mode.recording is not None:
+        mode.recording.update(name, value, adds)
+        return
+    named, _, remotes, arrays = split_inputs([value], stream._link)
+    node = Node("node.assign", (name, adds, named, 0), remotes, limits)
+    stream._submit(node, (), encode(tuple(arrays)) if arrays else None)
+
+
+def _filled(stream: "BaseStream[Any]", variable: BaseVariable, number: complex) -> Any:
+    kind = variable._type
+    check_update(variable.name, kind, kind._replace(dtype=np.result_type(kind.dtype, number)))
+    return stream.run("full", kind.shape, number, dtype=kind.dtype)

@@ -1,0 +1,1 @@
+"""Traced functions and variables in the daemon."""

@@ -1,0 +1,48 @@
+"""What the daemon keeps only to save time: its size, and clearing it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from execsvc.ops.plan import plan
+from execsvc_server.functions.library import MAX_PROGRAMS, Entry
+from execsvc_server.streams.stream import Stream
+
+if TYPE_CHECKING:
+    from execsvc_server.daemon import Daemon
+
+
+def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
+    """Yield the parts of the answer, as `wire.parts` joins them."""
+    library, kernels = daemon.functions.library, plan.cache_info()
+    by_label: defaultdict[str, list[Entry]] = defaultdict(list)
+    devices: Counter[str] = Counter()
+    for entry in library.entries():
+        by_label[entry.label].append(entry)
+        if (compiled := entry.compiled) is not None:
+            devices[compiled.facts["device"]] += 1
+    parties = [party for each in daemon.connections for party in each.parties.values()]
+    yield {
+        "context_id": library.context_id,
+        "kernels": {
+            "size": kernels.currsize,
+            "limit": kernels.maxsize,
+            "hits": kernels.hits,
+            "misses": kernels.misses,
+        },
+        "programs": {"size": devices.total(), "limit": MAX_PROGRAMS},
+        "functions": {},
+        "devices": dict(devices),
+        "rendezvous": sum(
+            isinstance(each, Stream) and each.executor.blocker is not None for each in parties
+        ),
+    }
+    for label, entries in by_label.items():
+        listed = sorted((each.stats() for each in entries), key=lambda each: each["signature"])
+        yield {"functions": {label: listed}}
+
+
+def clear_caches(daemon: "Daemon") -> int:
+    plan.cache_clear()
+    daemon.functions.library.clear_caches()
+    return daemon.functions.library.context_id
