@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
     from execsvc_client.aio.streams import AsyncHandle, AsyncStream
     from execsvc_client.aio.tokens import AsyncToken
+    from execsvc_client.autodiff.custom import custom_gradient
+    from execsvc_client.autodiff.slices import IndexedSlices
+    from execsvc_client.autodiff.tape import Tape
     from execsvc_client.blocking.cells import Cell
     from execsvc_client.blocking.client import Client, connect
     from execsvc_client.blocking.functions import Function, Variable
@@ -81,6 +84,7 @@ __all__ = [
     "Function",
     "Generation",
     "Handle",
+    "IndexedSlices",
     "InternalError",
     "InvalidArgumentError",
     "Lease",
@@ -98,6 +102,7 @@ __all__ = [
     "ResourceExhaustedError",
     "Spec",
     "Stream",
+    "Tape",
     "Token",
     "UnauthenticatedError",
     "UnavailableError",
@@ -106,6 +111,7 @@ __all__ = [
     "Writer",
     "aconnect",
     "connect",
+    "custom_gradient",
 ]
 
 # Loaded on first use: the client imports this package, and the daemon has no use for the client.
@@ -121,6 +127,9 @@ _LAZY = {
     "execsvc_client.aio.sessions": ["AsyncReader", "AsyncWriter"],
     "execsvc_client.aio.streams": ["AsyncHandle", "AsyncStream"],
     "execsvc_client.aio.tokens": ["AsyncToken"],
+    "execsvc_client.autodiff.custom": ["custom_gradient"],
+    "execsvc_client.autodiff.slices": ["IndexedSlices"],
+    "execsvc_client.autodiff.tape": ["Tape"],
     "execsvc_client.blocking.cells": ["Cell"],
     "execsvc_client.blocking.client": ["Client", "connect"],
     "execsvc_client.blocking.functions": ["Function", "Variable"],

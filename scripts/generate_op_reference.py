@@ -6,7 +6,7 @@ from pathlib import Path
 from execsvc.ops.attributes import MAX_DIMENSIONS
 from execsvc.ops.op import MAX_ATTRIBUTE_BYTES, MAX_INPUTS, MAX_OUTPUTS, Op
 from execsvc.ops.stalls import GIL_THRESHOLD, MAX_SORTED_FIELDS
-from execsvc.ops.table import FAMILIES
+from execsvc.ops.table import FAMILY_TITLES, family
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
 
@@ -119,7 +119,7 @@ def render_family(title: str, ops: list[Op]) -> str:
 
 
 def render() -> str:
-    families = [render_family(title, ops) for title, ops in FAMILIES.items()]
+    families = [render_family(title, family(module)) for module, title in FAMILY_TITLES.items()]
     return "\n".join([INTRODUCTION, "## Reference\n", *families, NOTES, WIRE])
 
 

@@ -45,7 +45,7 @@ def _gathered_shape(indices: tuple[ArrayType, ...]) -> Shape:
     return shape
 
 
-def _getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
+def predict_getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
     if len(key) == 1 and isinstance(key[0], str):
         return _field(x, key[0])
     if key.count(...) > 1:
@@ -131,7 +131,7 @@ class _GetItemOp(Op):
 
 
 OPS = [
-    _GetItemOp("getitem", ["x"], _getitem, Attribute("key", KEY, positional=True)),
+    _GetItemOp("getitem", ["x"], predict_getitem, Attribute("key", KEY, positional=True)),
     Op("take", ["x", "indices"], _take, Attribute("axis", optional(INTEGER), None)),
     Op("nonzero", ["x"], _nonzero, cost=MODERATE, outputs=lambda inputs: None),
 ]

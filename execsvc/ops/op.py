@@ -49,7 +49,8 @@ class Op:
     `rule(*operands, **attributes)` refuses a call by raising `ValueError` or `TypeError`. It sees
     Python scalars as 0-d arrays of the default dtypes, unless `weak_scalars` is set and some input
     is an array. `cost` is the kernel's nanoseconds for each element. `outputs` is given only for an
-    op that returns a tuple, and maps the number of inputs to its length, or to None.
+    op that returns a tuple, and maps the number of inputs to its length, or to None. `fields`
+    names the parts of such a tuple in its stead, and `doc` says in a sentence what the op gives.
     """
 
     def __init__(
@@ -62,8 +63,12 @@ class Op:
         weak_scalars: bool = False,
         outputs: Callable[[int], int | None] | None = None,
         ufunc: np.ufunc | None = None,
+        fields: Sequence[str] = (),
+        doc: str = "",
     ) -> None:
         self.name = name
+        self.doc = doc
+        self.fields = tuple(fields)
         self.inputs = tuple(inputs)
         self.rule = rule
         self.attributes = {attribute.name: attribute for attribute in attributes}
@@ -71,8 +76,8 @@ class Op:
         self.ufunc = ufunc
         """Set if the kernel is this ufunc and no more."""
         self.weak_scalars = weak_scalars
-        self.several = outputs is not None
-        self._outputs = outputs
+        self._outputs = (lambda inputs: len(fields)) if fields else outputs
+        self.several = self._outputs is not None
         self._positional = [attribute.name for attribute in attributes if attribute.positional]
         needs_attributes = any(attribute.default is REQUIRED for attribute in attributes)
         self._bare_arity = -1 if needs_attributes else len(self.inputs)

@@ -55,6 +55,12 @@ def for_casts(size: int, casts: Sequence[tuple[np.dtype[Any], np.dtype[Any]]]) -
     return for_text(size, *(dtype for cast in casts for dtype in cast))
 
 
+def require_brief_casts(size: int, source: np.dtype[Any], target: np.dtype[Any]) -> None:
+    """Refuse a long cast of text in an op that has no slices."""
+    if _converts_text(source, target) and for_values(size, source, target):
+        raise TypeError(f"converting so many values to {target} would stall; use `astype` first")
+
+
 def _converts_text(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
     source, target = source.base, target.base
     if source.names and target.names:

@@ -1,20 +1,31 @@
-"""Every op, by name."""
+"""Every op, by name. A family is imported when first needed, so that a client starts quickly."""
+
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING
 
 from execsvc.errors import InvalidArgumentError
-from execsvc.ops import creation, elementwise, indexing, linalg, manipulation, reductions, sorting
 from execsvc.ops.op import Op
 
-FAMILIES: dict[str, list[Op]] = {
-    "Creation and casting": creation.OPS,
-    "Elementwise": elementwise.OPS,
-    "Reductions": reductions.OPS,
-    "Linear algebra": linalg.OPS,
-    "Shape": manipulation.OPS,
-    "Indexing": indexing.OPS,
-    "Sorting and sets": sorting.OPS,
+# A name is looked for in this order, so the commonest come first.
+FAMILY_TITLES = {
+    "elementwise": "Elementwise",
+    "creation": "Creation and casting",
+    "reductions": "Reductions",
+    "manipulation": "Shape",
+    "indexing": "Indexing",
+    "linalg": "Linear algebra",
+    "updates": "Updates",
+    "patterns": "Grids, repeats and differences",
+    "sorting": "Sorting, searching and sets",
+    "networks": "Networks",
+    "images": "Images",
+    "random": "Random numbers",
+    "decompositions": "Decompositions",
+    "fft": "Fourier transforms",
 }
 
-OPS: dict[str, Op] = {op.name: op for family in FAMILIES.values() for op in family}
+_FOUND: dict[str, Op] = {}
 
 # Names from NumPy and torch, where the closest spelling would be the wrong advice.
 _STANDARD_NAMES = {
@@ -31,18 +42,55 @@ _STANDARD_NAMES = {
 }
 
 
+def family(module: str) -> list[Op]:
+    if importlib.util.find_spec(f"execsvc.ops.{module}") is None:
+        return []
+    ops: list[Op] = importlib.import_module(f"execsvc.ops.{module}").OPS
+    _FOUND.update({op.name: op for op in ops})
+    return ops
+
+
+def all_ops() -> dict[str, Op]:
+    for module in FAMILY_TITLES:
+        family(module)
+    return _FOUND
+
+
 def find_op(name: str) -> Op:
     try:
-        return OPS[name]
+        return _FOUND[name]
     except (KeyError, TypeError):
-        raise _unknown_op(name) from None
+        pass
+    return _search(name)
 
 
-def _unknown_op(name: object) -> InvalidArgumentError:
+def search_op(name: str) -> Op | None:
+    """Import families until one has the op."""
+    for module in FAMILY_TITLES:
+        if name in _FOUND:
+            break
+        family(module)
+    return _FOUND.get(name)
+
+
+def _search(name: object) -> Op:
+    if not isinstance(name, str):
+        raise InvalidArgumentError(f"an op is named by a str, not by a {type(name).__name__}")
+    if (op := search_op(name)) is not None:
+        return op
     import difflib
 
-    if not isinstance(name, str):
-        return InvalidArgumentError(f"an op is named by a str, not by a {type(name).__name__}")
     name = name[:80]
-    nearest = _STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), OPS, 1, 0)[0]
-    return InvalidArgumentError(f"there is no op {name!r}; the nearest is {nearest!r}")
+    nearest = _STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), _FOUND, 1, 0)[0]
+    raise InvalidArgumentError(f"there is no op {name!r}; the nearest is {nearest!r}")
+
+
+if TYPE_CHECKING:
+    OPS: dict[str, Op]
+    """The whole table. Importing this name imports every family."""
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "OPS":
+            return all_ops()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

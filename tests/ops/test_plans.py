@@ -8,7 +8,7 @@ import pytest
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import plan
-from execsvc.ops.table import FAMILIES, OPS, find_op
+from execsvc.ops.table import FAMILY_TITLES, OPS, family, find_op
 from execsvc_server.kernels.run import KERNELS, run_kernel
 from ops.harness import STRING, plan_call, sample, typed
 
@@ -18,7 +18,7 @@ WIDE = typed((2,), "U100000000")
 
 def test_table_and_kernels_name_the_same_ops():
     assert OPS.keys() == KERNELS.keys()
-    assert len(OPS) == sum(map(len, FAMILIES.values()))
+    assert len(OPS) == sum(len(family(module)) for module in FAMILY_TITLES)
 
 
 def test_reference_page_is_current():

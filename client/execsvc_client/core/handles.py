@@ -70,7 +70,6 @@ class BaseHandle:
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
@@ -80,6 +79,16 @@ class BaseHandle:
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+
+    # Not made like the others, which would import the linear algebra with the client.
+    def __matmul__(self, other: Any) -> Any:
+        return self._stream._apply(find_op("matmul"), (self, other), b"", UNLIMITED)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return self._stream._apply(find_op("matmul"), (other, self), b"", UNLIMITED)
+
+    def __imatmul__(self, other: Any) -> Self:
+        return self._rebind(self @ other)
 
     def __eq__(self, other: object) -> Any:
         return NotImplemented if other is None else self._stream.run("equal", self, other)

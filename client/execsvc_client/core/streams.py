@@ -1,7 +1,7 @@
 """What both faces' streams share: turning each call into a node."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from execsvc.checks import check_count
@@ -30,6 +30,7 @@ from execsvc_client.core.source import LinkSource
 from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:
+    from execsvc_client.autodiff.tape import Tape
     from execsvc_client.functions.function import BaseFunction
     from execsvc_client.functions.variables import BaseVariable
 
@@ -89,6 +90,25 @@ class BaseStream(ABC, Generic[HandleT]):
             return op._run(self, inputs, attributes, limits)
         record = find_op(op)
         return self._apply(record, *record.bind(inputs, attributes), limits)
+
+    @property
+    def xp(self) -> Any:
+        """An Array API namespace whose arrays are this stream's handles."""
+        from execsvc_client.arrays.namespace import namespace_of
+
+        return namespace_of(self)
+
+    def tape(self, persistent: bool = False) -> "Tape":
+        """Return a context manager that records ops, to give their gradients."""
+        from execsvc_client.autodiff.tape import Tape
+
+        return Tape(self, persistent)
+
+    def jvp(self, fn: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
+        """Return `fn(*primals)`, and its derivative in the direction of `tangents`."""
+        from execsvc_client.autodiff.forward import jvp
+
+        return jvp(self, fn, primals, tangents)
 
     def read(
         self,

@@ -1,5 +1,7 @@
 """Run a planned op on its inputs."""
 
+import importlib
+import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +10,25 @@ from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import Plan
-from execsvc_server.kernels import arithmetic, arrangement, creation, sliced
+from execsvc_server.kernels import sliced
 from execsvc_server.kernels.kernel import Kernel, Namespace
 
-KERNELS: dict[str, Kernel] = creation.KERNELS | arithmetic.KERNELS | arrangement.KERNELS
+_FAMILIES = """
+    creation arithmetic arrangement updates patterns searching
+    linalg decompositions fft networks images random
+"""
+_MODULES = [
+    importlib.import_module(f"execsvc_server.kernels.{name}")
+    for name in _FAMILIES.split()
+    if importlib.util.find_spec(f"execsvc_server.kernels.{name}")
+]
+
+KERNELS: dict[str, Kernel] = {
+    name: kernel for module in _MODULES for name, kernel in module.KERNELS.items()
+}
+_SLICED: dict[str, sliced.SlicedKernel] = sliced.KERNELS | {
+    name: kernel for module in _MODULES for name, kernel in getattr(module, "SLICED", {}).items()
+}
 
 
 def run_kernel(
@@ -27,7 +44,7 @@ def run_kernel(
                 for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
             ]
         if plan.slice_size:
-            result = sliced.KERNELS[op.name](xp, plan, kernel, *inputs)
+            result = _SLICED[op.name](xp, plan, kernel, *inputs)
         else:
             result = kernel(xp, *inputs, **plan.kwargs) if plan.kwargs else kernel(xp, *inputs)
         if type(result) is np.ndarray:

@@ -25,7 +25,7 @@ _TURN_SECONDS = 0.01
 _PAUSE_SECONDS = 0.0001
 
 
-def _paced(steps: Iterable[_T]) -> Iterator[_T]:
+def paced(steps: Iterable[_T]) -> Iterator[_T]:
     """Sleep now and then between steps, for long enough that a waiting thread takes the GIL.
 
     The interpreter's own switching is not enough. NumPy drops the GIL for an instant in most
@@ -39,7 +39,7 @@ def _paced(steps: Iterable[_T]) -> Iterator[_T]:
         yield step
 
 
-def _blocks(shape: Shape, size: int) -> Iterator[tuple[slice, ...]]:
+def blocks(shape: Shape, size: int) -> Iterator[tuple[slice, ...]]:
     """Cover a non-empty shape with keys that keep every axis and select at most `size` elements."""
     axis = next(each for each in range(len(shape)) if math.prod(shape[each + 1 :]) <= size)
     step = size // math.prod(shape[axis + 1 :])
@@ -55,20 +55,20 @@ def _map_blocks(
     result = xp.zeros(output.shape, dtype=output.dtype)
     # Scalars stay as they are, so that Python's remain weak.
     spread = [xp.broadcast_to(x, output.shape) if getattr(x, "ndim", 0) else x for x in inputs]
-    for key in _paced(_blocks(output.shape, size)):
+    for key in paced(blocks(output.shape, size)):
         result[key] = function(*(x[key] if getattr(x, "ndim", 0) else x for x in spread))
     return result
 
 
 def _elementwise(xp: Namespace, plan: Plan, kernel: Kernel, *inputs: Array) -> Array:
-    def compute(*blocks: Array) -> Array:
-        return kernel(xp, *blocks, **plan.kwargs)
+    def compute(*parts: Array) -> Array:
+        return kernel(xp, *parts, **plan.kwargs)
 
     return _map_blocks(xp, compute, plan.outputs[0], plan.slice_size, *inputs)
 
 
 def _copies(target: Array, source: Array, size: int) -> Iterator[tuple[Array, Array]]:
-    for key in _blocks(source.shape, size) if source.size > size else [...]:
+    for key in blocks(source.shape, size) if source.size > size else [...]:
         yield target[key], source[key]
 
 
@@ -84,7 +84,7 @@ def _join(xp: Namespace, plan: Plan, kernel: Kernel, *arrays: Array) -> Array:
         place = result[(*[slice(None)] * ((axis or 0) % len(shape)), slice(start, stop))]
         copies += _copies(xp.reshape(place, source.shape), source, plan.slice_size)
         start = stop
-    for target, source in _paced(copies):
+    for target, source in paced(copies):
         target[...] = source
     return result
 
@@ -99,13 +99,13 @@ def _fill(xp: Namespace, plan: Plan, kernel: Kernel, *inputs: Array) -> Array:
 def _nonzero(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
     # Records have no cast to bool.
     mask = xp.zeros(x.shape, dtype=xp.bool)
-    for key in _paced(_blocks(x.shape, plan.slice_size)):
+    for key in paced(blocks(x.shape, plan.slice_size)):
         mask[key][kernel(xp, x[key])] = True
     return kernel(xp, mask)
 
 
 def _count_nonzero(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
-    return sum(kernel(xp, x[key]) for key in _paced(_blocks(x.shape, plan.slice_size)))
+    return sum(kernel(xp, x[key]) for key in paced(blocks(x.shape, plan.slice_size)))
 
 
 def _unique_values(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
@@ -135,7 +135,7 @@ def _matmul(xp: Namespace, plan: Plan, kernel: Kernel, x1: Array, x2: Array) -> 
     # NumPy sums float16 in float32 and rounds once. Rounding each slice would drift, or overflow.
     wide = xp.float32 if dtype == xp.float16 else dtype
     total = xp.zeros(shape, dtype=wide)
-    for start in _paced(range(0, x1.shape[-1], plan.slice_size)):
+    for start in paced(range(0, x1.shape[-1], plan.slice_size)):
         inner = slice(start, start + plan.slice_size)
         parts = x1[..., inner], (x2[..., inner, :] if x2.ndim > 1 else x2[inner])
         total += kernel(xp, *(xp.astype(part, wide, copy=False) for part in parts))
