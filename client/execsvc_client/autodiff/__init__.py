@@ -1,0 +1,1 @@
+"""Tapes and forward passes, for both faces."""

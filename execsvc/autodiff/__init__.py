@@ -1,0 +1,1 @@
+"""Derivative rules, written in terms of other ops."""
