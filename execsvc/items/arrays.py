@@ -26,7 +26,7 @@ def as_array(leaf: object) -> Array | None:
     if torch is not None and isinstance(leaf, torch.Tensor):
         return _from_torch(torch, leaf)
     if hasattr(type(leaf), "__dlpack__") and not isinstance(leaf, np.generic):
-        return _from_dlpack(leaf)
+        return None if hasattr(type(leaf), "_is_remote") else _from_dlpack(leaf)
     return None
 
 

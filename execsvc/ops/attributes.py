@@ -11,6 +11,7 @@ from execsvc.items.dtypes import as_dtype, describe_dtype, parse_dtype
 
 MAX_DIMENSIONS = 64
 MAX_INT64 = 2**63 - 1
+CPU = "cpu:0"
 
 REQUIRED: Any = object()
 """The default of an attribute that has none."""
@@ -119,8 +120,8 @@ def _scalar_from_wire(value: object) -> complex:
     return _check_scalar(value)
 
 
-def _check_none(value: object) -> None:
-    if value is not None:
+def _check_device(value: object) -> None:
+    if value is not None and not (isinstance(value, str) and value == CPU):
         raise TypeError
 
 
@@ -147,4 +148,4 @@ SCALAR = Kind("a bool, int, float or complex", _scalar_to_wire, _scalar_from_wir
 DTYPE = Kind("a dtype", lambda value: describe_dtype(as_dtype(value)), parse_dtype)
 
 OPTIONAL_DTYPE = Attribute("dtype", optional(DTYPE), None)
-DEVICE = Attribute("device", _plain("None (the stream's device)", _check_none), None)
+DEVICE = Attribute("device", _plain(f"{CPU!r} or None", _check_device), None)

@@ -8,12 +8,12 @@ import numpy as np
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops import stalls
-from execsvc.ops.attributes import FLAG, Attribute
 from execsvc.ops.cost import MODERATE, SIMPLE, TRANSCENDENTAL
-from execsvc.ops.op import Bound, Op, Operand, Prediction
+from execsvc.ops.op import Op, Operand, OptionalInputsOp, Prediction
 from execsvc.ops.promotion import (
     as_array_type,
     empty_sample,
+    narrows_to,
     require_cast,
     require_number,
     require_number_or_time,
@@ -97,49 +97,37 @@ def _clip(x: Operand, *bounds: Operand, has_min: bool, has_max: bool) -> Predict
     for operand in (x, *bounds):
         require_number_or_time(as_array_type(operand).dtype)
     array = as_array_type(x)
-    low = empty_sample(bounds[0]) if has_min else None
-    high = empty_sample(bounds[-1]) if has_max else None
+    samples = [
+        empty_sample(array if narrows_to(getattr(each, "dtype", None), array.dtype) else each)
+        for each in bounds
+    ]
+    low = samples[0] if has_min else None
+    high = samples[-1] if has_max else None
     dtype = np.clip(empty_sample(array), low, high).dtype
     scalar_dtypes = (array.dtype, *(None for _ in bounds))
     return Prediction((ArrayType(dtype, shape),), scalar_dtypes=scalar_dtypes)
 
 
-class _ClipOp(Op):
-    """The bounds are optional inputs, and two attributes say which of them are present."""
-
-    @property
-    def signature(self) -> str:
-        return "clip(x, min=None, max=None)"
-
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
-        if not args:
-            raise self._misuse("needs an input")
-        given = self._name_values(args, ("min", "max"), kwargs)
-        low, high = given.pop("min", None), given.pop("max", None)
-        if given:
-            raise self._misuse(f"has no attribute {next(iter(given))!r}")
-        bounds = [bound for bound in (low, high) if bound is not None]
-        present = {"has_min": low is not None, "has_max": high is not None}
-        return (args[0], *bounds), self.pack_attrs(present)
-
-    def _count_inputs(self, attributes: dict[str, Any]) -> int:
-        return 1 + int(attributes["has_min"]) + int(attributes["has_max"])
-
-
 OPS = [
     *(_ufunc_op(name, cost) for cost, names in _UFUNCS_BY_COST.items() for name in names.split()),
-    Op("stop_gradient", ["x"], lambda x: Prediction((x,), work=0, rearranges=True)),
+    Op(
+        "stop_gradient",
+        ["x"],
+        lambda x: Prediction((x,), work=0, rearranges=True),
+        doc="The same values, through which no gradient flows.",
+    ),
     Op("round", ["x"], partial(_sampled_rule, np.round)),
     Op("real", ["x"], partial(_sampled_rule, np.real)),
     Op("imag", ["x"], partial(_sampled_rule, np.imag)),
     Op("where", ["condition", "x1", "x2"], _where, cost=MODERATE, weak_scalars=True),
-    _ClipOp(
+    OptionalInputsOp(
         "clip",
         ["x"],
         _clip,
-        Attribute("has_min", FLAG, False),
-        Attribute("has_max", FLAG, False),
+        optional=("min", "max"),
+        by_position=True,
         cost=MODERATE,
         weak_scalars=True,
+        doc="Each element, kept between the bounds, in the dtype of `x`.",
     ),
 ]

@@ -84,13 +84,15 @@ def predict_getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
     # NumPy's rule: the gathered axes stay in place if their indices are neighbours, else go first.
     adjacent = gathers[-1][0] - gathers[0][0] == len(gathers) - 1
     start = gathers[0][1] if adjacent else 0
-    shape[start:start] = _gathered_shape(indices)
+    gathered = _gathered_shape(indices)
+    shape[start:start] = gathered
     is_mask = [index.dtype.kind == "b" for index in indices]
     return Prediction(
         (ArrayType(x.dtype, tuple(shape)),),
         exact=not any(is_mask),
         work=_GATHER_WORK * (extent(shape) + sum(extent(index.shape) for index in indices)),
         rearranges=all(is_mask),
+        open_axes=((start + len(gathered) - 1,),) if any(is_mask) else (),
     )
 
 
@@ -102,6 +104,16 @@ def _take(x: ArrayType, indices: ArrayType, *, axis: int | None) -> Prediction:
     # Flattening may copy the whole input.
     flattened = extent(x.shape) if axis is None and len(x.shape) > 1 else 0
     return Prediction((ArrayType(x.dtype, shape),), work=_GATHER_WORK * extent(shape) + flattened)
+
+
+def _take_along_axis(x: ArrayType, indices: ArrayType, *, axis: int) -> Prediction:
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"the indices must be integers, not {indices.dtype}")
+    if len(indices.shape) != len(x.shape):
+        raise ValueError("the indices must have as many dimensions as the array")
+    axis = resolve_axis(axis, len(x.shape))
+    shape = broadcast([replace_axis(x.shape, axis, (1,)), indices.shape])
+    return Prediction((ArrayType(x.dtype, shape),), work=_GATHER_WORK * len(shape) * extent(shape))
 
 
 def _nonzero(x: ArrayType) -> Prediction:
@@ -131,7 +143,10 @@ class _GetItemOp(Op):
 
 
 OPS = [
-    _GetItemOp("getitem", ["x"], predict_getitem, Attribute("key", KEY, positional=True)),
+    _GetItemOp(
+        "getitem", ["x"], predict_getitem, Attribute("key", KEY, positional=True), doc="`x[key]`."
+    ),
     Op("take", ["x", "indices"], _take, Attribute("axis", optional(INTEGER), None)),
+    Op("take_along_axis", ["x", "indices"], _take_along_axis, Attribute("axis", INTEGER, -1)),
     Op("nonzero", ["x"], _nonzero, cost=MODERATE, outputs=lambda inputs: None),
 ]

@@ -1,15 +1,19 @@
 """The record of one op: its signature, and its shape and dtype rule."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import msgpack
 import numpy as np
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
-from execsvc.ops.attributes import REQUIRED, Attribute
+from execsvc.ops.attributes import FLAG, REQUIRED, Attribute
 from execsvc.ops.cost import SIMPLE
+
+if TYPE_CHECKING:
+    from execsvc.autodiff.derivative import Derivative
 
 Operand: TypeAlias = ArrayType | type[bool] | type[int] | type[float] | type[complex]
 """What a rule knows of an input. A Python scalar is known by its type."""
@@ -41,6 +45,9 @@ class Prediction(NamedTuple):
 
     slice_size: int = 0
     """If not 0, NumPy would hold the GIL too long, and this is how much to give it at a time."""
+
+    open_axes: tuple[tuple[int, ...], ...] = ()
+    """If not exact: for each output, the axes that depend on the data. Empty means all."""
 
 
 class Op:
@@ -90,8 +97,15 @@ class Op:
         parts = [*self.inputs, *(str(self.attributes[name]) for name in self._positional)]
         keywords = [str(each) for each in self.attributes.values() if not each.positional]
         if keywords:
-            parts += ["*", *keywords]
+            parts += keywords if parts and parts[-1].startswith("*") else ["*", *keywords]
         return f"{self.name}({', '.join(parts)})"
+
+    @functools.cached_property
+    def derivative(self) -> "Derivative":
+        """Its rules, which are imported only by a program that differentiates."""
+        from execsvc.autodiff.table import derivative_of
+
+        return derivative_of(self.name)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
         """Split a call into its inputs, which are never inspected, and its packed attributes."""
@@ -192,3 +206,47 @@ class VariadicOp(Op):
     def check_input_count(self, count: int, attributes: dict[str, Any]) -> None:
         if not 1 <= count <= MAX_INPUTS:
             raise self._misuse(f"takes from 1 to {MAX_INPUTS} inputs, not {count}")
+
+
+class OptionalInputsOp(Op):
+    """An op whose `optional` inputs follow the others, each with a flag such as `has_min`."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[str],
+        rule: Callable[..., Prediction],
+        *attributes: Attribute,
+        optional: Sequence[str],
+        by_position: bool = False,
+        **options: Any,
+    ) -> None:
+        flags = [Attribute(f"has_{each}", FLAG, False) for each in optional]
+        super().__init__(name, inputs, rule, *attributes, *flags, **options)
+        self._optional = tuple(optional)
+        self._by_position = by_position
+        self._keywords = attributes
+
+    @property
+    def signature(self) -> str:
+        optional = [f"{each}=None" for each in self._optional]
+        keywords = [*map(str, self._keywords), *([] if self._by_position else optional)]
+        parts = [*self.inputs, *(optional if self._by_position else [])]
+        return f"{self.name}({', '.join([*parts, '*', *keywords] if keywords else parts)})"
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bound:
+        arity = len(self.inputs)
+        if len(args) < arity:
+            raise self._misuse("needs an input" if arity == 1 else f"needs {arity} inputs")
+        values = self._name_values(args, self._optional if self._by_position else (), kwargs)
+        inputs = list(args[:arity])
+        for name in self._optional:
+            if f"has_{name}" in values:
+                raise self._misuse(f"has no attribute 'has_{name}'")
+            if (given := values.pop(name, None)) is not None:
+                inputs.append(given)
+                values[f"has_{name}"] = True
+        return tuple(inputs), self.pack_attrs(values)
+
+    def _count_inputs(self, attributes: dict[str, Any]) -> int:
+        return len(self.inputs) + sum(int(attributes[f"has_{name}"]) for name in self._optional)

@@ -42,6 +42,9 @@ class Plan(NamedTuple):
     slice_size: int
     """If not 0, the op's sliced kernel must run, so that other threads get the GIL."""
 
+    open_axes: tuple[tuple[int, ...], ...] = ()
+    """If not exact: for each output, the axes that depend on the data. Empty means all."""
+
 
 @functools.lru_cache(maxsize=_CACHED_PLANS)
 def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
@@ -72,6 +75,7 @@ def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
         cheap=nanoseconds <= CHEAP_NANOSECONDS,
         scalar_dtypes=_for_scalars_only(operands, dtypes),
         slice_size=prediction.slice_size,
+        open_axes=prediction.open_axes,
     )
 
 

@@ -32,6 +32,16 @@ def is_number(dtype: DType) -> bool:
     return dtype.kind in "biufc" or (dtype.kind == "V" and not issubclass(dtype.type, np.void))
 
 
+def narrows_to(bound: DType | None, dtype: DType) -> bool:
+    """Say whether `clip` casts a bound to `dtype`, as the standard asks, where NumPy promotes."""
+    if bound is None or bound == dtype:
+        return False
+    if dtype.kind in "iu":
+        return bound.kind in "iu"
+    is_float = dtype.kind == "f" or dtype.name == "bfloat16"
+    return is_float and is_number(bound) and bound.kind != "c"
+
+
 def require_number(dtype: DType) -> None:
     if not is_number(dtype):
         raise TypeError(f"it needs numbers, not {dtype}")

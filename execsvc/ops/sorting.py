@@ -1,11 +1,20 @@
-"""Ops that sort, or find the distinct values."""
+"""Ops that sort, search, or find the distinct values."""
+
+import numpy as np
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops import stalls
 from execsvc.ops.attributes import FLAG, INTEGER, Attribute
-from execsvc.ops.cost import SORTING
-from execsvc.ops.op import Op, Prediction
-from execsvc.ops.promotion import INDEX_DTYPE
+from execsvc.ops.choices import one_of
+from execsvc.ops.cost import SORTING, extent
+from execsvc.ops.op import Op, Operand, OptionalInputsOp, Prediction
+from execsvc.ops.promotion import (
+    INDEX_DTYPE,
+    DType,
+    as_array_type,
+    empty_sample,
+    require_number_or_time,
+)
 from execsvc.ops.shapes import resolve_axis
 
 # Emptying a hash table of this many values takes NumPy a few milliseconds, with the GIL.
@@ -53,7 +62,44 @@ def _unique_counts(x: ArrayType) -> Prediction:
 
 
 def _unique_inverse(x: ArrayType) -> Prediction:
-    return _distinct(x, x.shape)
+    return _distinct(x, x.shape)._replace(open_axes=((0,), ()))
+
+
+def _unique_all(x: ArrayType) -> Prediction:
+    return _distinct(x, (x.size,), x.shape, (x.size,))._replace(open_axes=((0,), (0,), (), (0,)))
+
+
+def _compared_as(x1: Operand, x2: Operand) -> tuple[DType, DType]:
+    """Return each input's dtype. A Python float takes the precision of the array beside it."""
+    first, second = as_array_type(x1).dtype, as_array_type(x2).dtype
+    require_number_or_time(first)
+    require_number_or_time(second)
+    common = np.result_type(empty_sample(x1), empty_sample(x2))
+    # An int stays wide, so that one outside a narrow dtype is just not found.
+    return (common, common) if common.kind in "fc" or common == np.uint64 else (first, second)
+
+
+def _searchsorted(
+    x1: Operand, x2: Operand, *sorter: Operand, side: str, has_sorter: bool
+) -> Prediction:
+    dtypes = _compared_as(x1, x2)
+    shape = as_array_type(x1).shape
+    if len(shape) != 1:
+        raise ValueError("the sorted array must have one dimension")
+    for order in map(as_array_type, sorter):
+        if order.dtype.kind not in "iu" or order.shape != shape:
+            raise ValueError(f"the sorter must be integers of shape {shape}")
+    result = ArrayType(INDEX_DTYPE, as_array_type(x2).shape)
+    return Prediction((result,), scalar_dtypes=(*dtypes, *(None for _ in sorter)))
+
+
+def _isin(x1: Operand, x2: Operand, *, invert: bool) -> Prediction:
+    shape, members = as_array_type(x1).shape, as_array_type(x2).shape
+    return Prediction(
+        (ArrayType(np.dtype(bool), shape),),
+        work=extent(shape) + extent(members),
+        scalar_dtypes=_compared_as(x1, x2),
+    )
 
 
 _ORDER = (
@@ -66,6 +112,37 @@ OPS = [
     Op("sort", ["x"], _sort, *_ORDER, cost=SORTING),
     Op("argsort", ["x"], _argsort, *_ORDER, cost=SORTING),
     Op("unique_values", ["x"], _unique_values, cost=2 * SORTING),
-    Op("unique_counts", ["x"], _unique_counts, cost=2 * SORTING, outputs=lambda inputs: 2),
-    Op("unique_inverse", ["x"], _unique_inverse, cost=2 * SORTING, outputs=lambda inputs: 2),
+    Op("unique_counts", ["x"], _unique_counts, cost=2 * SORTING, fields=("values", "counts")),
+    Op(
+        "unique_inverse",
+        ["x"],
+        _unique_inverse,
+        cost=2 * SORTING,
+        fields=("values", "inverse_indices"),
+    ),
+    Op(
+        "unique_all",
+        ["x"],
+        _unique_all,
+        cost=2 * SORTING,
+        fields=("values", "indices", "inverse_indices", "counts"),
+    ),
+    OptionalInputsOp(
+        "searchsorted",
+        ["x1", "x2"],
+        _searchsorted,
+        Attribute("side", one_of("left", "right"), "left"),
+        optional=("sorter",),
+        cost=SORTING,
+        weak_scalars=True,
+    ),
+    Op(
+        "isin",
+        ["x1", "x2"],
+        _isin,
+        Attribute("invert", FLAG, False),
+        cost=2 * SORTING,
+        weak_scalars=True,
+        doc="Whether each element of `x1` is in `x2`.",
+    ),
 ]

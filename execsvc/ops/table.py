@@ -1,5 +1,6 @@
 """Every op, by name. A family is imported when first needed, so that a client starts quickly."""
 
+import functools
 import importlib
 import importlib.util
 from typing import TYPE_CHECKING
@@ -23,9 +24,11 @@ FAMILY_TITLES = {
     "random": "Random numbers",
     "decompositions": "Decompositions",
     "fft": "Fourier transforms",
+    "conforming": "Shapes that depend on the data",
 }
 
 _FOUND: dict[str, Op] = {}
+_HOMES: dict[str, str] = {}
 
 # Names from NumPy and torch, where the closest spelling would be the wrong advice.
 _STANDARD_NAMES = {
@@ -42,10 +45,12 @@ _STANDARD_NAMES = {
 }
 
 
+@functools.cache
 def family(module: str) -> list[Op]:
     if importlib.util.find_spec(f"execsvc.ops.{module}") is None:
         return []
     ops: list[Op] = importlib.import_module(f"execsvc.ops.{module}").OPS
+    _HOMES.update({op.name: module for op in ops})
     _FOUND.update({op.name: op for op in ops})
     return ops
 
@@ -64,13 +69,25 @@ def find_op(name: str) -> Op:
     return _search(name)
 
 
-def search_op(name: str) -> Op | None:
-    """Import families until one has the op."""
+def family_of(name: str) -> str | None:
+    """Import families until one has the op. A plugin's op has none."""
     for module in FAMILY_TITLES:
         if name in _FOUND:
             break
         family(module)
-    return _FOUND.get(name)
+    return _HOMES.get(name)
+
+
+def is_builtin(name: str) -> bool:
+    return family_of(name) is not None
+
+
+def search_op(name: str) -> Op | None:
+    if is_builtin(name):
+        return _FOUND[name]
+    from execsvc.plugins.ops import find_plugin_op
+
+    return find_plugin_op(name)
 
 
 def _search(name: object) -> Op:

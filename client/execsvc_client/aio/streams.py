@@ -40,6 +40,7 @@ class AsyncHandle(BaseHandle):
         raise TypeError("this would block the event loop; use `await handle.result()`")
 
     __array__ = __bool__ = __int__ = __float__ = __complex__ = _refuse_to_fetch
+    __index__ = __dlpack__ = _refuse_to_fetch
 
     def _learn(self) -> None:
         raise TypeError("this handle's shape or dtype depends on data; `await handle.wait()` first")

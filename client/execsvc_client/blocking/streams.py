@@ -19,6 +19,8 @@ from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams import BaseStream, sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
+_NEEDS_A_COPY = "a handle's value is in the daemon, so it cannot be had without a copy"
+
 
 class Handle(BaseHandle):
     """A value in the daemon, which may not be ready yet. Operators on it make nodes."""
@@ -38,9 +40,7 @@ class Handle(BaseHandle):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
-            raise ValueError(
-                "a handle's value is in the daemon, so it cannot be had without a copy"
-            )
+            raise ValueError(_NEEDS_A_COPY)
         _ = self.dtype  # Refuses a nested item, of which NumPy would make an array of objects.
         return np.asarray(self.result(), dtype)
 
@@ -55,6 +55,33 @@ class Handle(BaseHandle):
 
     def __complex__(self) -> complex:
         return complex(self.result())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only a 0-d handle of integers can be an index")
+        return int(self)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Fetch the value, and export that copy."""
+        if copy is False:
+            raise BufferError(_NEEDS_A_COPY)
+        value = np.asarray(self)
+        return value.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __repr__(self) -> str:
+        if (state := self._state()) == "ready":
+            from execsvc_client.blocking.summaries import summarise
+
+            state = summarise(self)
+        return self._describe(state)
 
     def item(self) -> Any:
         """Fetch a value of one element as a Python scalar."""

@@ -10,6 +10,7 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.items.codec import decode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import Spec
+from execsvc.ops.attributes import CPU
 from execsvc.ops.table import find_op
 from execsvc_client.core import knowledge
 from execsvc_client.core.calls import Call, request
@@ -20,7 +21,8 @@ from execsvc_client.core.party import Steps
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
 
-DEVICE = "cpu:0"
+DEVICE = CPU
+_DLPACK_CPU = (1, 0)
 
 _PYTHON_NUMBERS = (bool, int, float)
 
@@ -58,6 +60,8 @@ class BaseHandle:
     __array_ufunc__ = None
 
     _is_traced = False
+    _is_remote = True
+    """Keeps a queue from taking the handle for a local array, and fetching it through DLPack."""
 
     def __init__(self, stream: "BaseStream[Any]", remote: Remote) -> None:
         self._stream = stream
@@ -101,6 +105,26 @@ class BaseHandle:
     def __getitem__(self, key: Any) -> Self:
         handle: Self = self._stream._select(self, key)
         return handle
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if knowledge.is_nest(self._remote.known):
+            raise InvalidArgumentError("a part of a nested item cannot be replaced; build a dict")
+        self._rebind(self._stream.run("setitem", self, key, value))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        namespace = self._stream.xp
+        if api_version is not None:
+            namespace._check_version(api_version)
+        return namespace
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __copy__(self) -> Self:
+        return self._snapshot()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self._snapshot()
 
     def __len__(self) -> int:
         known = self._known(lambda known: isinstance(known, ArrayType) or knowledge.is_nest(known))
@@ -157,6 +181,12 @@ class BaseHandle:
     def device(self) -> str:
         return DEVICE
 
+    def to_device(self, device: str, /, *, stream: None = None) -> Self:
+        check_device(device)
+        if stream is not None:
+            raise InvalidArgumentError(f"stream must be None on {DEVICE}, not {stream!r:.60}")
+        return self
+
     @property
     def incarnation(self) -> int | None:
         """That of the daemon which holds the value. None while the client is still connecting."""
@@ -171,11 +201,16 @@ class BaseHandle:
         return lane.is_finished(index) or lane.link.failure is not None
 
     def __repr__(self) -> str:
-        remote = self._remote
-        state = "ready" if remote.lane.is_finished(remote.index) else "pending"
-        if remote.lane.link.failure is not None:
-            state = "ended"
-        return f"<execsvc handle: {knowledge.describe(remote.known)} on {DEVICE}, {state}>"
+        return self._describe(self._state())
+
+    def _state(self) -> str:
+        lane = self._remote.lane
+        if lane.link.failure is not None:
+            return "ended"
+        return "ready" if lane.is_finished(self._remote.index) else "pending"
+
+    def _describe(self, state: str) -> str:
+        return f"<execsvc handle: {knowledge.describe(self._remote.known)} on {DEVICE}, {state}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -210,15 +245,39 @@ class BaseHandle:
 
     def _rebind(self, result: "BaseHandle") -> Self:
         """Tensors in the daemon never change, so an in-place operator moves this handle."""
+        if result._is_traced and not self._is_traced:
+            raise InvalidArgumentError(
+                "a traced function cannot change in place a handle that it captured; "
+                "use a variable, or change xp.asarray(handle, copy=True)"
+            )
         before, after = self._remote.known, result._remote.known
-        if isinstance(before, ArrayType) and isinstance(after, ArrayType) and before != after:
-            if before.shape != after.shape or not np.can_cast(
-                after.dtype, before.dtype, "same_kind"
-            ):
-                raise InvalidArgumentError(f"cannot store a result of {after} in place in {before}")
-            result = self._stream.run("astype", result, before.dtype)
+        if isinstance(before, ArrayType | Spec) and isinstance(after, ArrayType | Spec):
+            _require_storable(after, before)
+            if after.dtype != before.dtype:
+                result = self._stream.run("astype", result, before.dtype)
         self._remote = result._remote
         return self
+
+
+def _require_storable(result: ArrayType | Spec, target: ArrayType | Spec) -> None:
+    if result == target:
+        return
+    new, old = result.shape, target.shape
+    fits = (
+        new is None
+        or old is None
+        or (
+            len(new) == len(old)
+            and all(None in pair or pair[0] == pair[1] for pair in zip(new, old, strict=True))
+        )
+    )
+    if not fits or not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise InvalidArgumentError(f"cannot store a result of {result} in place in {target}")
+
+
+def check_device(device: object) -> None:
+    if device is not None and not (isinstance(device, str) and device == DEVICE):
+        raise InvalidArgumentError(f"there is no device {device!r:.60}; the only one is {DEVICE!r}")
 
 
 def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:

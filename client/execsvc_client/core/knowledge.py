@@ -54,14 +54,37 @@ def describe(known: Any) -> str:
 
 
 def predict(op: Op, operands: Sequence[Any], attrs: bytes) -> Sequence[Any] | None:
-    """Return what is known of each output, or None if not even their number is."""
-    if None not in operands:
+    """Return what is known of each output, or None if not even their number is.
+
+    An operand is what a rule takes, or else whatever is known of that input.
+    """
+    if all(isinstance(each, ArrayType | type) for each in operands):
         return outputs_of(plan(op.name, tuple(operands), attrs))
+    if all(map(_has_rank, operands)):
+        from execsvc_client.arrays.open_shapes import predict_with_open_axes
+
+        if (known := predict_with_open_axes(op, operands, attrs)) is not None:
+            return known
     count = op.count_outputs(len(operands), attrs)
     return None if count is None else (None,) * count
+
+
+def _has_rank(operand: Any) -> bool:
+    # A 0-d Spec may stand for a Python number, which promotes differently.
+    return (
+        bool(operand.shape) if isinstance(operand, Spec) else isinstance(operand, ArrayType | type)
+    )
 
 
 def outputs_of(planned: Plan) -> Sequence[Any]:
     if planned.exact:
         return planned.outputs
-    return [Spec(each.dtype, (None,) * len(each.shape)) for each in planned.outputs]
+    open_axes = planned.open_axes or [range(len(each.shape)) for each in planned.outputs]
+    return [
+        array_of(dtype, [None if axis in axes else length for axis, length in enumerate(shape)])
+        for (dtype, shape), axes in zip(planned.outputs, open_axes, strict=True)
+    ]
+
+
+def array_of(dtype: Any, lengths: Sequence[Any]) -> ArrayType | Spec:
+    return Spec(dtype, lengths) if None in lengths else ArrayType(dtype, tuple(lengths))

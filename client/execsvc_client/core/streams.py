@@ -1,5 +1,6 @@
 """What both faces' streams share: turning each call into a node."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -41,6 +42,8 @@ _ERRORS_IN_A_MESSAGE = 5
 
 class BaseStream(ABC, Generic[HandleT]):
     _handle: type[HandleT]
+    _namespace: "weakref.ref[Any] | None" = None
+    """Weak, or the pair would outlive its last user until a garbage collection."""
 
     def __init__(
         self, source: LinkSource, in_flight: int, in_flight_bytes: int, cancel: BaseToken | None
@@ -94,9 +97,13 @@ class BaseStream(ABC, Generic[HandleT]):
     @property
     def xp(self) -> Any:
         """An Array API namespace whose arrays are this stream's handles."""
-        from execsvc_client.arrays.namespace import namespace_of
+        namespace = self._namespace and self._namespace()
+        if namespace is None:
+            from execsvc_client.arrays.namespace import Namespace
 
-        return namespace_of(self)
+            namespace = Namespace(self)
+            self._namespace = weakref.ref(namespace)
+        return namespace
 
     def tape(self, persistent: bool = False) -> "Tape":
         """Return a context manager that records ops, to give their gradients."""
@@ -222,8 +229,8 @@ class BaseStream(ABC, Generic[HandleT]):
             planned = plan(op.name, tuple(operands), attrs)
             small = planned.cheap and planned.nbytes < INLINE_BYTES
             known = planned.outputs if planned.exact else knowledge.outputs_of(planned)
-        elif (count := op.count_outputs(len(inputs), attrs)) is not None:
-            known = (None,) * count
+        elif (partly := knowledge.predict(op, _known_of(inputs, operands), attrs)) is not None:
+            known = partly
         else:
             return self._apply(op, [_with_shape(each) for each in inputs], attrs, limits)
         node = Node("node.run", (op.name, named, attrs, len(known)), remotes, limits, small)
@@ -274,6 +281,13 @@ def _refuse_in_a_function(what: str) -> None:
         raise InvalidArgumentError(
             f"{what} cannot be part of a traced function; do it outside, and pass the handle"
         )
+
+
+def _known_of(inputs: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    return [
+        given._remote.known if operand is None and type(given._remote.known) is Spec else operand
+        for given, operand in zip(inputs, operands, strict=True)
+    ]
 
 
 def _with_shape(given: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from execsvc.ops.promotion import narrows_to
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
 
 _UNARY = """
@@ -38,7 +39,17 @@ def _imag(xp: Namespace, x: Array) -> Array:
     return release_base(xp.imag(x), x)
 
 
+def _bound_for(xp: Namespace, x: Array, bound: Array) -> Array:
+    if not narrows_to(getattr(bound, "dtype", None), x.dtype):
+        return bound
+    if x.dtype.kind in "iu":  # A plain cast would wrap.
+        own, other = xp.iinfo(x.dtype), xp.iinfo(bound.dtype)
+        bound = xp.asarray(xp.clip(bound, max(own.min, other.min), min(own.max, other.max)))
+    return xp.astype(bound, x.dtype)
+
+
 def _clip(xp: Namespace, x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
+    bounds = tuple(_bound_for(xp, x, bound) for bound in bounds)
     return xp.clip(x, bounds[0] if has_min else None, bounds[-1] if has_max else None)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from execsvc.ops.keys import Key, Placeholder
-from execsvc.ops.shapes import Axes, Shape, broadcast
+from execsvc.ops.shapes import Axes, Shape, broadcast, replace_axis
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
 
 
@@ -65,6 +65,13 @@ def _take(xp: Namespace, x: Array, indices: Array, *, axis: int | None) -> Array
     return _index_along(x, axis, indices)
 
 
+def _take_along_axis(xp: Namespace, x: Array, indices: Array, *, axis: int) -> Array:
+    shape = broadcast([replace_axis(x.shape, axis % x.ndim, (1,)), indices.shape])
+    if 0 in shape:  # NumPy would still count along each of the other axes.
+        return xp.zeros(shape, dtype=x.dtype)
+    return xp.take_along_axis(x, indices, axis=axis)
+
+
 def _sort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bool) -> Array:
     if not descending:
         return xp.sort(x, axis=axis, stable=stable)
@@ -81,7 +88,7 @@ def _argsort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bo
 
 KERNELS: dict[str, Kernel] = {
     **from_namespace("permute_dims matrix_transpose moveaxis expand_dims squeeze nonzero"),
-    **from_namespace("unique_values unique_counts unique_inverse"),
+    **from_namespace("unique_values unique_counts unique_inverse unique_all"),
     "reshape": _reshape,
     "flip": _flip,
     "broadcast_to": _broadcast_to,
@@ -91,6 +98,7 @@ KERNELS: dict[str, Kernel] = {
     "unstack": _unstack,
     "getitem": _getitem,
     "take": _take,
+    "take_along_axis": _take_along_axis,
     "sort": _sort,
     "argsort": _argsort,
 }

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import Plan
+from execsvc.plugins.ops import plugin_kernel
 from execsvc_server.kernels import sliced
 from execsvc_server.kernels.kernel import Kernel, Namespace
 
 _FAMILIES = """
     creation arithmetic arrangement updates patterns searching
-    linalg decompositions fft networks images random
+    linalg decompositions fft networks images random conforming
 """
 _MODULES = [
     importlib.import_module(f"execsvc_server.kernels.{name}")
@@ -36,7 +37,7 @@ def run_kernel(
 ) -> tuple[NDArray[Any], ...]:
     """Return the outputs that the plan predicts. They may be views; inputs are never written to."""
     op = plan.op
-    kernel = KERNELS[op.name]
+    kernel = KERNELS.get(op.name) or plugin_kernel(op.name)
     try:
         if plan.scalar_dtypes:
             inputs = [

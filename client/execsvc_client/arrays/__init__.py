@@ -1,0 +1,1 @@
+"""The Array API namespace, and what the client can tell of shapes."""
