@@ -7,6 +7,7 @@ import trio
 
 from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
+from execsvc_server.functions.compiling import check_settings
 from execsvc_server.models.model import Model
 from execsvc_server.models.sources import FileSource
 from execsvc_server.pipes.pipe import Route
@@ -25,6 +26,7 @@ async def start_configured(
         if error is not None:
             on_load_failed(error)
 
+    check_settings(daemon.settings)
     models = _declare_models(daemon) + _open_repositories(daemon)
     # Before any queue is made, since a durable one would outlast the mistake.
     _check_pipes(daemon)

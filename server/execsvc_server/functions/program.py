@@ -1,22 +1,22 @@
 """A graph made ready to run on NumPy: a flat list of steps over numbered registers."""
 
-import functools
-import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-import numpy as np
-
-from execsvc.errors import CancelledError, InvalidArgumentError
-from execsvc.graph.checking import check_output_count, infer_types, plan_of
-from execsvc.graph.graph import Graph, Node, Types, operand_of
+from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
+from execsvc.graph.checking import infer_types, plan_of
+from execsvc.graph.graph import Graph, Node, Types
 from execsvc.items.arraytype import ArrayType
-from execsvc.ops.plan import Plan, plan
-from execsvc_server.kernels.run import run_kernel
-from execsvc_server.memory.budget import Budget, Charge
+from execsvc.ops.plan import Plan
+from execsvc_server.functions.steps import as_operand, step_for, surely_in_place
+from execsvc_server.memory.budget import Budget
 
-# A connection's whole turn. The estimates lean high, most of all for the smallest ops.
+# A connection's whole turn.
 _CHEAP_NANOSECONDS = 1_000_000
+# The estimates lean high, most of all for small ops. Up to this, the last run's time decides.
+_DOUBTFUL_NANOSECONDS = 10_000_000
 
 
 class Caller(Protocol):
@@ -38,59 +38,84 @@ class Program(Protocol):
         """Return the fetches. The caller has charged `peak_bytes`. Feeds are never written to."""
 
 
-class _Step(NamedTuple):
-    call: Callable[..., Any]
-    first: int
-    """With `second`, the registers of a ufunc's inputs and then of its buffer, or -1."""
-    second: int
-    buffer: int
-    output: int
-    frees: tuple[int, ...]
-
-
 class NumpyProgram:
     def __init__(self, graph: Graph) -> None:
         types = infer_types(graph)
-        places = {value: place for place, value in enumerate(types)}
         plans = [plan_of(node, types) for node in graph.nodes]
         ends = _last_uses(graph)
-        self._registers = [graph.constants.get(value) for value in types]
+        assembly = _Assembly(graph, types)
+        self._steps = list(map(assembly.step, graph.nodes, plans, ends))
+        self._registers = assembly.registers
         self._feed_count = len(graph.feeds)
-        self._fetches = [places[value] for value in graph.fetches]
-        # Plain tuples, which unpack faster.
-        self._steps: list[tuple[Any, ...]] = [
-            tuple(_step(node, planned, places, tuple(places[value] for value in ended)))
-            for node, planned, ended in zip(graph.nodes, plans, ends, strict=True)
-        ]
+        self._fetches = [assembly.places[value] for value in graph.fetches]
         self.peak_bytes = _peak_bytes(graph, types, plans, ends)
-        known = [each.nanoseconds for each in plans if each is not None and each.exact]
-        self.cheap = len(known) == len(plans) and sum(known) <= _CHEAP_NANOSECONDS
+        estimate = sum(each.nanoseconds if each and each.exact else math.inf for each in plans)
+        self.cheap = estimate <= _CHEAP_NANOSECONDS
+        self._timed = not self.cheap and estimate <= _DOUBTFUL_NANOSECONDS
 
     def run(self, feeds: Sequence[Any], caller: Caller, budget: Budget) -> list[Any]:
         values = self._registers.copy()
         values[: self._feed_count] = feeds
+        if self._timed:
+            began = time.perf_counter_ns()
+            self._run_steps(values, caller, budget)
+            self.cheap = time.perf_counter_ns() - began <= _CHEAP_NANOSECONDS
+        else:
+            self._run_steps(values, caller, budget)
+        return [values[place] for place in self._fetches]
+
+    def _run_steps(self, values: list[Any], caller: Caller, budget: Budget) -> None:
         try:
-            for call, first, second, buffer, output, frees in self._steps:
+            for call, first, second, third, output, frees, op in self._steps:  # noqa: B007
                 if caller.over:
                     raise CancelledError("the function was cancelled")
-                if first < 0:
-                    call(values, budget)
-                elif second < 0:
-                    if buffer < 0:
-                        values[output] = call(values[first])
-                    else:
-                        values[output] = call(values[first], values[buffer])
-                elif buffer < 0:
+                if third >= 0:
+                    values[output] = call(values[first], values[second], values[third])
+                elif second >= 0:
                     values[output] = call(values[first], values[second])
+                elif first >= 0:
+                    values[output] = call(values[first])
                 else:
-                    values[output] = call(values[first], values[second], values[buffer])
-                for place in frees:
-                    values[place] = None
-        except InvalidArgumentError:
+                    call(values, budget)
+                if frees:
+                    for place in frees:
+                        values[place] = None
+        except Error:
             raise
-        except (ValueError, TypeError, ArithmeticError) as error:
-            raise InvalidArgumentError(f"{getattr(call, '__name__', 'an op')}: {error}") from None
-        return [values[place] for place in self._fetches]
+        except MemoryError:
+            raise ResourceExhaustedError(f"{op} ran out of memory") from None
+        except (IndexError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
+            raise InvalidArgumentError(f"{op}: {error}") from None
+
+
+class _Assembly:
+    """Gives each value a register, node by node. The feeds have the first."""
+
+    def __init__(self, graph: Graph, types: Types) -> None:
+        self.registers: list[Any] = []
+        """What they hold at the start of a run."""
+        given = (*graph.feeds, *graph.constants)
+        self.places = {value: self._new(graph.constants.get(value)) for value in given}
+        self._constants = graph.constants
+        self._types = types
+
+    def step(self, node: Node, planned: Plan | None, ended: Sequence[int]) -> tuple[Any, ...]:
+        """Return a plain tuple, which unpacks faster."""
+        inputs = [self._place_of_input(value, node, planned) for value in node.inputs]
+        # A result that takes the register of a dying input frees it at no cost.
+        spare = [self.places[value] for value in ended if value in self.places]
+        outputs = [spare.pop() if spare else self._new(None) for _ in node.outputs]
+        self.places.update(zip(node.outputs, outputs, strict=True))
+        frees = {*spare, *(self.places[value] for value in set(ended).intersection(node.outputs))}
+        return (*step_for(node, planned, self._types, inputs, outputs), tuple(frees), node.op)
+
+    def _place_of_input(self, value: int, node: Node, planned: Plan | None) -> int:
+        ready = as_operand(self._constants.get(value), planned, node, self._types)
+        return self.places[value] if ready is None else self._new(ready)
+
+    def _new(self, initial: Any) -> int:
+        self.registers.append(initial)
+        return len(self.registers) - 1
 
 
 def _last_uses(graph: Graph) -> list[list[int]]:
@@ -112,7 +137,7 @@ def _peak_bytes(
     sizes: dict[int, int] = {}
     live = peak = 0
     for node, planned, ended in zip(graph.nodes, plans, ends, strict=True):
-        if node.into is not None and _ufunc_for(planned) is not None:
+        if node.into is not None and surely_in_place(node, planned, types):
             live -= sizes.pop(node.into, 0)
         for value in node.outputs:
             kind = types[value]
@@ -121,59 +146,3 @@ def _peak_bytes(
         peak = max(peak, live)
         live -= sum(sizes.pop(value, 0) for value in ended)
     return peak
-
-
-def _ufunc_for(planned: Plan | None) -> np.ufunc | None:
-    """Return the ufunc, if calling it is all there is to do. With no axes it would give a scalar."""
-    if planned is None or planned.scalar_dtypes or planned.slice_size:
-        return None
-    return planned.op.ufunc if planned.op.ufunc and planned.outputs[0].shape else None
-
-
-def _step(
-    node: Node, planned: Plan | None, places: dict[int, int], frees: tuple[int, ...]
-) -> _Step:
-    inputs = [places[value] for value in node.inputs]
-    outputs = [places[value] for value in node.outputs]
-    if (ufunc := _ufunc_for(planned)) is not None:
-        buffer = -1 if node.into is None else places[node.into]
-        call: Any = ufunc if buffer < 0 or ufunc not in _OUT_BY_KEYWORD else _out_by_keyword(ufunc)
-        return _Step(call, inputs[0], inputs[1] if inputs[1:] else -1, buffer, outputs[0], frees)
-    if planned is not None and planned.exact:
-        return _Step(
-            functools.partial(_run_planned, planned, inputs, outputs), -1, -1, -1, -1, frees
-        )
-    return _Step(functools.partial(_plan_and_run, node, inputs, outputs), -1, -1, -1, -1, frees)
-
-
-# NumPy deprecates a third positional argument for these two.
-_OUT_BY_KEYWORD = (np.maximum, np.minimum)
-
-
-def _out_by_keyword(ufunc: np.ufunc) -> Callable[[Any, Any, Any], Any]:
-    return lambda first, second, buffer: ufunc(first, second, out=buffer)
-
-
-def _run_planned(
-    planned: Plan, inputs: list[int], outputs: list[int], values: list[Any], _budget: Budget
-) -> None:
-    arrays = run_kernel(np, planned, [values[place] for place in inputs])
-    for place, array in zip(outputs, arrays, strict=True):
-        values[place] = array
-
-
-def _plan_and_run(
-    node: Node, inputs: list[int], outputs: list[int], values: list[Any], budget: Budget
-) -> None:
-    """For shapes that depend on the data, which `peak_bytes` leaves out."""
-    given = [values[place] for place in inputs]
-    operands: tuple[Any, ...] = tuple(map(operand_of, given))
-    planned = plan(node.op, operands, node.attrs)
-    check_output_count(node, len(planned.outputs))
-    room = Charge(budget, planned.nbytes, node.op)
-    arrays = run_kernel(np, planned, given)
-    del room
-    for place, array in zip(outputs, arrays, strict=True):
-        # A view of its own, since the kernel may have returned an input as it was.
-        values[place] = view = array.view()
-        weakref.finalize(view, id, Charge(budget, array.nbytes, node.op))

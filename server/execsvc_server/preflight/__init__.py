@@ -2,6 +2,7 @@
 
 from execsvc_server.preflight.addresses import examine_addresses, examine_certificates
 from execsvc_server.preflight.findings import Findings
+from execsvc_server.preflight.functions import examine_functions
 from execsvc_server.preflight.limits import examine_limits
 from execsvc_server.preflight.models import examine_models
 from execsvc_server.preflight.queues import examine_data_dir, examine_pipes, examine_queues
@@ -17,4 +18,5 @@ def examine(settings: Settings) -> Findings:
     examine_data_dir(settings, findings)
     examine_queues(settings, findings)
     examine_pipes(settings, models, findings)
+    examine_functions(settings, findings)
     return findings

@@ -179,6 +179,38 @@ class Settings(Limits):
         ),
     ] = None
 
+    jit: Annotated[
+        bool,
+        Option(
+            Topic.FUNCTIONS,
+            values.parse_switch,
+            "on|off",
+            "whether to compile functions with XLA, unless one says otherwise (default: off)",
+        ),
+    ] = False
+
+    optimizer: Annotated[
+        Mapping[str, str],
+        Option(
+            Topic.FUNCTIONS,
+            values.parse_optimizers,
+            "NAME=on|off|default",
+            "switch a pass over functions' graphs, unless a function says otherwise",
+            repeatable=True,
+        ),
+    ] = field(default_factory=dict)
+
+    plugin: Annotated[
+        tuple[str, ...],
+        Option(
+            Topic.FUNCTIONS,
+            values.parse_plugins,
+            "NAME",
+            "an installed op or optimizer to load, by the name of its entry point (default: none)",
+            repeatable=True,
+        ),
+    ] = ()
+
     log_level: Annotated[
         str,
         Option(

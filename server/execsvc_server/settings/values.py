@@ -6,7 +6,7 @@ wrong with the value; the caller adds which setting it was, and where.
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from execsvc import units
 from execsvc.address import Address, parse_address, split_addresses
@@ -81,11 +81,7 @@ def parse_log_format(value: object, folder: str) -> str:
 
 
 def parse_host_names(value: object, folder: str) -> tuple[str, ...]:
-    names = []
-    for entry in one_or_many(value):
-        if not isinstance(entry, str):
-            raise InvalidArgumentError(f"{entry!r:.80} is not a host name")
-        names += entry.lower().replace(",", " ").split()
+    names = [word.lower() for word in _words(value, "a host name")]
     for name in names:
         if not re.fullmatch(r"[a-z0-9_.-]+", name):
             raise InvalidArgumentError(
@@ -93,6 +89,38 @@ def parse_host_names(value: object, folder: str) -> tuple[str, ...]:
                 "leave out any scheme, port or path"
             )
     return tuple(dict.fromkeys(names))
+
+
+def parse_plugins(value: object, folder: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_words(value, "the name of a plugin")))
+
+
+def parse_optimizers(value: object, folder: str) -> dict[str, str]:
+    """The daemon checks the names, since plugins bring their own."""
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        pairs = [word.partition("=")[::2] for word in _words(value, "NAME=on|off|default")]
+    choices = {}
+    for name, choice in pairs:
+        word = ("on" if choice else "off") if isinstance(choice, bool) else str(choice).lower()
+        if word not in ("on", "off", "default"):
+            raise InvalidArgumentError(
+                f"{name!r:.80} must be on, off or default, as in pruning=off, not {choice!r:.40}"
+            )
+        if name in choices:
+            raise InvalidArgumentError(f"the optimizer {name!r:.80} is named twice")
+        choices[name] = word
+    return {str(name): word for name, word in choices.items()}
+
+
+def _words(value: object, each_is: str) -> list[str]:
+    words = []
+    for entry in one_or_many(value):
+        if not isinstance(entry, str):
+            raise InvalidArgumentError(f"{entry!r:.80} is not {each_is}")
+        words += entry.replace(",", " ").split()
+    return words
 
 
 def parse_secret(value: object, folder: str) -> str:

@@ -1,0 +1,56 @@
+"""All that a plugin needs. An entry point names an `OpPlugin` or an `OptimizerPlugin`."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from execsvc.autodiff.derivative import NOT_DIFFERENTIABLE, Derivative, Elementwise
+from execsvc.graph.checking import infer_types
+from execsvc.graph.graph import Graph, Node
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.attributes import FLAG, INTEGER, REAL, Attribute
+from execsvc.ops.op import Op, Prediction
+
+__all__ = [
+    "FLAG",
+    "INTEGER",
+    "INTERFACE_VERSION",
+    "NOT_DIFFERENTIABLE",
+    "REAL",
+    "ArrayType",
+    "Attribute",
+    "Derivative",
+    "Elementwise",
+    "Graph",
+    "Node",
+    "Op",
+    "OpPlugin",
+    "OptimizerPlugin",
+    "Prediction",
+    "infer_types",
+]
+
+INTERFACE_VERSION = 1
+"""A plugin states, as a literal, the version that it was written for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpPlugin:
+    """For the group `execsvc.ops`, under the name of its op."""
+
+    interface_version: int
+    op: Op
+    kernel: Callable[..., Any]
+    """A pure function, called as `kernel(xp, *inputs, **attributes)`."""
+    derivative: Derivative | None = None
+    """Without one, differentiating through the op is an `UnimplementedError`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerPlugin:
+    """For the group `execsvc.optimizers`."""
+
+    interface_version: int
+    optimize: Callable[[Graph], Graph]
+    switches_off: Collection[str] = ()
+    """Built-in passes that do not run after it, unless it fails or they are switched on by name."""
