@@ -1,0 +1,18 @@
+"""How each op is written in jax: mostly its own kernel, on inputs that are cast as NumPy would."""
+
+from execsvc_server.functions.xla.lowerings import (
+    arrangement,
+    decompositions,
+    elementwise,
+    indexing,
+    reductions,
+)
+from execsvc_server.functions.xla.lowerings.site import Lowering
+
+LOWERINGS: dict[str, Lowering] = {
+    **arrangement.LOWERINGS,
+    **decompositions.LOWERINGS,
+    **elementwise.LOWERINGS,
+    **indexing.LOWERINGS,
+    **reductions.LOWERINGS,
+}

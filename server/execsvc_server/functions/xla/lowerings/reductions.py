@@ -1,0 +1,59 @@
+"""Reductions, products and Fourier transforms."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from execsvc.ops.precision import working_dtype
+from execsvc_server.functions.xla.lowerings.site import (
+    Lowering,
+    Site,
+    each,
+    in_wide_result_dtype,
+    widened,
+)
+from execsvc_server.kernels.kernel import Array
+
+
+def _accumulate(site: Site, x: Array) -> Array:
+    x = widened(site.cast(x, site.dtype))
+    if site.op.name.startswith("cumulative"):
+        x = jnp.atleast_1d(x)
+    if x.dtype.kind == "c" and site.op.name.endswith("prod"):
+        site.doubt_unless_finite(x)
+    return site.kernel(x, dtype=x.dtype)
+
+
+def _truth(site: Site, x: Array) -> Array:
+    return site.kernel(site.cast(x, np.dtype(bool)))
+
+
+def _choose(site: Site, x: Array) -> Array:
+    if x.dtype.kind in "cV":
+        site.doubt(jnp.isnan(x))
+    return site.kernel(widened(x))
+
+
+def _statistic(site: Site, x: Array) -> Array:
+    if x.dtype.kind == "c":
+        site.doubt_unless_finite(x)
+        result = site.kernel(x)
+    else:
+        result = in_wide_result_dtype(site, x)
+    if site.attributes.get("correction"):
+        site.doubt_unless_finite(result)  # With too few elements, jax gives NaN for infinity.
+    return result
+
+
+def _transform(site: Site, x: Array) -> Array:
+    site.doubt_unless_finite(x)
+    return site.kernel(jnp.astype(x, working_dtype(x.dtype)))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    **each("sum prod cumulative_sum cumulative_prod trace", _accumulate),
+    **each("any all count_nonzero", _truth),
+    **each("max min argmax argmin", _choose),
+    **each("mean var std vector_norm", _statistic),
+    **each("matmul tensordot vecdot cross outer", in_wide_result_dtype),
+    **each("fft ifft rfft irfft hfft ihfft fftn ifftn rfftn irfftn", _transform),
+}
