@@ -4,7 +4,8 @@ A rule is `rule(xp, g, ...)`, where `g` is a cotangent or a tangent. Its other p
 by name, and a tape keeps only the values that are named:
 
     x, x1, ...      the input of that name in the op's signature; None if it was left out
-    rest            the inputs after those, such as the arrays in a key
+    rest            the inputs after those
+    full_key        the attribute `key`, with the last inputs put back as its arrays
     inputs          all of them
     out             the output, or the tuple of them
     x_type, ...     an input's `Type`, which keeps no memory; also `types` and `out_type`
@@ -22,6 +23,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
+from execsvc.ops.keys import Placeholder
 from execsvc.ops.op import Op
 
 Array: TypeAlias = Any
@@ -53,6 +55,8 @@ class Ops(Protocol):
     def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
     def apply(self, op: Op, inputs: Sequence[Array], attrs: bytes) -> Any: ...
+
+    def type_of(self, x: Array) -> Type: ...
 
     def conj(self, x: Array) -> Array:
         """Runs nothing for a real value."""
@@ -97,6 +101,8 @@ class Call(NamedTuple):
             value if names & {"inputs", declared[at] if at < len(declared) else "rest"} else None
             for at, value in enumerate(self.inputs)
         ]
+        if "full_key" in names:
+            inputs[self._key_start :] = self.inputs[self._key_start :]
         return self._replace(inputs=inputs, outputs=self.outputs if "out" in names else ())
 
     def ask(self, rule: Rule, xp: Ops, g: Any, **given: Any) -> Any:
@@ -112,12 +118,20 @@ class Call(NamedTuple):
     def as_returned(self, outputs: Sequence[Any]) -> Any:
         return tuple(outputs) if self.op.several else outputs[0]
 
+    @property
+    def _key_start(self) -> int:
+        return len(self.inputs) - int(self._part("key").count(Placeholder.INPUT))
+
     def _part(self, name: str) -> Any:
         match name:
             case "inputs" | "types":
                 return getattr(self, name)
             case "rest":
                 return self.inputs[len(self.op.inputs) :]
+            case "full_key":
+                arrays = iter(self.inputs[self._key_start :])
+                key = self._part("key")
+                return tuple(next(arrays) if part is Placeholder.INPUT else part for part in key)
             case "out":
                 return self.as_returned(self.outputs)
             case "out_type":

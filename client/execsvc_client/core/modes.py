@@ -20,6 +20,10 @@ Backward = Callable[[Sequence["BaseHandle"]], Sequence["BaseHandle | None"]]
 class Observer(Protocol):
     """A tape, or a forward pass. A value is known by `handle._remote`, which `+=` replaces."""
 
+    @property
+    def listening(self) -> bool:
+        """False once it has ended. A task that was started inside its block may outlive that."""
+
     def on_op(
         self,
         stream: "BaseStream[Any]",
@@ -58,6 +62,9 @@ class Mode(NamedTuple):
     def tell(self, news: Callable[[Observer], None]) -> None:
         """The ops that an observer runs on hearing it are seen only by those outside it."""
         for depth, observer in enumerate(self.observers):
+            if not observer.listening:
+                stop_observing(observer)
+                continue
             with in_mode(Mode(self.recording, self.observers[:depth])):
                 news(observer)
 
@@ -77,6 +84,18 @@ def in_mode(mode: Mode) -> Iterator[None]:
         yield
     finally:
         MODE.reset(token)
+
+
+def start_observing(observer: Observer) -> None:
+    mode = current_mode()
+    MODE.set(Mode(mode.recording, (*mode.observers, observer)))
+
+
+def stop_observing(observer: Observer) -> None:
+    """Not by a token, since tapes may end in any order."""
+    mode = current_mode()
+    others = tuple(each for each in mode.observers if each is not observer)
+    MODE.set(Mode(mode.recording, others) if mode.recording or others else None)
 
 
 def declare_custom_gradient(
