@@ -1,8 +1,11 @@
 """Checks a graph that nobody vouches for, and works out the type of each value."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
+from execsvc.graph.definition import CustomGradient, Definition
 from execsvc.graph.graph import MAX_GRAPH_NODES, Graph, Node, Types, operand_of
 from execsvc.ops.op import Operand
 from execsvc.ops.plan import Plan, plan
@@ -19,15 +22,27 @@ def check_size(node_count: int) -> None:
 
 def checked(graph: Graph) -> Graph:
     """Return the graph with its nodes in an order that can run, or raise."""
+    graph = _ordered(graph)
+    infer_types(graph)
+    return graph
+
+
+def checked_definition(definition: Definition) -> Definition:
+    graph = _ordered(definition.graph)
+    types = infer_types(graph)
+    for custom in definition.custom_gradients:
+        _check_custom_gradient(custom, types)
+    return definition._replace(graph=graph)
+
+
+def _ordered(graph: Graph) -> Graph:
     check_size(len(graph.nodes))
     given = _numbered_once([*graph.feeds, *graph.constants], set())
     made = _numbered_once((value for node in graph.nodes for value in node.outputs), set(given))
     for value in (*graph.fetches, *(value for node in graph.nodes for value in node.inputs)):
         if value not in made:
             raise InvalidArgumentError(f"the graph uses value {value}, which nothing makes")
-    graph = graph._replace(nodes=_in_order(graph.nodes, given))
-    infer_types(graph)
-    return graph
+    return graph._replace(nodes=_in_order(graph.nodes, given))
 
 
 def infer_types(graph: Graph) -> Types:
@@ -61,6 +76,29 @@ def _output_types(node: Node, types: Types) -> Sequence[Operand | None]:
     else:
         check_output_count(node, len(planned.outputs))
     return planned.outputs if planned and planned.exact else [None] * len(node.outputs)
+
+
+def _check_custom_gradient(custom: CustomGradient, forward: Types) -> None:
+    if len(custom.cotangents) != len(custom.outputs) or len(custom.gradients) != len(custom.inputs):
+        raise InvalidArgumentError(
+            "a custom gradient needs a cotangent for each output, and a gradient for each input"
+        )
+    types: Any = ChainMap({}, forward)
+
+    def require(values: Iterable[int | None], made: bool) -> None:
+        for value in values:
+            if value is not None and (value in types) != made:
+                fault = "uses value {}, which nothing makes" if made else "makes value {} twice"
+                raise InvalidArgumentError(f"a custom gradient {fault.format(value)}")
+
+    require((*custom.inputs, *custom.outputs), made=True)
+    require(custom.cotangents, made=False)
+    types.update(zip(custom.cotangents, [types[value] for value in custom.outputs], strict=True))
+    for node in custom.nodes:
+        require(node.inputs, made=True)
+        require(node.outputs, made=False)
+        types.update(zip(node.outputs, _output_types(node, types), strict=True))
+    require(custom.gradients, made=True)
 
 
 def _numbered_once(values: Iterable[int], seen: set[int]) -> set[int]:

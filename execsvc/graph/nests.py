@@ -6,6 +6,8 @@ anew for each.
 
 import collections
 import functools
+import keyword
+import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -72,15 +74,13 @@ def replace_leaves(nest: Any, structure: Structure, leaves: Iterator[Any]) -> An
     return new if kind == "list" else nest._make(new) if kind == "namedtuple" else tuple(new)
 
 
-def rebuild(structure: Structure, leaves: Iterator[Any], depth: int = 0) -> Any:
+def rebuild(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure == ARRAY:
         return next(leaves)
     if len(structure) == 2:
         return _READERS[structure[0]](structure[1])
-    if depth >= MAX_DEPTH:
-        raise ValueError("it is nested too deep")
     kind, keys, children = structure
-    parts = [rebuild(child, leaves, depth + 1) for child in children]
+    parts = [rebuild(child, leaves) for child in children]
     if kind == "dict":
         return dict(zip(keys, parts, strict=True))
     if kind == "namedtuple":
@@ -102,27 +102,48 @@ def describe(structure: Structure, leaves: Iterator[object]) -> str:
     return ("[{}]" if kind == "list" else "({})").format(", ".join(parts))
 
 
-def count_arrays(structure: Any, depth: int = 0) -> int:
+def has_names(structure: Structure) -> bool:
+    return structure[0] == "name" or (len(structure) == 3 and any(map(has_names, structure[2])))
+
+
+def count_arrays(structure: Any, takes_names: bool, depth: int = 0) -> int:
     """Check a structure that came over the wire."""
     match structure:
         case ("array",):
             return 1
-        case (str(kind), str()) if kind in _READERS or kind == "name":
+        case ("name", str()) if takes_names:
             return 0
-        case ("tuple" | "list", (), tuple(children)) if depth < MAX_DEPTH:
-            return sum(count_arrays(child, depth + 1) for child in children)
-        case ("dict" | "namedtuple" as kind, tuple(keys), tuple(children)) if depth < MAX_DEPTH:
-            counted = len(keys) == len(children) + (kind == "namedtuple")
-            if counted and all(type(key) is str for key in keys):
-                return sum(count_arrays(child, depth + 1) for child in children)
-    raise InvalidArgumentError(f"malformed function: {structure!r:.80} is not a structure")
+        case (str(kind), str(text)) if _is_readable(kind, text):
+            return 0
+        case (kind, tuple(keys), tuple(children)) if depth < MAX_DEPTH:
+            if _are_keys(kind, keys, len(children)):
+                return sum(count_arrays(child, takes_names, depth + 1) for child in children)
+    raise InvalidArgumentError(f"malformed function: {reprlib.repr(structure)} is not a structure")
+
+
+def _is_readable(kind: str, text: str) -> bool:
+    try:
+        _READERS[kind](text)
+    except (KeyError, ValueError):
+        return False
+    return True
+
+
+def _are_keys(kind: object, keys: tuple[Any, ...], count: int) -> bool:
+    if not all(type(key) is str for key in keys):
+        return False
+    if kind == "dict":
+        return len(keys) == len(set(keys)) == count
+    if kind == "namedtuple":
+        return len(keys) == count + 1
+    return kind in ("tuple", "list") and not keys
 
 
 def _flatten_leaf(leaf: Any, leaves: list[Any]) -> Structure:
     if isinstance(leaf, Named):
         return ("name", leaf.name)
     if isinstance(leaf, np.dtype) or (isinstance(leaf, type) and issubclass(leaf, np.generic)):
-        return ("dtype", np.dtype(leaf).name)
+        return ("dtype", str(np.dtype(leaf)))
     leaves.append(leaf)
     return ARRAY
 
@@ -135,4 +156,5 @@ def _keys_of(nest: Mapping[Any, Any], sort: bool) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _named_tuple(names: tuple[str, ...]) -> Any:
-    return collections.namedtuple(names[0], names[1:], rename=True)
+    usable = names[0].isidentifier() and not keyword.iskeyword(names[0])
+    return collections.namedtuple(names[0] if usable else "Result", names[1:], rename=True)

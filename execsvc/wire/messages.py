@@ -385,6 +385,7 @@ TO_DAEMON = _by_name(
         sink=INT,
         keep=optional(ARRAY),
         errors=optional(INT),
+        function=optional(BOOL),
     ),
     _call("pipe.list", "Answers the names of all pipes."),
     _call("pipe.stats", "Answers a map of the pipe's statistics.", pipe=STR),
@@ -401,6 +402,7 @@ TO_DAEMON = _by_name(
         model=STR,
         signature=MAP,
         config=optional(MAP),
+        origin=optional(INT),
     ),
     _message(
         "model.result",

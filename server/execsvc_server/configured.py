@@ -10,7 +10,8 @@ from execsvc_server.daemon import Daemon
 from execsvc_server.functions.compiling import check_settings
 from execsvc_server.models.model import Model
 from execsvc_server.models.sources import FileSource
-from execsvc_server.pipes.pipe import Route
+from execsvc_server.pipes.naming import FUNCTION_PREFIX, names_a_function
+from execsvc_server.pipes.route import Route
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.jobs import Job, spawn
 from execsvc_server.settings import Settings
@@ -88,14 +89,17 @@ def _check_pipes(daemon: Daemon) -> None:
     queues = queues_made_by(daemon.settings.queue) | set(daemon.queues.directory.by_name)
     for name, pipe in daemon.settings.pipe.items():
         with _blamed_on(daemon.settings, "pipe", name):
-            pipe.check_model(daemon.models.by_name)
+            if not names_a_function(pipe.through):
+                pipe.check_model(daemon.models.by_name)
             pipe.check_queues(queues)
 
 
 def _route_of(daemon: Daemon, pipe: DeclaredPipe) -> Route:
     find: Callable[[str], HostedQueue] = daemon.queues.directory.find
     errors = None if pipe.errors is None else find(pipe.errors)
-    return Route(find(pipe.source), pipe.through, pipe.version, find(pipe.sink), pipe.keep, errors)
+    name, is_function = pipe.through.removeprefix(FUNCTION_PREFIX), names_a_function(pipe.through)
+    source, sink = find(pipe.source), find(pipe.sink)
+    return Route(source, name, pipe.version, sink, pipe.keep, errors, is_function)
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from execsvc_client.aio.functions import AsyncFunction, AsyncVariable
+    from execsvc_client.functions.function import BaseFunction
 
 
 def aconnect(
@@ -218,14 +219,14 @@ class AsyncClient(BaseClient):
         name: str,
         *,
         source: BaseQueue | None = None,
-        through: BaseModel | None = None,
+        through: "BaseModel | BaseFunction | None" = None,
         sink: BaseQueue | None = None,
         keep: Iterable[str] = (),
         errors: BaseQueue | None = None,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> AsyncPipe:
-        """Run each item of `source` through a model into `sink`, inside the daemon.
+        """Run each item of `source` through a model or function into `sink`, in the daemon.
 
         With only a name, this returns the pipe that has it.
         """
@@ -294,7 +295,7 @@ class AsyncClient(BaseClient):
         self, *, timeout: float | None = None, cancel: BaseToken | None = None
     ) -> dict[str, Any]:
         """Return the sizes of the daemon's caches, and its `context_id`."""
-        return dict(await run(self._ask("cache.stats", Limits(timeout, cancel))))
+        return await run(self._cache_stats(Limits(timeout, cancel)))
 
     async def clear_caches(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

@@ -26,6 +26,7 @@ from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from execsvc_client.blocking.functions import Function, Variable
+    from execsvc_client.functions.function import BaseFunction
 
 
 def connect(
@@ -200,14 +201,14 @@ class Client(BaseClient):
         name: str,
         *,
         source: BaseQueue | None = None,
-        through: BaseModel | None = None,
+        through: "BaseModel | BaseFunction | None" = None,
         sink: BaseQueue | None = None,
         keep: Iterable[str] = (),
         errors: BaseQueue | None = None,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> Pipe:
-        """Run each item of `source` through a model into `sink`, inside the daemon.
+        """Run each item of `source` through a model or function into `sink`, in the daemon.
 
         With only a name, this returns the pipe that has it.
         """
@@ -272,7 +273,7 @@ class Client(BaseClient):
         self, *, timeout: float | None = None, cancel: BaseToken | None = None
     ) -> dict[str, Any]:
         """Return the sizes of the daemon's caches, and its `context_id`."""
-        return dict(run(self._ask("cache.stats", Limits(timeout, cancel))))
+        return run(self._cache_stats(Limits(timeout, cancel)))
 
     def clear_caches(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> int:
         """Drop kernel plans and compiled programs. Returns the new `context_id`."""

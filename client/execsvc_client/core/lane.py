@@ -77,6 +77,8 @@ class Lane(Party):
         self.awaited = -1
         """One past the latest node whose result was asked for."""
         self.failed: int | None = None
+        self.private = False
+        """True if its failure reaches the user some other way, so `Client.sync` leaves it out."""
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
         """The first held node whose deadline or token has ended it, before the daemon knows."""
@@ -245,7 +247,7 @@ class Lane(Party):
         kept = self.link.failed_streams
         if self.finished < self.submitted:
             return
-        if self.failed is None:
+        if self.failed is None or self.private:
             self.link.retire(self.id)
         elif self not in kept:
             kept.append(self)

@@ -11,6 +11,7 @@ from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import model_of
 from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import core_of
+from execsvc_client.core.serving import is_function
 from execsvc_client.core.source import LinkSource, open_link
 
 
@@ -39,9 +40,16 @@ class PipeCore:
             if isinstance(keep, str)
             else [check_name("field to keep", each) for each in keep]
         )
-        model = model_of(through)
+        taken, filled = core_of(source), core_of(sink)
         set_aside = None if errors is None else core_of(errors).id
-        fields = (core_of(source).id, model.name, model.pinned, core_of(sink).id, names, set_aside)
+        if is_function(through):
+            from execsvc_client.functions.offering import prepare_for_pipe
+
+            name = yield from prepare_for_pipe(through, taken.settings.spec, names, limits)
+            version = None
+        else:
+            name, version = model_of(through).name, model_of(through).pinned
+        fields = (taken.id, name, version, filled.id, names, set_aside, is_function(through))
         yield from self.ask("pipe.open", limits, *fields)
 
     def ask(self, message: str, limits: Limits, *fields: Any) -> Steps[Any]:

@@ -1,7 +1,8 @@
 """One offer of a model to the daemon: tasks come in one at a time, and each gets a result."""
 
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from execsvc.errors import Error, error_to_wire
 from execsvc.items.codec import Body, decode
@@ -12,6 +13,15 @@ from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import ReceivedItem, Steps
 from execsvc_client.core.staging import Staging
+
+if TYPE_CHECKING:
+    from execsvc_client.functions.function import BaseFunction
+
+
+def is_function(model: object) -> "TypeGuard[BaseFunction]":
+    """There can be none before their module is loaded, which this spares."""
+    module = sys.modules.get("execsvc_client.functions.function")
+    return isinstance(model, getattr(module, "BaseFunction", ()))
 
 
 class Offer(Call):
@@ -35,8 +45,10 @@ class Offer(Call):
     def on_link_ended(self) -> None:
         self._task = None
 
-    def open(self, name: str, signature: Signature, config: Mapping[str, Any]) -> None:
-        fields = (name, pack_signature(signature), config)
+    def open(
+        self, name: str, signature: Signature, config: Mapping[str, Any], origin: int | None
+    ) -> None:
+        fields = (name, pack_signature(signature), config, origin)
         with self.link.lock:
             self.link.send(self.message("model.serve", self._limits, *fields))
 

@@ -1,11 +1,12 @@
 """From what a caller passes to a function, to its signature and its arrays."""
 
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.graph import nests
-from execsvc.graph.definition import Signature
+from execsvc.graph.definition import Signature, structure_of_call
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH
 from execsvc.items.spec import Spec
@@ -14,15 +15,27 @@ from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import to_array
 
 
-def split_call(args: Any, kwargs: Any) -> tuple[Any, Signature, list[Any]]:
+def split_call(
+    args: Any, kwargs: Any, takes_specs: bool = False
+) -> tuple[Any, Signature, Sequence[Any]]:
     """Return `(args, kwargs)` as the function is to get them, their signature and their arrays."""
     given, leaves = (args, kwargs), list[Any]()
+    if not kwargs:  # The usual call, which needs no walk.
+        known = [each._remote.known if isinstance(each, BaseHandle) else None for each in args]
+        if set(map(type, known)) == {ArrayType}:
+            return given, (_structure_of_arrays(len(args)), cast(Any, tuple(known))), args
     structure = nests.flatten(given, leaves, sort_keys=True)
     if any(map(_is_folded, leaves)):
         given, leaves = unfolded(given), []
         structure = nests.flatten(given, leaves, sort_keys=True)
-    leaves = [each if isinstance(each, BaseHandle | Spec) else to_array(each) for each in leaves]
+    as_they_are = (BaseHandle, Spec) if takes_specs else BaseHandle
+    leaves = [each if isinstance(each, as_they_are) else to_array(each) for each in leaves]
     return given, (structure, tuple(map(type_of, leaves))), leaves
+
+
+@functools.lru_cache(maxsize=64)
+def _structure_of_arrays(count: int) -> nests.Structure:
+    return structure_of_call(*[nests.ARRAY] * count)
 
 
 def type_of(leaf: Any) -> ArrayType:
@@ -50,7 +63,9 @@ def unfolded(nest: Any, depth: int = 0) -> Any:
     if not isinstance(nest, tuple | list):
         return nest
     parts = [unfolded(part, depth + 1) for part in nest]
-    return nest._make(parts) if hasattr(nest, "_make") else type(nest)(parts)
+    if hasattr(nest, "_make"):
+        return nest._make(parts)
+    return parts if isinstance(nest, list) else tuple(parts)
 
 
 def _is_folded(leaf: Any) -> bool:

@@ -1,49 +1,38 @@
 """A function that is traced for each signature, and then runs in the daemon as one node."""
 
+import inspect
+import itertools
+import os
 import secrets
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from execsvc.checks import check_name
 from execsvc.errors import InvalidArgumentError
 from execsvc.graph import nests
-from execsvc.graph.checking import checked, infer_types
-from execsvc.graph.definition import Definition, Signature, describe_signature, from_item, to_item
+from execsvc.graph.definition import Signature, describe_signature
 from execsvc.graph.options import MAX_SIGNATURES, Options
-from execsvc.items.arraytype import ArrayType
-from execsvc.items.codec import decode, encode
-from execsvc.wire.limits import INLINE_BYTES
+from execsvc.graph.packing import from_item
+from execsvc.items.codec import decode
 from execsvc_client.core.calls import Call, request
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes, split_inputs
-from execsvc_client.core.lane import Node, Remote
+from execsvc_client.core.lane import Lane
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
-from execsvc_client.core.streams import BaseStream, sync_lanes
-from execsvc_client.functions.arguments import split_call, unfolded
+from execsvc_client.core.streams import BaseStream
+from execsvc_client.functions.arguments import split_call
 from execsvc_client.functions.recording import Recording
 from execsvc_client.functions.replay import replay
+from execsvc_client.functions.traced import Traced
 
 NewStream = Callable[[], BaseStream[Any]]
 
-
-class Traced:
-    """One definition, and the handle by which the daemon knows it."""
-
-    __slots__ = ("definition", "id", "known", "remote", "small")
-
-    def __init__(self, definition: Definition, known: Sequence[Any], id: int) -> None:
-        self.definition = definition
-        self.known = known
-        self.id = id
-        self.remote: Remote | None = None
-        exact = all(type(each) is ArrayType for each in known)
-        self.small = exact and sum(each.nbytes for each in known) < INLINE_BYTES
+_uses = itertools.count()
 
 
 class BaseFunction:
@@ -57,14 +46,16 @@ class BaseFunction:
     ) -> None:
         """Without `python`, it has only the signatures that `_adopt` gives it."""
         self.name = None if name is None else check_name("function", name)
-        self.__wrapped__ = python
+        self._python = python
         self._source = source
         self._new_stream = new_stream
         self._options = options
         self._origin = secrets.randbits(63)
-        self._traced: OrderedDict[Signature, Traced] = OrderedDict()
+        """By this the daemon tells one function's signatures from another's."""
+        self._traced: dict[Signature, Traced] = {}
+        self._defining: weakref.WeakSet[Lane] = weakref.WeakSet()
         self._own_stream: BaseStream[Any] | None = None
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
 
     @classmethod
     def of(
@@ -78,6 +69,8 @@ class BaseFunction:
     ) -> Self:
         if not callable(python):
             raise InvalidArgumentError(f"svc.function needs a callable, not {python!r:.80}")
+        if inspect.iscoroutinefunction(python):
+            raise InvalidArgumentError("a traced function never waits, so it cannot be async")
         return cls(source, new_stream, python, name, Options.checked(jit, optimizers))
 
     @classmethod
@@ -99,108 +92,88 @@ class BaseFunction:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a function does not pickle; name it, and use svc.get_function(name)")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run on the stream of the first handle, or else on a stream of the function's own."""
-        leaves: list[Any] = []
-        nests.flatten((args, kwargs), leaves, sort_keys=False)
-        stream = next((each._stream for each in leaves if isinstance(each, BaseHandle)), None)
-        return self._run(stream or self._stream(), args, kwargs, UNLIMITED)
+        leaves = [*args[:1]]
+        if not (args and isinstance(args[0], BaseHandle)):
+            nests.flatten((args, kwargs), leaves, sort_keys=False)
+        for leaf in leaves:
+            if isinstance(leaf, BaseHandle):
+                return self._run(leaf._stream, args, kwargs, UNLIMITED)
+        return self._run(self._stream(), args, kwargs, UNLIMITED)
 
     def _run(self, stream: BaseStream[Any], args: Any, kwargs: Any, limits: Limits) -> Any:
         mode = MODE.get()
-        if mode is not None and mode.recording is not None and self.__wrapped__ is not None:
-            return self._inline(mode.recording, args, kwargs)
+        if mode is not None and mode.recording is not None and self._python is not None:
+            return mode.recording.inline(self._python, args, kwargs)
         given, signature, arrays = split_call(args, kwargs)
-        traced = self._trace(stream, given, signature)
-        if mode is None:
-            outputs = self._submit(stream, traced, arrays, limits)
-        else:
-            outputs = replay(stream, traced.definition, arrays, limits)
-        return nests.rebuild(traced.definition.results, iter(outputs))
-
-    def _inline(self, recording: Recording, args: Any, kwargs: Any) -> Any:
-        """Its ops join the graph of its caller, whose traced values it may have captured."""
-        assert self.__wrapped__ is not None
-        given, leaves = unfolded((args, kwargs)), list[Any]()
-        structure = nests.flatten(given, leaves, sort_keys=True)
-        own = [
-            each._snapshot() if isinstance(each, BaseHandle) else recording.tracer_of(each)
-            for each in leaves
-        ]
-        args, kwargs = nests.replace_leaves(given, structure, iter(own))
-        return unfolded(self.__wrapped__(*args, **kwargs))
-
-    def _submit(
-        self, stream: BaseStream[Any], traced: Traced, arrays: Sequence[Any], limits: Limits
-    ) -> list[BaseHandle]:
-        named, _, remotes, carried = split_inputs(arrays, stream._link)
-        function = self._define(traced)
-        if function.lane.link is not stream._link:
+        traced = self._traced.get(signature)
+        if traced is None or not traced.is_defined:
+            with self._lock():
+                traced = self._trace(stream, given, signature)
+                if mode is None and not traced.is_defined:
+                    self._define(traced)
+        traced.last_used = next(_uses)
+        if mode is not None:
+            return traced.nest_of(replay(stream, traced.definition, arrays, limits))
+        function = traced.remote
+        if function is None or function.lane.link is not stream._link:
             stream._link.check()
             raise InvalidArgumentError("the function belongs to another client; use get_function")
-        fields = (function.id, named, len(traced.known))
-        node = Node("node.call", fields, [function, *remotes], limits, traced.small)
-        outputs = stream._submit(node, traced.known, encode(tuple(carried)) if carried else None)
-        return [stream._handle(stream, output) for output in outputs]
+        return traced.nest_of(traced.call(stream, function, arrays, limits))
 
     def _trace(self, stream: BaseStream[Any], given: Any, signature: Signature) -> Traced:
-        with self._lock:
-            if (traced := self._traced.get(signature)) is not None:
-                self._traced.move_to_end(signature)
-                return traced
-        if self.__wrapped__ is None:
+        """Hold the lock."""
+        if (traced := self._traced.get(signature)) is not None and not traced.is_spoilt:
+            return traced
+        if self._python is None:
             raise InvalidArgumentError(
                 f"function {self.name!r} was not traced for {describe_signature(signature)}, "
                 f"but for {', '.join(self.signatures):.1000}; only its author can trace it anew"
             )
-        definition, known = Recording(stream).trace(self.__wrapped__, given, signature)
-        with self._lock:
-            traced = Traced(definition, known, secrets.randbits(63))
-            traced = self._traced.setdefault(signature, traced)
-            if crowded := len(self._traced) > MAX_SIGNATURES:
-                self._traced.popitem(last=False)
-        if crowded:
+        traced = Traced(*Recording(stream).trace(self._python, given, signature))
+        traced.last_used = next(_uses)
+        self._traced[signature] = traced
+        if len(self._traced) > MAX_SIGNATURES:
+            del self._traced[min(self._traced, key=lambda each: self._traced[each].last_used)]
             warnings.warn(
                 f"function {self._label!r} was traced for more than {MAX_SIGNATURES} signatures; "
-                "each Python number is one, so pass a number that changes as a NumPy scalar",
+                "pad arrays to fewer shapes, and pass a number that changes as a NumPy scalar",
                 stacklevel=4,
             )
         return traced
 
-    def _define(self, traced: Traced) -> Remote:
-        """Send it once for each connection, and again if that failed."""
-        remote = traced.remote
-        if remote is not None and remote.lane.failed is None and remote.lane.link.failure is None:
-            return remote
-        # A stream of its own, where it waits for no other node and no failure reaches it.
-        stream = self._new_stream()
-        carried, holes, remotes = cut_holes(to_item(traced.definition), stream._link)
-        facts = {"label": self._label, "id": traced.id, **self._options._asdict()}
-        if self.name is not None:
-            facts |= {
-                "name": self.name,
-                "origin": None if self.__wrapped__ is None else self._origin,
-            }
-        node = Node("node.define", (holes, facts), remotes, UNLIMITED)
-        traced.remote = stream._submit(node, (None,), encode(carried))[0]
-        return traced.remote
+    def _define(self, traced: Traced) -> Lane:
+        """Hold the lock."""
+        facts = {"name": self.name, "label": self._label, "origin": self._origin}
+        facts |= {"copy": self._python is None, **self._options._asdict()}
+        lane = traced.define(self._new_stream(), facts)
+        self._defining.add(lane)
+        return lane
 
     def _register(self, args: Any, kwargs: Any, limits: Limits) -> Steps[None]:
-        with in_mode(Mode()):
-            given, signature, _ = split_call(args, kwargs)
-            traced = self._trace(self._stream(), given, signature)
-            traced.remote = None  # Another function may have taken the name meanwhile.
-            lane = self._define(traced).lane
-        try:
-            yield from sync_lanes([lane], limits)
-        except BaseException:
-            traced.remote = None
-            raise
+        yield from open_link(self._source, limits)
+        with in_mode(Mode()), self._lock():
+            given, signature, _ = split_call(args, kwargs, takes_specs=True)
+            # Even if it was sent before, since another function may have taken the name.
+            lane = self._define(self._trace(self._stream(), given, signature))
+        yield from _defined(lane, limits)
+
+    def _register_all(self, limits: Limits) -> Steps[None]:
+        yield from open_link(self._source, limits)
+        with self._lock():
+            lanes = [self._define(each) for each in self._traced.values() if not each.is_spoilt]
+        for lane in lanes:
+            yield from _defined(lane, limits)
 
     def _delete(self, limits: Limits) -> Steps[None]:
-        self._traced.clear()
+        link = yield from open_link(self._source, limits)
+        with self._lock():
+            self._traced.clear()
+            lanes = [lane for lane in self._defining if lane.link is link]
+        for lane in lanes:  # One that is still on its way would bring the name back.
+            yield from lane.sync(lane.submitted, limits, limits)
         if self.name is not None:
-            link = yield from open_link(self._source, limits)
             yield from request(link, "function.delete", limits, self.name)
 
     def _adopt(self, limits: Limits) -> Steps[None]:
@@ -210,19 +183,26 @@ class BaseFunction:
         for layout, body, *_ in call.items:
             id, options, item = decode(layout, body)
             definition = from_item(item)
-            definition = definition._replace(graph=checked(definition.graph))
-            types = infer_types(definition.graph)
-            known = [types[value] for value in definition.graph.fetches[: definition.result_count]]
-            self._traced[definition.signature] = Traced(definition, known, id)
+            self._traced[definition.signature] = Traced.copy_of(definition, id)
             self._options = Options.checked(options["jit"], options["optimizers"])
 
     @property
     def _label(self) -> str:
-        return self.name or str(getattr(self.__wrapped__, "__name__", "function"))[:255]
+        return self.name or str(getattr(self._python, "__name__", "function"))[:255]
+
+    def _lock(self) -> threading.RLock:
+        """One for each process: at a fork, a thread that the child lacks may hold the parent's."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _stream(self) -> BaseStream[Any]:
-        """One, so that calls keep their order. Nobody can sync it, so a failure ends it."""
+        """One, so that calls keep their order. The caller cannot sync it, so a failure ends it."""
         stream = self._own_stream
         if stream is None or stream._lane.failed is not None or stream._link.failure is not None:
             stream = self._own_stream = self._new_stream()
         return stream
+
+
+def _defined(lane: Lane, limits: Limits) -> Steps[None]:
+    """The stream is never resumed, so that its failure keeps the definition from being used."""
+    if (error := (yield from lane.sync(lane.submitted, limits, limits))) is not None:
+        raise error

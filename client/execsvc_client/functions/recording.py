@@ -11,6 +11,7 @@ from execsvc.graph.checking import check_size
 from execsvc.graph.definition import CustomGradient, Definition, Signature, Update
 from execsvc.graph.graph import Graph, Node, operand_of
 from execsvc.items.arraytype import ArrayType
+from execsvc.items.spec import Spec
 from execsvc.ops.op import Op
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import to_array
@@ -36,17 +37,24 @@ class Recording:
         self._reads: dict[str, Tracer] = {}
         self._updates: dict[str, tuple[BaseHandle, bool]] = {}
         self._in_custom_gradient = False
+        self._calling: list[Callable[..., Any]] = []
 
     def trace(
         self, function: Callable[..., Any], given: Any, signature: Signature
-    ) -> tuple[Definition, list[Any]]:
-        """Return the definition, and what is known of each result. `given` is (args, kwargs)."""
+    ) -> tuple[Definition, list[Any], Any]:
+        """`given` is (args, kwargs).
+
+        Return the definition, what is known of each result, and the results with None for each.
+        """
         structure, types = signature
         args, kwargs = nests.replace_leaves(given, structure, iter(list(map(self._feed, types))))
         leaves: list[Any] = []
         with in_mode(Mode(self)):
-            results = nests.flatten(unfolded(function(*args, **kwargs)), leaves, sort_keys=False)
+            returned = self._call(function, args, kwargs)
+            results = nests.flatten(returned, leaves, sort_keys=False)
             leaves = [self.tracer_of(leaf) for leaf in leaves]
+        if nests.has_names(results):
+            raise TracingError("a function cannot return a variable; return stream.read(variable)")
         fetches = [*leaves, *(value for value, _ in self._updates.values())]
         graph = Graph(
             self._feeds,
@@ -57,7 +65,18 @@ class Recording:
         updates = tuple(Update(name, adds) for name, (_, adds) in self._updates.items())
         customs = tuple(self._custom_gradients)
         definition = Definition(graph, structure, results, tuple(self._reads), updates, customs)
-        return definition, [leaf._remote.known for leaf in leaves]
+        hollow = nests.replace_leaves(returned, results, itertools.repeat(None))
+        return definition, [leaf._remote.known for leaf in leaves], hollow
+
+    def inline(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Its ops join the graph of its caller, whose traced values it may have captured."""
+        given, leaves = unfolded((args, kwargs)), list[Any]()
+        structure = nests.flatten(given, leaves, sort_keys=True)
+        own = [
+            each._snapshot() if isinstance(each, BaseHandle) else self.tracer_of(each)
+            for each in leaves
+        ]
+        return self._call(function, *nests.replace_leaves(given, structure, iter(own)))
 
     def apply(self, op: Op, inputs: Sequence[Any], attrs: bytes) -> Any:
         check_size(len(self._nodes) + 1)
@@ -65,7 +84,7 @@ class Recording:
         known = predict(op, [operand for _, operand in found], attrs)
         if known is None:
             raise TracingError(
-                f"the number of outputs of {op.name} depends on the data here, so it cannot be traced"
+                f"the number of outputs of {op.name} depends on the data, so it cannot be traced"
             )
         outputs = tuple(self._tracer(next(self._values), each) for each in known)
         made = tuple(each._remote.id for each in outputs)
@@ -87,14 +106,14 @@ class Recording:
     def read(self, name: str, kind: ArrayType) -> BaseHandle:
         """A call reads each variable once, at its start, and then sees its own updates."""
         update, adds = self._updates.get(name, (None, True))
-        if not adds:
-            return self.tracer_of(update)
-        if name not in self._reads:
+        if adds and name not in self._reads:
             self._reads[name] = self._feed(kind)
+        if update is None:
+            return self.tracer_of(self._reads[name])
         with in_mode(Mode(self)):
-            return self.tracer_of(
-                self._reads[name] if update is None else self._reads[name] + update
-            )
+            # Or a tape that replays the function would see a way through the update.
+            frozen = self._stream.run("stop_gradient", update)
+            return self.tracer_of(self._reads[name] + frozen if adds else frozen)
 
     def update(self, name: str, value: BaseHandle, adds: bool) -> None:
         if self._in_custom_gradient:
@@ -128,6 +147,18 @@ class Recording:
             )
         )
 
+    def _call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if any(each is function for each in self._calling):
+            raise TracingError(
+                f"function {getattr(function, '__name__', function)!r:.80} calls itself, and a "
+                "graph cannot be recursive; use a loop, or recurse in a plain Python function"
+            )
+        self._calling.append(function)
+        try:
+            return unfolded(function(*args, **kwargs))
+        finally:
+            self._calling.pop()
+
     def _feed(self, kind: ArrayType) -> Tracer:
         value = next(self._values)
         self._feeds[value] = kind
@@ -141,11 +172,12 @@ class Recording:
 
     def _value_of(self, given: Any) -> tuple[int, Any]:
         """Return its number, and what an op's rule sees of it."""
-        if isinstance(given, Tracer):
+        # Not only a Tracer: `+=` may have moved a captured handle to a traced value.
+        if isinstance(given, BaseHandle) and isinstance(given._remote, Symbol):
             symbol: Any = given._remote
             if symbol.recording is not self:
                 raise escaped()
-            return symbol.id, symbol.known if type(symbol.known) is ArrayType else None
+            return symbol.id, symbol.known if isinstance(symbol.known, ArrayType | Spec) else None
         if isinstance(given, BaseHandle):
             return self._constant(given._remote, given._snapshot()), type_of(given)
         if type(given) in (bool, int, float, complex):

@@ -14,7 +14,7 @@ from execsvc.serving.signature import Signature
 from execsvc.serving.tensors import arrays_from
 from execsvc.wire.offers import CLOSE, RUN, START, unpack_plain
 from execsvc_client.core.party import Steps
-from execsvc_client.core.serving import Offer
+from execsvc_client.core.serving import Offer, is_function
 from execsvc_client.hosting.failures import error_for, log_failure
 from execsvc_client.hosting.objects import encode_outputs
 
@@ -48,7 +48,8 @@ class Host:
 
     async def serve(self, signature: Signature, config: Mapping[str, Any]) -> NoReturn:
         try:
-            self._offer.open(self._name, signature, config)
+            origin = self._model._origin if is_function(self._model) else None
+            self._offer.open(self._name, signature, config, origin)
             while True:
                 await self._answer(await self._drive(self._offer.next_task()))
         finally:
@@ -70,6 +71,10 @@ class Host:
             self._offer.refuse(error)
 
     async def _perform(self, kind: str, generation: int, inputs: Any, parameters: bytes) -> Any:
+        if kind == RUN and is_function(self._model):
+            from execsvc_client.functions.offering import infer
+
+            return await self._drive(infer(self._model, arrays_from(inputs, "input")))
         if kind == RUN:
             return await self._settled(self._model(arrays_from(inputs, "input")))
         if kind == CLOSE:

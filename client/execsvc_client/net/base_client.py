@@ -37,6 +37,9 @@ class BaseClient:
         link = yield from open_link(self._endpoint, limits)
         return (yield from request(link, name, limits))
 
+    def _cache_stats(self, limits: Limits) -> Steps[dict[str, Any]]:
+        return dict(_with_lists((yield from self._ask("cache.stats", limits))))
+
     def _ping(self, limits: Limits) -> Steps[float]:
         link = yield from open_link(self._endpoint, limits)
         started = time.perf_counter()
@@ -46,4 +49,11 @@ class BaseClient:
     def _sync(self, limits: Limits) -> Steps[None]:
         self._endpoint.report_lost_nodes()
         link = yield from open_link(self._endpoint, limits)
-        yield from sync_lanes(lanes_of(link), limits)
+        yield from sync_lanes([lane for lane in lanes_of(link) if not lane.private], limits)
+
+
+def _with_lists(value: Any) -> Any:
+    """The wire reads every array as a tuple."""
+    if isinstance(value, dict):
+        return {key: _with_lists(part) for key, part in value.items()}
+    return list(map(_with_lists, value)) if isinstance(value, tuple) else value

@@ -35,6 +35,7 @@ def _sections(stats: Stats, target: str) -> list[list[str]]:
         _describe_daemon(stats, target),
         describe_queues(stats["queues"]),
         _describe_cells(stats["cells"]),
+        _describe_variables(stats.get("variables", {})),
         describe_models(stats["models"]),
         describe_pipes(stats["pipes"]),
     ]
@@ -65,6 +66,14 @@ def _addresses(stats: Stats, front: str) -> str:
 
 def _use_of(memory: Stats) -> str:
     return f"{format_size(memory['used'])} of {format_size(memory['limit'])}"
+
+
+def _describe_variables(variables: Mapping[str, Stats]) -> list[str]:
+    rows = [
+        (printable(name), printable(f"{each['dtype']} {each['shape']}"), format_size(each["bytes"]))
+        for name, each in sorted(variables.items())
+    ]
+    return format_table([("VARIABLE", "TYPE", "BYTES"), *rows]) if rows else []
 
 
 def _describe_cells(cells: Mapping[str, Stats]) -> list[str]:

@@ -31,6 +31,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
             "misses": kernels.misses,
         },
         "programs": {"size": devices.total(), "limit": MAX_PROGRAMS},
+        "plugins": daemon.functions.compiler.plugin_stats(),
         "functions": {},
         "devices": dict(devices),
         "rendezvous": sum(

@@ -4,7 +4,6 @@ import itertools
 import secrets
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -54,10 +53,24 @@ class Entry:
         }
 
 
-class _Function(NamedTuple):
+class Source(NamedTuple):
+    """Where a definition comes from."""
+
+    name: str | None
     origin: int
-    entries: OrderedDict[Signature, Entry]
-    charge: Charge
+    """The same for all signatures of one function."""
+    is_copy: bool = False
+    """Of what was found here, so it claims no name."""
+    arrival: int = -1
+    """Definitions are checked side by side, so they may not finish in the order that they came."""
+
+
+class _Function:
+    def __init__(self, origin: int, charge: Charge) -> None:
+        self.origin = origin
+        self.charge = charge
+        self.arrival = -1
+        self.entries: dict[Signature, Entry] = {}
 
 
 Compiler = Callable[[Entry, Budget], Compiled]
@@ -66,7 +79,11 @@ Compiler = Callable[[Entry, Budget], Compiled]
 class Library:
     def __init__(self, compile: Compiler) -> None:
         self.context_id = secrets.randbits(63)
+        self.arrivals = itertools.count()
+        self.on_change: Callable[[str], None] = lambda name: None
         self._compile = compile
+        self._by_origin: weakref.WeakValueDictionary[tuple[int, Signature], Entry]
+        self._by_origin = weakref.WeakValueDictionary()
         self._by_name: dict[str, _Function] = {}
         self._entries: weakref.WeakSet[Entry] = weakref.WeakSet()
         self._cached: weakref.WeakSet[Entry] = weakref.WeakSet()
@@ -76,26 +93,32 @@ class Library:
     def names(self) -> list[str]:
         return sorted(self._by_name.copy())
 
-    def add(self, entry: Entry, name: str | None, origin: int | None, share: Budget) -> Entry:
-        """Return the entry to use. With no `origin`, it is a copy of one that was found here.
-
-        A name belongs to the function that was defined last, so stale code never serves under it.
-        """
-        signature = entry.definition.signature
+    def add(self, entry: Entry, source: Source, share: Budget) -> Entry:
+        """Return the entry to use, which for a copy may be the original."""
+        signature, name = entry.definition.signature, source.name
         with self._lock:
             function = None if name is None else self._by_name.get(name)
             known = None if function is None else function.entries.get(signature)
             if known is not None and known.id == entry.id:
-                return known
-            if name is not None and origin is not None:
-                if function is None or function.origin != origin:
-                    charge = function.charge if function else Charge(share, 1, f"function {name!r}")
-                    function = self._by_name[name] = _Function(origin, OrderedDict(), charge)
-                function.entries[signature] = entry
-                if len(function.entries) > MAX_SIGNATURES:
-                    function.entries.popitem(last=False)
+                entry = known
+            entry.last_used = next(self._uses)
+            if name is not None and not source.is_copy:
+                self._publish(entry, name, source, share)
             self._entries.add(entry)
+            self._by_origin[source.origin, signature] = entry
+        if name is not None and entry is not known and not source.is_copy:
+            self.on_change(name)
         return entry
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def origin_of(self, name: str) -> int:
+        return self._by_name[name].origin
+
+    def traced_for(self, origin: int, signature: Signature) -> Entry | None:
+        with self._lock:
+            return self._by_origin.get((origin, signature))
 
     def find(self, name: str) -> list[Entry]:
         with self._lock:
@@ -109,6 +132,7 @@ class Library:
     def delete(self, name: str) -> None:
         with self._lock:
             self._by_name.pop(name, None)
+        self.on_change(name)
 
     def program_for(self, entry: Entry, budget: Budget) -> Compiled:
         """Compile it if need be, which may take seconds."""
@@ -132,6 +156,22 @@ class Library:
     def entries(self) -> list[Entry]:
         with self._lock:
             return list(self._entries)
+
+    def _publish(self, entry: Entry, name: str, source: Source, share: Budget) -> None:
+        """A name belongs to the function that was sent last, and has only its signatures."""
+        function = self._by_name.get(name)
+        if function is None:
+            function = _Function(source.origin, Charge(share, 1, f"function {name!r}"))
+        elif function.origin != source.origin:
+            if source.arrival < function.arrival:
+                return
+            function = _Function(source.origin, function.charge)
+        self._by_name[name] = function
+        function.arrival = max(function.arrival, source.arrival)
+        function.entries[entry.definition.signature] = entry
+        if len(function.entries) > MAX_SIGNATURES:
+            entries = function.entries
+            del entries[min(entries, key=lambda signature: entries[signature].last_used)]
 
     def _keep(self, entry: Entry, compiled: Compiled) -> None:
         with self._lock:

@@ -1,19 +1,40 @@
 """One call of a function: read its variables, run its program, and apply its updates."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
+from execsvc.checks import check_name
 from execsvc.errors import CancelledError, InvalidArgumentError
 from execsvc.graph.definition import describe_signature
-from execsvc.ops.plan import plan
+from execsvc.graph.options import Options
+from execsvc.graph.packing import from_item
 from execsvc_server.functions.compiling import Compiler
 from execsvc_server.functions.library import Entry, Library
 from execsvc_server.functions.program import Caller
 from execsvc_server.functions.variables import Held, VariableTable
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.settings import Settings
+
+# What Python spends on a definition and its program, for each byte that it takes on the wire.
+_BYTES_PER_PACKED_BYTE = 64
+_MOST_CHEAP_UPDATES = 32
+
+
+class Committer(Caller, Protocol):
+    def commit(self) -> None:
+        """Variables are about to change. Raise, if nobody wants that any more."""
+
+
+class Errand:
+    """The caller of a function that runs outside any stream."""
+
+    over = False
+
+    def commit(self) -> None:
+        if self.over:
+            raise CancelledError("the function was cancelled")
 
 
 class Functions:
@@ -25,19 +46,28 @@ class Functions:
         self.variables = VariableTable()
 
     def is_cheap(self, entry: Entry) -> bool:
-        compiled = entry.compiled
-        if compiled is None or not compiled.program.cheap:
+        compiled, updates = entry.compiled, entry.definition.updates
+        if compiled is None or not compiled.program.cheap or len(updates) > _MOST_CHEAP_UPDATES:
             return False
-        return all(
-            map(self.is_cheap_to_add, (name for name, adds in entry.definition.updates if adds))
+        return not updates or all(
+            self.variables.is_cheap_to_add(name) for name, adds in updates if adds
         )
 
-    def is_cheap_to_add(self, variable: str) -> bool:
-        kind = self.variables.find(variable).type
-        return plan("add", (kind, kind), b"").cheap
+    def entry_of(self, item: Any, facts: Mapping[str, Any], keeps: object, budget: Budget) -> Entry:
+        """Check a definition that nobody vouches for. `keeps` is what its constants live on."""
+        if type(item) is not tuple or len(item) != 2 or type(item[0]) is not bytes:
+            raise InvalidArgumentError("malformed function: expected (description, constants)")
+        if type(id := facts.get("id", 0)) is not int:
+            raise InvalidArgumentError("a function's id is an integer")
+        label = check_name("function", facts.get("label") or facts.get("name") or "function")
+        options = Options.checked(facts.get("jit"), facts.get("optimizers"))
+        charge = Charge(budget, _BYTES_PER_PACKED_BYTE * len(item[0]), f"function {label!r}")
+        entry = Entry(label, id, from_item(item), options, (charge, keeps))
+        self.compiler.check(entry)
+        return entry
 
     def call(
-        self, entry: Entry, arrays: Sequence[Any], caller: Caller, budget: Budget
+        self, entry: Entry, arrays: Sequence[Any], caller: Committer, budget: Budget
     ) -> list[Held]:
         """Return the results. `arrays` must be of the entry's `argument_types`."""
         definition = entry.definition
@@ -52,10 +82,8 @@ class Functions:
         del room
         results = [Held(array, Charge(budget, array.nbytes, what)) for array in fetched]
         if definition.updates:
-            if caller.over:
-                raise CancelledError("the function was cancelled")
             count = definition.result_count
-            self.variables.update(definition.updates, results[count:], budget)
+            self.variables.update(definition.updates, results[count:], budget, caller.commit)
             del results[count:]
         return results
 

@@ -1,14 +1,14 @@
 """Variables: named arrays that never change, but are replaced. Any thread may use the table."""
 
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from execsvc.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
 from execsvc.graph.definition import Update
-from execsvc.graph.graph import operand_of
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import plan
 from execsvc.ops.variables import check_update
@@ -30,8 +30,9 @@ class VariableTable:
     def __init__(self) -> None:
         self.by_name: dict[str, Held] = {}
         self._charges: dict[str, Charge] = {}
+        self._turns: dict[str, threading.Lock] = {}
         self._lock = threading.Lock()
-        """Held only to swap references, so the loop may take it."""
+        """Held only to swap references and for the smallest sums, so the loop may take it."""
 
     def open(self, name: str, initial: Any, owner: object, share: Budget) -> ArrayType:
         """Create it unless it exists. A new one counts against the `share` of queues."""
@@ -40,6 +41,7 @@ class VariableTable:
         offered = Held(np.asarray(initial), owner)
         if name not in self.by_name:
             self._charges[name] = Charge(share, 1, f"variable {name!r}")
+            self._turns[name] = threading.Lock()
             self.by_name[name] = offered
         elif (held := self.by_name[name].type) != offered.type:
             raise AlreadyExistsError(f"variable {name!r} holds {held}, and not {offered.type}")
@@ -56,6 +58,7 @@ class VariableTable:
         with self._lock:
             self.by_name.pop(name, None)
         self._charges.pop(name, None)
+        self._turns.pop(name, None)
 
     def read(self, names: Sequence[str], types: Sequence[ArrayType]) -> list[Held]:
         """Return them as they all were at one instant."""
@@ -68,17 +71,37 @@ class VariableTable:
                 )
         return found
 
-    def update(self, updates: Sequence[Update], values: Sequence[Held], budget: Budget) -> None:
-        """Apply all or none. Sums are made outside the lock, and again if a variable moved."""
-        while True:
-            before = [self.find(update.variable) for update in updates]
-            after = [_updated(*each, budget) for each in zip(updates, before, values, strict=True)]
-            with self._lock:
-                if all(map(self._still_fits, updates, before)):
-                    self.by_name.update(
-                        zip((each.variable for each in updates), after, strict=True)
-                    )
-                    return
+    def update(
+        self,
+        updates: Sequence[Update],
+        values: Sequence[Held],
+        budget: Budget,
+        commit: Callable[[], None],
+    ) -> None:
+        """Apply all or none. `commit` comes just before, and may raise to stop it."""
+        given = {name: (adds, value) for (name, adds), value in zip(updates, values, strict=True)}
+        slow = sorted(name for name, adds in updates if adds and not self.is_cheap_to_add(name))
+
+        def updated(name: str, old: Held) -> Held:
+            return _updated(name, old, *given[name], budget)
+
+        with self._turn_to_add(slow):
+            while True:
+                # Long sums are made outside the lock, and again if an assignment came between.
+                before = {name: self.find(name) for name in slow}
+                after = {name: updated(name, old) for name, old in before.items()}
+                with self._lock:
+                    if all(self.find(name) is old for name, old in before.items()):
+                        quick = [name for name in given if name not in before]
+                        after |= {name: updated(name, self.find(name)) for name in quick}
+                        commit()
+                        self.by_name.update(after)
+                        return
+                del after
+
+    def is_cheap_to_add(self, name: str) -> bool:
+        kind = self.find(name).type
+        return plan("add", (kind, kind), b"").cheap
 
     def stats(self, names: Sequence[str]) -> dict[str, Any]:
         found = {name: held for name in names if (held := self.by_name.get(name)) is not None}
@@ -87,16 +110,21 @@ class VariableTable:
             for name, (array, _) in found.items()
         }
 
-    def _still_fits(self, update: Update, seen: Held) -> bool:
-        held = self.find(update.variable)
-        return held is seen or (not update.adds and held.type == seen.type)
+    @contextlib.contextmanager
+    def _turn_to_add(self, names: Sequence[str]) -> Iterator[None]:
+        """Threads take turns, so that none makes a sum in vain. The names must be sorted."""
+        with contextlib.ExitStack() as turns:
+            for name in names:
+                if (turn := self._turns.get(name)) is not None:
+                    turns.enter_context(turn)
+            yield
 
 
-def _updated(update: Update, old: Held, given: Held, budget: Budget) -> Held:
-    check_update(update.variable, old.type, operand_of(given.array))
-    if not update.adds:
+def _updated(name: str, old: Held, adds: bool, given: Held, budget: Budget) -> Held:
+    check_update(name, old.type, given.type)
+    if not adds:
         return given
     planned = plan("add", (old.type, old.type), b"")
-    check_update(update.variable, old.type, planned.outputs[0])
-    charge = Charge(budget, planned.nbytes, f"updating variable {update.variable!r}")
+    check_update(name, old.type, planned.outputs[0])
+    charge = Charge(budget, planned.nbytes, f"updating variable {name!r}")
     return Held(run_kernel(np, planned, (old.array, given.array))[0], charge)

@@ -13,6 +13,7 @@ from execsvc_server.handlers import (
     serving,
     streams,
     tokens,
+    variables,
 )
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "serving",
     "streams",
     "tokens",
+    "variables",
 ]

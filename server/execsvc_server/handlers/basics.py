@@ -22,9 +22,11 @@ def stats(call: Call) -> None:
     if call.connection.inference_only:
         call.answer(daemon.health())
         return
+    variables = daemon.functions.variables
     tables: dict[str, tuple[list[str], Callable[[Sequence[str]], Any]]] = {
         "queues": (list(daemon.queues.directory.by_name), daemon.queues.stats),
         "cells": (list(daemon.cells.by_name), daemon.cells.stats),
+        "variables": (list(variables.by_name.copy()), variables.stats),
     }
     if is_short(*(len(names) for names, _ in tables.values())):
         call.answer(daemon.stats() | {key: look(names) for key, (names, look) in tables.items()})

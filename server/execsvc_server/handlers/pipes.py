@@ -6,7 +6,7 @@ from execsvc.checks import check_name
 from execsvc.errors import ResourceExhaustedError
 from execsvc_server.net.calls import Call
 from execsvc_server.net.router import handles_call
-from execsvc_server.pipes.pipe import Route
+from execsvc_server.pipes.route import Route
 
 
 @handles_call("pipe.open")
@@ -19,12 +19,18 @@ def open_pipe(
     sink: int,
     keep: tuple[Any, ...] | None,
     errors: int | None,
+    is_function: bool | None,
 ) -> None:
     daemon = call.connection.daemon
     find = daemon.queues.find
-    daemon.models.find(model)
+    if is_function:
+        daemon.functions.library.find(model)
+    else:
+        daemon.models.find(model)
     set_aside = None if errors is None else find(errors)
-    route = Route(find(source), model, version, find(sink), keep or (), set_aside)
+    route = Route(
+        find(source), model, version, find(sink), keep or (), set_aside, bool(is_function)
+    )
     running, limit = daemon.pipes.names(), daemon.settings.max_queues
     if len(running) >= limit and name not in running:
         raise ResourceExhaustedError(

@@ -15,13 +15,16 @@ from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Guard, spawn
 from execsvc_server.workers.offered import serve_offer
 from execsvc_server.workers.remote import RemoteInstance
+from execsvc_server.workers.served_function import FunctionInstance
 
 if TYPE_CHECKING:
     from execsvc_server.workers.worker import Worker
 
 
 @handles_call("model.serve")
-def serve(call: Call, name: str, offer: dict[str, Any], given: dict[str, Any] | None) -> None:
+def serve(
+    call: Call, name: str, offer: dict[str, Any], given: dict[str, Any] | None, origin: int | None
+) -> None:
     connection, signature = call.connection, unpack_signature(offer)
     if connection.worker is not None:
         connection.worker.on_offer(call.id, signature)
@@ -30,7 +33,10 @@ def serve(call: Call, name: str, offer: dict[str, Any], given: dict[str, Any] | 
         raise STOPPING.copy()
     connection.check_room("serving a model")
     name, config = check_name("model", name), ModelConfig.checked(given or {})
-    instance = RemoteInstance(connection, call.id, signature, config)
+    if origin is None:
+        instance = RemoteInstance(connection, call.id, signature, config)
+    else:
+        instance = FunctionInstance(connection, call.id, signature, config, origin)
     what = f"serving model {name!r}"
     guard = Guard(connection.reactor, what, call.timeout, call.scope, instance.withdraw)
     instance.lost.listen(guard.release)

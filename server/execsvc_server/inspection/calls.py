@@ -69,5 +69,5 @@ class CallTargets:
         pipe = self._daemon.pipes.by_name.get(name)
         if pipe is None or pipe.state != "running":
             return UNDER_WAY
-        cause, text = self._reasons.pipe(pipe, self._daemon.models.by_name.get(pipe.route.model))
+        cause, text = self._reasons.pipe(pipe, pipe.model)
         return Reason(cause, f"the pipe has not finished: {text}")

@@ -201,14 +201,13 @@ class _Draft:
 
     def _pipes(self) -> Steps[list[PipeRow]]:
         best: Shortlist[Pipe] = Shortlist()
-        models = self._daemon.models.by_name
 
         def visit(pipe: Pipe) -> None:
             if pipe.state != "cancelled":
                 best.offer(pipe, pipe.state != "finished", pipe.in_flight)
 
         def row(pipe: Pipe) -> PipeRow:
-            return rows.pipe_row(self._survey.reasons, pipe, models.get(pipe.route.model))
+            return rows.pipe_row(self._survey.reasons, pipe, pipe.model)
 
         yield from self._pace.each(self._daemon.pipes.by_name.values(), visit)
         return (yield from self._list("pipes", best, row))

@@ -56,7 +56,7 @@ class Survey:
             yield from self._visit_connection(connection)
         for pipe in list(self._daemon.pipes.by_name.values()):
             visit = _Visit(self, Actor(None, None, f"pipe {pipe.name!r}"))
-            visit.pipe(pipe, self._daemon.models.by_name.get(pipe.route.model))
+            visit.pipe(pipe, pipe.model)
             yield from self._pace.pause()
             yield from self._conclude(visit)
         yield from self._pace.drain(self._unranked, self._rank_wait)
@@ -138,8 +138,11 @@ class _Visit:
             self._on_queue("forwarding to", pipe.moving.queue, self._reasons.putting, pipe.since)
         elif pipe.in_flight or pipe.waiting_for:
             explain = functools.partial(self._reasons.pipe, pipe, model)
-            what = f"inference on model {route.model!r}"
-            self.wait(what, ("model", route.model, explain), pipe.since)
+            if route.is_function:
+                self.wait(f"function {route.through!r}", ("pipe", pipe.name, explain), pipe.since)
+            else:
+                what = f"inference on model {route.through!r}"
+                self.wait(what, ("model", route.through, explain), pipe.since)
         else:
             self._on_queue("reading", route.source, self._reasons.taking, pipe.since)
 

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from execsvc.errors import (
@@ -22,15 +22,16 @@ from execsvc.errors import (
 from execsvc.items.codec import encode
 from execsvc.queues.entries import UNTAGGED, Tags, tag
 from execsvc.queues.settings import BatchRule
-from execsvc.serving.tensors import Arrays
 from execsvc.wire.limits import MAX_COUNT
 from execsvc_server.memory.budget import Budget, OverBudget
 from execsvc_server.memory.packing import pack_body
 from execsvc_server.memory.payload import Payload
-from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.instance import InstanceLost
-from execsvc_server.models.requests import Request
-from execsvc_server.pipes.examples import Example, example_of
+from execsvc_server.models.model import Model
+from execsvc_server.pipes.function_stage import FunctionStage
+from execsvc_server.pipes.naming import FUNCTION_PREFIX
+from execsvc_server.pipes.route import Route
+from execsvc_server.pipes.stages import ModelStage, Result, Stage
 from execsvc_server.queues.calls import Dequeuer
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.queues.moves import Move, afresh
@@ -43,31 +44,19 @@ logger = logging.getLogger("execsvc")
 
 State = Literal["running", "finished", "failed", "cancelled"]
 
-# One batch runs, one waits, and one is on its way to the sink.
-_BATCHES_IN_FLIGHT = 3
 _SHARE_OF_MEMORY = 8
 _RETRY_SECONDS = 0.05
 _MOST_LOST_INSTANCES = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
-    source: HostedQueue
-    model: str
-    version: int | None
-    sink: HostedQueue
-    keep: tuple[str, ...]
-    errors: HostedQueue | None
-
-
 class _Work:
-    __slots__ = ("example", "losses", "outcome", "payload", "submitted")
+    __slots__ = ("abandon", "losses", "outcome", "payload")
 
     def __init__(self, payload: Payload) -> None:
         self.payload = payload
-        self.example: Example | None = None
-        self.submitted: tuple[Deployment, Request] | None = None
-        self.outcome: Arrays | Error | None = None
+        self.abandon: Callable[[], None] | None = None
+        """Set while the stage has it."""
+        self.outcome: Result | Error | None = None
         self.losses = 0
 
 
@@ -85,6 +74,9 @@ class Pipe:
         self._taking: Dequeuer | None = None
         self._draining = False
         self._daemon = daemon
+        self._stage: Stage = (
+            FunctionStage(daemon, route) if route.is_function else ModelStage(daemon.models, route)
+        )
         self._in_flight: deque[_Work] = deque()
         self._to_submit: deque[_Work] = deque()
         self._window = 1
@@ -102,8 +94,13 @@ class Pipe:
         return len(self._in_flight)
 
     @property
+    def model(self) -> Model | None:
+        route = self.route
+        return None if route.is_function else self._daemon.models.by_name.get(route.through)
+
+    @property
     def waiting_for(self) -> str | None:
-        """Why it cannot use its model, or get memory."""
+        """Why it cannot use its model or function, or get memory."""
         return self._waiting_for if self.state == "running" else None
 
     def start(self) -> None:
@@ -136,7 +133,7 @@ class Pipe:
             "state": self.state,
             "error": None if self.error is None else str(self.error),
             "source": route.source.settings.name,
-            "through": route.model,
+            "through": FUNCTION_PREFIX * route.is_function + route.through,
             "sink": route.sink.settings.name,
             "errors": route.errors and route.errors.settings.name,
             "keep": route.keep,
@@ -187,26 +184,22 @@ class Pipe:
 
     def _submit_waiting(self) -> None:
         try:
-            deployment = self._daemon.models.find(self.route.model).deployment(self.route.version)
+            window = self._stage.prepare()
         except Error as error:
             self._waiting_for = str(error)
             self._stop_if_draining()
             return
+        if self._waiting_for is not None:  # Those that came back go ahead of those that are new.
+            self._to_submit = deque(filter(_is_idle, self._in_flight))
         self._waiting_for = None
-        window = (
-            _BATCHES_IN_FLIGHT * max(1, deployment.max_batch_size) * max(1, len(deployment.runners))
-        )
-        if (window := min(window, deployment.config.max_queue)) != self._window:
+        if window != self._window:
             self._window = window
             self._announce()
         while self._to_submit:
             work = self._to_submit[0]
             try:
-                work.example = example_of(
-                    work.payload.decode(), deployment.signature, self.route.keep
-                )
                 reply = functools.partial(self._on_reply, work)
-                work.submitted = (deployment, deployment.submit(work.example.inputs, reply))
+                work.abandon = self._stage.submit(work.payload.decode(), reply)
             except (ResourceExhaustedError, UnavailableError) as error:
                 self._waiting_for = str(error)
                 return
@@ -215,13 +208,15 @@ class Pipe:
                 self._announce()
             del self._to_submit[0]
 
-    def _on_reply(self, work: _Work, outcome: Arrays | Error) -> None:
-        work.submitted = None
+    def _on_reply(self, work: _Work, outcome: Result | Error) -> None:
+        work.abandon = None
         work.losses += isinstance(outcome, InstanceLost)
         passing = isinstance(outcome, UnavailableError | DeadlineExceededError | OverBudget)
         if passing and work.losses < _MOST_LOST_INSTANCES:
             self._to_submit.append(work)
             self._waiting_for = str(outcome)
+            if self.route.is_function:
+                self._stop_if_draining()
         else:
             work.outcome = outcome
         self._announce()
@@ -240,9 +235,9 @@ class Pipe:
         daemon = self._daemon
         results: list[Payload] = []
         for work in list(itertools.takewhile(_has_outputs, self._in_flight)):
-            assert work.example is not None and isinstance(work.outcome, dict)
+            assert callable(work.outcome)
             try:
-                body = encode(work.example.result(work.outcome))
+                body = encode(work.outcome())
                 self.route.sink.settings.check_item(body.layout, body.nbytes)
             except Error as error:
                 work.outcome = as_error(error)
@@ -344,8 +339,9 @@ class Pipe:
         works, self._in_flight = self._in_flight, deque()
         self._to_submit.clear()
         for work in works:
-            if work.submitted is not None:
-                work.submitted[0].abandon(work.submitted[1], CancelledError())
+            abandon, work.abandon = work.abandon, None
+            if abandon is not None:
+                abandon()
         source = self.route.source
         source.perform(source.core.release([work.payload for work in works]))
 
@@ -363,4 +359,8 @@ class Pipe:
 
 
 def _has_outputs(work: _Work) -> bool:
-    return isinstance(work.outcome, dict)
+    return callable(work.outcome)
+
+
+def _is_idle(work: _Work) -> bool:
+    return work.outcome is None and work.abandon is None

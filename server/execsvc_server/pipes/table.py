@@ -1,18 +1,23 @@
 """The daemon's pipes. One between durable queues is kept in its source's state."""
 
 import functools
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from execsvc.checks import check_name
-from execsvc.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
-from execsvc_server.pipes.pipe import Pipe, Route
+from execsvc.errors import AlreadyExistsError, Error, InvalidArgumentError, NotFoundError
+from execsvc_server.functions.storing import restore, stored_form
+from execsvc_server.pipes.pipe import Pipe
+from execsvc_server.pipes.route import Route
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.directory import Directory
 from execsvc_server.runtime.jobs import Steps
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
+
+logger = logging.getLogger("execsvc")
 
 _ENDED_PIPES_KEPT = 1024
 
@@ -22,6 +27,9 @@ class PipeTable(Directory[Pipe]):
         super().__init__("pipe", "create it with svc.pipe(name, source=, through=, sink=)")
         self._daemon = daemon
         self._ended: dict[str, None] = {}
+        daemon.functions.library.on_change = lambda name: daemon.reactor.post(
+            functools.partial(self._on_function_changed, name)
+        )
 
     def open(self, name: str, route: Route, remember: bool = True) -> Pipe:
         """Start it, unless the same is running. One that has ended makes way."""
@@ -29,16 +37,18 @@ class PipeTable(Directory[Pipe]):
         if old is not None and not old.ended.happened:
             if old.route != route or old.state != "running":
                 raise AlreadyExistsError(
-                    f"pipe {name!r} is running with other queues, another model or other fields to "
-                    "keep; cancel it first"
+                    f"pipe {name!r} is running with other queues, another model or function, or "
+                    "other fields to keep; cancel it first"
                 )
             return old
         self._check(route)
         if old is not None:
             self._forget(old)
             self._ended.pop(name, None)
-        if remember and route.source.ledger is not None and route.sink.ledger is not None:
-            route.source.core.note("pipes", name, _stored(route))
+        if route.is_durable:
+            if remember:
+                route.source.core.note("pipes", name, _stored(route))
+            self._store_function(name, route)
         pipe = Pipe(self._daemon, name, route)
         self.add(name, pipe)
         pipe.ended.listen(functools.partial(self._on_ended, pipe))
@@ -52,8 +62,10 @@ class PipeTable(Directory[Pipe]):
         yield from pipe.route.source.committed()
 
     def resume(self, except_for: Sequence[str]) -> None:
-        queues = self._daemon.queues
-        for source in list(queues.directory.by_name.values()):
+        sources = list(self._daemon.queues.directory.by_name.values())
+        for source in sources:
+            self._restore_functions(source, except_for)
+        for source in sources:
             for name, stored in list(source.core.state.notes.get("pipes", {}).items()):
                 try:
                     if name in except_for:
@@ -61,6 +73,7 @@ class PipeTable(Directory[Pipe]):
                     self.open(name, self._restored(source, stored))
                 except NotFoundError:
                     source.core.note("pipes", name, None)
+                    source.core.note("functions", name, None)
 
     def drain(self) -> None:
         """The daemon is about to stop: take no new items, and finish those in hand."""
@@ -86,8 +99,7 @@ class PipeTable(Directory[Pipe]):
             raise InvalidArgumentError("a pipe's source, sink and errors must be different queues")
         for field in route.keep:
             check_name("field to keep", field)
-        durable = route.source.ledger is not None and route.sink.ledger is not None
-        if durable and route.errors is not None and route.errors.ledger is None:
+        if route.is_durable and route.errors is not None and route.errors.ledger is None:
             raise InvalidArgumentError(
                 f"queue {route.errors.settings.name!r} cannot take the errors of a pipe between "
                 "durable queues: it is not durable, so a restart would lose them"
@@ -97,7 +109,31 @@ class PipeTable(Directory[Pipe]):
         find = self._daemon.queues.find
         errors = None if stored["errors"] is None else find(stored["errors"])
         keep = tuple(stored["keep"])
-        return Route(source, stored["model"], stored["version"], find(stored["sink"]), keep, errors)
+        sink, is_function = find(stored["sink"]), stored.get("is_function", False)
+        return Route(source, stored["model"], stored["version"], sink, keep, errors, is_function)
+
+    def _store_function(self, pipe: str, route: Route) -> None:
+        if route.is_function:
+            form = stored_form(self._daemon.functions.library, route.through)
+            route.source.core.note("functions", pipe, form and form | {"name": route.through})
+
+    def _on_function_changed(self, name: str) -> None:
+        for pipe in self.by_name.values():
+            route = pipe.route
+            if route.through == name and route.is_durable and pipe.state in ("running", "failed"):
+                self._store_function(pipe.name, route)
+
+    def _restore_functions(self, source: HostedQueue, declared: Sequence[str]) -> None:
+        daemon, notes = self._daemon, source.core.state.notes
+        for pipe, stored in list(notes.get("functions", {}).items()):
+            if pipe not in declared and pipe not in notes.get("pipes", {}):
+                source.core.note("functions", pipe, None)
+                continue
+            names = daemon.allowances.queues.whole
+            try:
+                restore(daemon.functions, stored["name"], stored, daemon.budget, names)
+            except Error as error:
+                logger.error("pipe %r waits for its function to be defined again: %s", pipe, error)
 
     def _on_ended(self, pipe: Pipe) -> None:
         sink = pipe.route.sink
@@ -114,12 +150,14 @@ class PipeTable(Directory[Pipe]):
             del self._ended[oldest], self.by_name[oldest]
 
     def _forget(self, pipe: Pipe) -> None:
-        pipe.route.source.core.note("pipes", pipe.name, None)
+        for subject in ("pipes", "functions"):
+            pipe.route.source.core.note(subject, pipe.name, None)
 
 
 def _stored(route: Route) -> dict[str, Any]:
     return {
-        "model": route.model,
+        "model": route.through,
+        "is_function": route.is_function,
         "version": route.version,
         "sink": route.sink.id,
         "keep": route.keep,

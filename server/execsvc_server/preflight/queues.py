@@ -6,6 +6,7 @@ from pathlib import Path
 
 from execsvc.errors import FailedPreconditionError, NotFoundError
 from execsvc.queues.settings import QueueSettings
+from execsvc_server.pipes.naming import names_a_function
 from execsvc_server.preflight.findings import Findings
 from execsvc_server.settings import Settings
 from execsvc_server.settings.tables import queues_made_by
@@ -40,7 +41,8 @@ def examine_pipes(settings: Settings, models: Collection[str], findings: Finding
     may_be_stored = settings.data_dir is not None and Path(settings.data_dir, "queues.db").exists()
     for name, pipe in settings.pipe.items():
         with findings.about("pipe", f"[pipe.{name}]"):
-            pipe.check_model(models)
+            if not names_a_function(pipe.through):
+                pipe.check_model(models)
             try:
                 pipe.check_queues(queues)
             except NotFoundError as error:

@@ -12,7 +12,7 @@ from execsvc.errors import CancelledError, Error, inherit
 from execsvc_server.runtime.jobs import Event, Guard, Job, Steps, as_error
 from execsvc_server.runtime.scheduler import Scheduler
 from execsvc_server.runtime.timers import Callback
-from execsvc_server.streams.nodes import ComputeNode, JobNode, Node
+from execsvc_server.streams.nodes import COMMITTING, ComputeNode, JobNode, Node
 from execsvc_server.streams.purposes import describe_node
 from execsvc_server.streams.values import Value
 
@@ -102,24 +102,14 @@ class Executor:
 
     def fail(self, node: Node, error: Error) -> None:
         """Fail an unfinished node and all behind it. Those ahead of it go on."""
-        if node.over:
-            return
-        self.poison = poison = Poison(node.index, error, inherit(error))
-        self._resume_at = None
-        failing = [self.nodes.pop() for _ in range(self.nodes[-1].index - node.index + 1)]
-        for each in reversed(failing):
-            self._fail_one(each, error if each is node else poison.inherited)
-        if not self.nodes:
-            if self._job is not None:
-                self._trace(node, self.since)
-            self._stop_waiting(error)
-        self._wake_syncs()
+        if not node.over and self._call_back(node.index, node.index + 1) is not None:
+            self._fail(node, error)
 
     def cancel(self, upto: int, error: Error | None = None) -> None:
         """Cancel the first `upto` nodes, including those that have yet to arrive."""
         error = error or CancelledError("the stream was cancelled")
-        if self.nodes and self.nodes[0].index < upto:
-            self.fail(self.nodes[0], error)
+        if (node := self._call_back(0, upto)) is not None:
+            self._fail(node, error)
         elif self.poison is None or self._resume_at is not None:
             first = max(self.accepted, self._resume_at or 0)
             if first < upto:
@@ -165,6 +155,35 @@ class Executor:
 
         self._threads += 1
         self._scheduler.in_thread(work, returned)
+
+    def _call_back(self, start: int, stop: int) -> Node | None:
+        """Return the first node in this range that can still fail, and keep the thread from it on.
+
+        One that has changed a variable cannot, and nor can those ahead of it, which have finished.
+        """
+        if not self.nodes:
+            return None
+        front = self.nodes[0].index
+        if self._threads:
+            run = list(itertools.islice(self.nodes, _NODES_PER_THREAD_RUN))
+            with COMMITTING:
+                start = max([start, *(node.index + 1 for node in run if node.committed)])
+                for node in run:
+                    node.over = node.index >= start and max(start, front) < stop
+        start = max(start, front)
+        return self.nodes[start - front] if start < min(stop, self.nodes[-1].index + 1) else None
+
+    def _fail(self, node: Node, error: Error) -> None:
+        self.poison = poison = Poison(node.index, error, inherit(error))
+        self._resume_at = None
+        failing = [self.nodes.pop() for _ in range(self.nodes[-1].index - node.index + 1)]
+        for each in reversed(failing):
+            self._fail_one(each, error if each is node else poison.inherited)
+        if not self.nodes:
+            if self._job is not None:
+                self._trace(node, self.since)
+            self._stop_waiting(error)
+        self._wake_syncs()
 
     def _guard(self, node: Node, timeout: float | None, scope: Scope | None) -> None:
         if scope is not None and scope.error is not None:
@@ -285,7 +304,7 @@ class Executor:
             for output in outputs:
                 output.data = output.owner = None
         elif error is not None:
-            self.fail(node, error)
+            self._fail(node, error)
         else:
             self._complete(node)
             self._wake_syncs()

@@ -1,12 +1,13 @@
 """The kinds of node that an executor runs."""
 
+import threading
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import CancelledError, InvalidArgumentError
 from execsvc.ops.plan import plan
 from execsvc.ops.table import find_op
 from execsvc_server.kernels.run import run_kernel
@@ -17,9 +18,14 @@ from execsvc_server.streams.values import Value
 
 _OPERAND, _DATA = attrgetter("operand"), attrgetter("data")
 
+COMMITTING = threading.Lock()
+"""Decides the race between a thread that is about to change a variable, and a cancellation."""
+
 
 class Node:
     __slots__ = ("guard", "index", "inputs", "nbytes", "outputs", "over")
+
+    committed = False
 
     def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         self.inputs = inputs
@@ -46,6 +52,23 @@ class ComputeNode(Node):
     def compute(self, only_if_cheap: bool) -> bool:
         """Fill the outputs. Returns False, having done nothing, if it is not cheap enough."""
         raise NotImplementedError
+
+
+class CommittingNode(ComputeNode):
+    """Work with an effect besides its outputs, which it never has if it is reported failed."""
+
+    __slots__ = ("committed",)
+
+    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        Node.__init__(self, inputs, outputs)
+        self.committed = False
+
+    def commit(self) -> None:
+        """Call this just before the effect. Nothing can fail the node afterwards."""
+        with COMMITTING:
+            if self.over:
+                raise CancelledError("the node was cancelled")
+            self.committed = True
 
 
 class JobNode(Node):
