@@ -1,5 +1,6 @@
 """An op's attributes: the kinds of value they take, and their form on the wire."""
 
+import operator
 import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -58,10 +59,17 @@ def is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
 
 
+def as_integer(value: Any) -> int:
+    """A 0-d handle of integers is fetched, since a shape or a slice depends on its value."""
+    if is_integer(value):
+        return int(value)
+    if hasattr(type(value), "_is_remote"):
+        return operator.index(value)
+    raise TypeError
+
+
 def check_integer(value: Any) -> int:
-    if not is_integer(value):
-        raise TypeError
-    number = int(value)
+    number = as_integer(value)
     if not -MAX_INT64 - 1 <= number <= MAX_INT64:
         raise ValueError("it does not fit in 64 bits")
     return number

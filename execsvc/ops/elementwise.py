@@ -30,7 +30,7 @@ _UFUNCS_BY_COST = {
     """,
     MODERATE: "sqrt reciprocal nextafter",
     TRANSCENDENTAL: """
-        floor_divide remainder pow exp expm1 log log1p log2 log10 logaddexp hypot
+        floor_divide remainder pow exp log log1p log2 log10 logaddexp hypot
         sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
     """,
 }
@@ -116,6 +116,8 @@ OPS = [
         lambda x: Prediction((x,), work=0, rearranges=True),
         doc="The same values, through which no gradient flows.",
     ),
+    # Its kernel corrects NumPy's results for complex numbers that are not finite.
+    Op("expm1", ["x"], partial(_ufunc_rule, np.expm1), cost=2 * TRANSCENDENTAL, weak_scalars=True),
     Op("round", ["x"], partial(_sampled_rule, np.round)),
     Op("real", ["x"], partial(_sampled_rule, np.real)),
     Op("imag", ["x"], partial(_sampled_rule, np.imag)),

@@ -6,7 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from execsvc.ops.attributes import MAX_DIMENSIONS, MAX_INT64, Kind, check_integer, is_integer
+from execsvc.ops.attributes import (
+    MAX_DIMENSIONS,
+    MAX_INT64,
+    Kind,
+    as_integer,
+    check_integer,
+    is_integer,
+)
 
 
 class Placeholder(enum.Enum):
@@ -41,10 +48,12 @@ def split_key(key: object) -> tuple[Key, list[Any]]:
 def _slice_bound(bound: Any) -> int | None:
     if bound is None:
         return None
-    if not is_integer(bound):
-        raise TypeError("a slice holds ints and None")
+    try:
+        number = as_integer(bound)
+    except TypeError as error:
+        raise TypeError(str(error) or "a slice holds ints and None") from None
     # Python allows any int here, and no axis is long enough to tell the difference.
-    return max(-MAX_INT64, min(int(bound), MAX_INT64))
+    return max(-MAX_INT64, min(number, MAX_INT64))
 
 
 def _part_to_wire(part: KeyPart) -> object:

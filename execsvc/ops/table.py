@@ -20,6 +20,8 @@ FAMILY_TITLES = {
     "patterns": "Grids, repeats and differences",
     "sorting": "Sorting, searching and sets",
     "networks": "Networks",
+    "convolution": "Convolution",
+    "pooling": "Pooling",
     "images": "Images",
     "random": "Random numbers",
     "decompositions": "Decompositions",

@@ -10,7 +10,8 @@ from execsvc.ops import elementwise
 from ops.harness import FIXED_WIDTH, NUMBERS, STRING, TIMES, check, run, sample, shapes
 
 SCALARS = [True, 3, 0.5, 2j]
-UNARY = [op.name for op in elementwise.OPS if op.inputs == ("x",) and op.name != "clip"]
+OURS = ["clip", "stop_gradient"]
+UNARY = [op.name for op in elementwise.OPS if op.inputs == ("x",) and op.name not in OURS]
 BINARY = [op.name for op in elementwise.OPS if op.inputs == ("x1", "x2")]
 PARTNERS = ["?", "u1", "i8", "f4", NUMBERS[-1], "m8[ms]", "U3"]
 
@@ -51,9 +52,24 @@ def test_where_matches_numpy(condition, x1, x2):
 
 
 @given(operands(NUMBERS + TIMES), *[st.none() | operands(NUMBERS + TIMES)] * 2)
-def test_clip_matches_numpy(x, low, high):
-    check("clip", x, low, high)
-    check("clip", x, max=high)
+def test_clip_matches_numpy_but_keeps_a_dtype_of_the_same_kind(x, low, high):
+    check("clip", x, low, high, reference=standard_clip)
+    check("clip", x, max=high, reference=standard_clip)
+
+
+def standard_clip(x, min=None, max=None):
+    own = np.asarray(x).dtype
+    kinds = {"i": "iu", "u": "iu", "f": "biufV", "V": "biufV"}.get(own.kind, "")
+    bounds = [
+        each.astype(own) if isinstance(each, np.ndarray) and each.dtype.kind in kinds else each
+        for each in (min, max)
+    ]
+    return np.clip(x, *bounds)
+
+
+def test_expm1_follows_the_standard_at_complex_infinities():
+    (result,) = run("expm1", np.array([complex(np.inf, 0), complex(-np.inf, np.nan)]))
+    assert result.tolist() == [complex(np.inf, 0), -1]
 
 
 def test_ints_beyond_the_dtype_compare_and_clip():

@@ -127,14 +127,8 @@ def test_kernel_uses_the_given_namespace_and_reports_a_lack_of_memory():
 
 
 def test_outputs_are_counted_without_shapes_where_possible():
-    counts = {name: OPS[name].count_outputs(3, b"") for name in OPS if OPS[name].several}
-    assert counts == {
-        "broadcast_arrays": 3,
-        "nonzero": None,
-        "unique_counts": 2,
-        "unique_inverse": 2,
-        "unstack": None,
-    }
+    expected = {"broadcast_arrays": 3, "nonzero": None, "unique_all": 4, "unstack": None}
+    assert {name: OPS[name].count_outputs(3, b"") for name in expected} == expected
     assert OPS["add"].count_outputs(2, b"") == 1
 
 

@@ -219,7 +219,7 @@ class BaseHandle:
         )
 
     def _snapshot(self) -> Self:
-        """Return another handle of the same value, which an in-place operator on this one spares."""
+        """Return another handle of this value, which an in-place operator on this one spares."""
         return type(self)(self._stream, self._remote)
 
     def _learn(self) -> None:

@@ -7,7 +7,7 @@ from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespa
 
 _UNARY = """
     negative positive abs square sign conj ceil floor trunc round isfinite isinf isnan signbit
-    logical_not bitwise_invert sqrt reciprocal exp expm1 log log1p log2 log10
+    logical_not bitwise_invert sqrt reciprocal exp log log1p log2 log10
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
 """
 _BINARY = """
@@ -29,6 +29,14 @@ def _unary(name: str) -> Kernel:
 
 def _binary(name: str) -> Kernel:
     return lambda xp, x1, x2: getattr(xp, name)(x1, x2)
+
+
+def _expm1(xp: Namespace, x: Array) -> Array:
+    result = xp.expm1(x)
+    if result.dtype.kind != "c":
+        return result
+    # NumPy multiplies infinity by zero here, where `exp` gives what the standard asks for.
+    return xp.where(xp.isfinite(x), result, xp.exp(x) - 1)
 
 
 def _real(xp: Namespace, x: Array) -> Array:
@@ -63,6 +71,7 @@ KERNELS: dict[str, Kernel] = {
     **from_namespace(_REDUCTIONS),
     **from_namespace("where"),
     "stop_gradient": lambda xp, x: x,
+    "expm1": _expm1,
     "real": _real,
     "imag": _imag,
     "clip": _clip,

@@ -16,7 +16,7 @@ from execsvc_server.kernels.kernel import Kernel, Namespace
 
 _FAMILIES = """
     creation arithmetic arrangement updates patterns searching
-    linalg decompositions fft networks images random conforming
+    linalg decompositions fft networks convolution pooling images random conforming
 """
 _MODULES = [
     importlib.import_module(f"execsvc_server.kernels.{name}")
