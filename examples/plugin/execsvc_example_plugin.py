@@ -38,7 +38,7 @@ LOG1PEXP = OpPlugin(
 
 
 def stabilize(graph: Graph) -> Graph:
-    """Turn log1p(exp(x)) into logaddexp(x, 0). Pruning then drops an exp that nothing else reads."""
+    """Turn log1p(exp(x)) into logaddexp(x, 0). Pruning then drops the exp, if it is unread."""
     types = infer_types(graph)
     zero = max(types, default=0) + 1
     exponents = {

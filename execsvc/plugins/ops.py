@@ -33,8 +33,13 @@ def load_ops(names: Iterable[str]) -> dict[str, str | None]:
 
 def find_plugin_op(name: str) -> Op | None:
     if name not in _loaded and name not in _failures:
-        if not _discovers or name not in installed(OPS_GROUP):
+        if name not in installed(OPS_GROUP):
             return None
+        if not _discovers:
+            raise InvalidArgumentError(
+                f"the op {name!r} is a plugin that this daemon does not load; its operator can "
+                f"allow it with --plugin {name}"
+            )
         load_ops([name])
     if name in _failures:
         raise InvalidArgumentError(f"the plugin op {name!r} cannot be used: {_failures[name]}")

@@ -171,13 +171,13 @@ def test_a_long_chain_needs_one_buffer_beside_its_input(start_daemon):
             x = x * 2 - 1
         return x
 
-    array = np.ones(2**19)  # 4 MiB
     flags = ["--max-memory=11MiB", "--max-client-memory=11MiB", "--max-shared-memory=0"]
     with execsvc.connect(start_daemon(*flags).unix) as svc, svc.stream() as s:
-        x = s.run("ones", array.shape)
+        x = s.run("ones", 2**19)  # 4 MiB
         assert s.run("all", svc.function(python)(x) == x).result()
-        with pytest.raises(execsvc.ResourceExhaustedError, match="memory"):
-            svc.function(python, optimizers={"buffer_reuse": "off"})(x).result()
+        svc.function(python, optimizers={"buffer_reuse": "off"})(x)
+        with pytest.raises(execsvc.ResourceExhaustedError, match="needs 8388608 bytes"):
+            s.sync()
 
 
 @pytest.mark.parametrize("off", BUILT_IN)

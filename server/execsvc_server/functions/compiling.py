@@ -11,8 +11,8 @@ from execsvc.graph.passes.names import BUILT_IN, check_names
 from execsvc.plugins.loading import OPTIMIZERS_GROUP
 from execsvc_server.functions.library import Compiled, Entry
 from execsvc_server.functions.plugins import Plugins, among, check_installed
-from execsvc_server.functions.program import NumpyProgram, Program
-from execsvc_server.memory.budget import Budget
+from execsvc_server.functions.program import NumpyProgram
+from execsvc_server.memory.budget import Budget, Charge, OverBudget
 from execsvc_server.settings import Settings
 
 logger = logging.getLogger("execsvc")
@@ -43,17 +43,19 @@ class Compiler:
         choices = {**self._choices, **entry.options.optimizers}
         work = Optimization(entry.label, entry.definition.graph, choices, self._plugins)
         work.rewrite(budget)
-        facts: dict[str, Any] = {"device": "cpu:0", "jit": False}
-        wants_jit = self._jit if entry.options.jit is None else entry.options.jit
-        program = _try_xla(work.graph, facts) if wants_jit else None
-        if program is None:
+        compiled, facts = None, {"device": "cpu:0", "jit": False}
+        if self._jit if entry.options.jit is None else entry.options.jit:
+            try:
+                compiled = _compile_with_xla(work.graph, budget)
+            except (UnimplementedError, OverBudget) as refusal:
+                facts["jit_refusal"] = str(refusal)
+        if compiled is None:
             work.reuse_buffers()
-            program = NumpyProgram(work.graph)
-        facts.update(
+            compiled = Compiled(NumpyProgram(work.graph), facts)
+        compiled.facts.update(
             nodes_run=len(work.graph.nodes), optimizers=work.reports, failures=work.failures
         )
-        # New constants are charged while they live, and XLA keeps only its own copies.
-        return Compiled(program, facts, work.graph.constants)
+        return compiled
 
 
 SETTING_CHECKS: dict[str, Callable[[Settings], None]] = {
@@ -80,14 +82,10 @@ def _check_jit(wanted: bool | None, purpose: str) -> None:
         raise missing_extra("jax", purpose)
 
 
-def _try_xla(graph: Graph, facts: dict[str, Any]) -> Program | None:
+def _compile_with_xla(graph: Graph, budget: Budget) -> Compiled:
     from execsvc_server.functions.xla import compile_with_xla
 
-    try:
-        program: Program = compile_with_xla(graph)
-    except UnimplementedError as refusal:
-        facts["jit_refusal"] = str(refusal)
-        return None
-    facts.update(getattr(program, "facts", {}), jit=True)
-    facts["device"] = getattr(program, "device", facts["device"])
-    return program
+    program = compile_with_xla(graph)
+    copies = Charge(budget, program.held_bytes, "XLA's copy of a function's constants")
+    # The constants too, since those that an optimizer made are charged for as long as they live.
+    return Compiled(program, {"device": program.device, "jit": True}, (copies, graph.constants))

@@ -11,6 +11,7 @@ from execsvc.graph.graph import Constant, Node, Types, operand_of
 from execsvc.graph.passes.memory import has_one_order
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import Plan, plan
+from execsvc.plugins.ops import plugin_kernel
 from execsvc_server.functions.charged import run_charged
 from execsvc_server.kernels.run import KERNELS, run_kernel
 from execsvc_server.memory.budget import Budget
@@ -19,6 +20,9 @@ ABSENT = -1
 
 # NumPy deprecates a third positional argument for these two.
 _OUT_BY_KEYWORD = (np.maximum, np.minimum)
+_UFUNCS_CAN_GIVE_0D = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+# A smaller array is allocated sooner than its order is checked.
+_WORTH_A_CHECK_BYTES = 2048
 
 
 class Step(NamedTuple):
@@ -42,17 +46,9 @@ def step_for(
         return Step(functools.partial(_plan_and_run, node, inputs, outputs))
     if planned.scalar_dtypes or planned.slice_size or planned.op.several or not 0 < len(inputs) < 4:
         return Step(functools.partial(_run_planned, planned, inputs, outputs))
-    call: Callable[..., Any] | None = planned.op.ufunc
-    if call is None:
-        call = functools.partial(KERNELS[node.op], np, **planned.kwargs)
-    elif node.into is not None:
-        inputs = [*inputs, inputs[node.inputs.index(node.into)]]
-        if not _keeps_its_order(node, types):
-            call = _in_place_if_the_order_holds(call)
-        elif call in _OUT_BY_KEYWORD:
-            call = _out_by_keyword(call)
-    if not planned.outputs[0].shape:
-        call = _giving_an_array(call, planned.outputs[0].dtype)
+    call = _plain_call(planned)
+    if node.into is not None and (in_place := _in_place_call(node, planned, types)) is not None:
+        call, inputs = in_place, [*inputs, inputs[node.inputs.index(node.into)]]
     first, second, third = (*inputs, ABSENT, ABSENT)[:3]
     return Step(call, first, second, third, outputs[0])
 
@@ -77,6 +73,26 @@ def as_operand(constant: Constant | None, planned: Plan | None, node: Node, type
         return None
 
 
+def _plain_call(planned: Plan) -> Callable[..., Any]:
+    op, (dtype, shape) = planned.op, planned.outputs[0]
+    kernel = KERNELS.get(op.name) or plugin_kernel(op.name)
+    call: Callable[..., Any] = op.ufunc or functools.partial(kernel, np, **planned.kwargs)
+    if shape:
+        return call
+    # NumPy gives scalars in place of 0-d arrays.
+    if op.ufunc and _UFUNCS_CAN_GIVE_0D:
+        return functools.partial(call, out=...)
+    return lambda *inputs: np.asarray(call(*inputs), dtype)
+
+
+def _in_place_call(node: Node, planned: Plan, types: Types) -> Callable[..., Any] | None:
+    if (ufunc := planned.op.ufunc) is None:
+        return None
+    if _keeps_its_order(node, types):
+        return _out_by_keyword(ufunc) if ufunc in _OUT_BY_KEYWORD else ufunc
+    return _in_place_if_the_order_holds(ufunc) if planned.nbytes >= _WORTH_A_CHECK_BYTES else None
+
+
 def _keeps_its_order(node: Node, types: Types) -> bool:
     """Whether a new result would lie in memory as the buffer does, whatever the feeds' strides."""
     others = [types[value] for value in node.inputs if value != node.into]
@@ -85,7 +101,7 @@ def _keeps_its_order(node: Node, types: Types) -> bool:
 
 def _in_place_if_the_order_holds(ufunc: Callable[..., Any]) -> Callable[..., Any]:
     def call(first: Any, second: Any, buffer: Any) -> Any:
-        # Where its inputs disagree, NumPy makes a result in C order; and order decides a sum's bits.
+        # Where its inputs disagree, NumPy makes a result in C order. Order decides a sum's bits.
         if buffer.flags.c_contiguous or first.strides == second.strides:
             return ufunc(first, second, out=buffer)
         return ufunc(first, second)
@@ -95,11 +111,6 @@ def _in_place_if_the_order_holds(ufunc: Callable[..., Any]) -> Callable[..., Any
 
 def _out_by_keyword(ufunc: Callable[..., Any]) -> Callable[..., Any]:
     return lambda first, second, buffer: ufunc(first, second, out=buffer)
-
-
-def _giving_an_array(call: Callable[..., Any], dtype: np.dtype[Any]) -> Callable[..., Any]:
-    """NumPy gives scalars in place of 0-d arrays."""
-    return lambda *inputs: np.asarray(call(*inputs), dtype)
 
 
 def _run_planned(
