@@ -11,8 +11,7 @@ from execsvc.ops.attributes import FLAG, INTEGER, Attribute
 from execsvc.ops.choices import one_of
 from execsvc.ops.cost import SIMPLE, extent
 from execsvc.ops.linalg import product_dtype, product_work, split_matrices
-from execsvc.ops.op import Op, Prediction
-from execsvc.ops.optional import OptionalInputsOp
+from execsvc.ops.op import Op, OptionalInputsOp, Prediction
 from execsvc.ops.precision import complex_dtype, real_dtype, working_dtype
 from execsvc.ops.promotion import INDEX_DTYPE, DType
 from execsvc.ops.shapes import Shape, broadcast
@@ -215,16 +214,16 @@ OPS = [
     OptionalInputsOp(
         "pinv",
         ["x"],
-        ["rtol"],
         _pinv,
+        optional=["rtol"],
         cost=_ITERATIVE,
         doc="The pseudo-inverse, without singular values up to rtol times the largest.",
     ),
     OptionalInputsOp(
         "matrix_rank",
         ["x"],
-        ["rtol"],
         _matrix_rank,
+        optional=["rtol"],
         cost=_ITERATIVE,
         doc="The number of singular values above rtol times the largest.",
     ),
