@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
+from execsvc.autodiff.derivative import NOT_DIFFERENTIABLE, Unimplemented
 from execsvc.ops.attributes import MAX_DIMENSIONS
 from execsvc.ops.op import MAX_ATTRIBUTE_BYTES, MAX_INPUTS, MAX_OUTPUTS, Op
 from execsvc.ops.stalls import GIL_THRESHOLD, MAX_SORTED_FIELDS
@@ -15,18 +16,24 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/generate_op_reference.py. Edit that script, not this page. -->
 
-`s.run(name, ...)` takes the names and arguments of the Python Array API standard, and computes what
-NumPy 2 computes. Dtypes promote as in NumPy, so a Python scalar takes the precision of the array
-beside it. bfloat16 works wherever ml_dtypes makes it work in NumPy.
+`s.run(name, ...)` and [`s.xp`](arrays.md) take the names and arguments of the Python Array API
+standard, and compute what NumPy 2 computes. Dtypes promote as in NumPy, so a Python scalar takes
+the precision of the array beside it. bfloat16 works wherever ml_dtypes makes it work in NumPy.
 
-`x`, `x1`, `x2`, `condition`, `indices`, `arrays` and the bounds of `clip` are inputs: handles,
-arrays or Python scalars. Every other argument is an attribute: a plain value, fixed at the call.
-`arrays` is one list, or separate arguments. Ops marked † return a tuple.
+An argument that holds data, such as `x`, `condition`, `indices`, `value` or a bound of `clip`, is
+an input: a handle, an array or a Python scalar. Every other argument is an attribute: a plain
+value, fixed at the call. `arrays` is one list, or separate arguments. Ops marked † return a tuple.
+
+| Derivative | Meaning for [gradients](gradients.md) |
+|---|---|
+| yes | There are rules for tapes and for `jvp`. |
+| none | No gradient flows: the result is constant, or constant between jumps. |
+| unimplemented | A gradient that needs this op raises `UnimplementedError`. |
 """
 
 NOTES = f"""\
-`getitem` is `x[key]`. A key holds ints, slices, `None`, `...`, integer arrays and boolean masks, or
-is the name of a field.
+A key of `getitem`, `setitem` or `add_at` holds ints, slices, `None`, `...`, integer arrays and
+boolean masks, or is the name of a field.
 
 ## Errors
 
@@ -58,29 +65,32 @@ When such a call is large, the daemon runs it another way:
 | `nonzero` of records, and `count_nonzero` of a whole array | In slices |
 | `matmul` with at most {GIL_THRESHOLD} elements in its result | In slices of the inner dimension |
 | `cumulative_*` along at most {GIL_THRESHOLD} lanes | One lane at a time |
-| `unique_values` | By sorting, not hashing |
 | `full`, `ones` and their `_like` forms, for text | One string, copied |
 
-The results are NumPy's, except that `matmul` may round differently and `unique_values`, whose order
-is unspecified, may give another order.
+The results are NumPy's, except that `matmul` may round differently.
 
 A sort of records cannot be sliced, so it is refused above the limit in the table of errors. Each
 value in a nested record or a subarray counts as a field. To sort more, `argsort` one field and
 `take` the records; for several keys, repeat that from the last key to the first.
 
-One element is never split, however wide. A `reshape`, `getitem` or `unstack` that has to copy
-fixed-width text can also hold the GIL, for as long as the copy takes.
+One element is never split, however wide. An op that only moves fixed-width text, such as `reshape`,
+`getitem`, `setitem` or `tile`, can also hold the GIL, for as long as the copy takes.
 
 ## Differences from NumPy
 
 - A result is always an array: 0-d where NumPy gives a scalar.
 - `empty` and `empty_like` give zeros, so that they never show what the memory held before.
-- `copy=` has no effect, since tensors are immutable. `device=` must be `None`.
+- `copy=` has no effect on an op, since tensors are immutable. `device=` is `"cpu:0"` or `None`.
+- `clip` keeps the dtype of `x`, as the standard asks, unless a bound is of a higher kind: a float
+  for integers, say.
+- `expm1` follows the standard for complex numbers that are not finite.
+- `unique_values` is sorted.
+- `tile`, `roll` and `repeat` refuse records.
 - A NumPy scalar as an attribute, such as `fill_value`, counts as the equal Python scalar.
 - A cast from complex to real is refused; take `real` first. Records are cast only to records.
 - `where` refuses a Python int that does not fit the result's dtype, which NumPy would wrap.
-- Reductions and `clip` take only numbers and times. `round`, `real`, `imag`, `matmul`,
-  `vector_norm`, `arange`, `linspace` and `eye` take only numbers.
+- Reductions, `clip`, `diff`, `searchsorted` and `isin` take only numbers and times. `round`, `real`,
+  `imag`, `matmul`, `tril`, `triu`, `vector_norm`, `arange`, `linspace` and `eye` take only numbers.
 - `StringDType` arrays can be compared, cast, sorted, reshaped, joined, sliced and masked. Ops that
   could repeat or lengthen their strings, such as `add` and `take`, need a fixed width like `U32`.
 - A 0-d array has no axis 0, `take` does not accept bools as indices, and `-1` is the only negative
@@ -94,28 +104,35 @@ A node's attributes are a msgpack map from name to value, or no bytes at all. An
 default may be left out. A tuple is an array, a complex number is `[real, imag]`, and a dtype is
 written as in an item (see [the protocol](protocol.md)).
 
-`clip` has the flags `has_min` and `has_max`, and the bounds that are present follow `x` as inputs.
-The `key` of `getitem` is an array of these parts:
+An input that may be left out has a flag, such as `has_min` of `clip`, and those that are present
+follow the other inputs. `repeat` has either the attribute `count`, or a second input and `total`.
+The inputs of `setitem` and `add_at` begin with `x` and `value`. A `key` is an array of these parts:
 
 | Part | Written as |
 |---|---|
 | An int, a field's name, `None` | an int, a str, nil |
 | A slice | `[start, stop, step]`, each an int or nil |
 | `...` | `{"part": "ellipsis"}` |
-| An index array or a mask | `{"part": "input"}`, which stands for the next input after `x` |
+| An index array or a mask | `{"part": "input"}`, which stands for the next of the remaining inputs |
 """
 
 
+def derivative_of(op: Op) -> str:
+    if op.derivative is NOT_DIFFERENTIABLE:
+        return "none"
+    return "unimplemented" if isinstance(op.derivative, Unimplemented) else "yes"
+
+
 def render_family(title: str, ops: list[Op]) -> str:
-    names_by_arguments: dict[str, list[str]] = defaultdict(list)
+    names_by_cells: dict[str, list[str]] = defaultdict(list)
     for op in ops:
         arguments = op.signature.removeprefix(op.name)
-        names_by_arguments[arguments].append(f"`{op.name}`" + "†" * op.several)
-    rows = [
-        f"| {', '.join(sorted(names))} | `{arguments}` |"
-        for arguments, names in names_by_arguments.items()
-    ]
-    return "\n".join([f"### {title}", "", "| Ops | Arguments |", "|---|---|", *rows, ""])
+        doc = op.doc.replace("|", "\\|")
+        cells = f"`{arguments}` | {derivative_of(op)} | {doc}"
+        names_by_cells[cells].append(f"`{op.name}`" + "†" * op.several)
+    rows = [f"| {', '.join(sorted(names))} | {cells} |" for cells, names in names_by_cells.items()]
+    header = ["| Ops | Arguments | Derivative | Notes |", "|---|---|---|---|"]
+    return "\n".join([f"### {title}", "", *header, *rows, ""])
 
 
 def render() -> str:

@@ -33,7 +33,7 @@ def _check_index_array(index: ArrayType, lengths: Shape, axis: int) -> None:
     if index.dtype.kind not in "biu":
         raise TypeError(f"an index array must hold integers or bools, not {index.dtype}")
     if index.dtype.kind == "b" and index.shape != lengths:
-        raise ValueError(f"a mask of shape {index.shape} does not fit {lengths} at axis {axis}")
+        raise IndexError(f"a mask of shape {index.shape} does not fit {lengths} at axis {axis}")
 
 
 def _gathered_shape(indices: tuple[ArrayType, ...]) -> Shape:
@@ -49,12 +49,12 @@ def predict_getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
     if len(key) == 1 and isinstance(key[0], str):
         return _field(x, key[0])
     if key.count(...) > 1:
-        raise ValueError("a key may hold only one ellipsis")
+        raise IndexError("a key may hold only one ellipsis")
     inputs = iter(indices)
     parts = [next(inputs) if part is Placeholder.INPUT else part for part in key]
     spare_axes = len(x.shape) - sum(map(_axes_used, parts))
     if spare_axes < 0:
-        raise ValueError(f"the key indexes {len(x.shape) - spare_axes} axes, which is too many")
+        raise IndexError(f"the key indexes {len(x.shape) - spare_axes} axes, which is too many")
 
     shape: list[int] = []
     gathers: list[tuple[int, int]] = []  # Position in the key, and in the result.
@@ -72,7 +72,7 @@ def predict_getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
             gathers.append((position, len(shape)))
         elif isinstance(part, int):
             if not -lengths[0] <= part < lengths[0]:
-                raise ValueError(f"index {part} is out of range for axis {axis}")
+                raise IndexError(f"index {part} is out of range for axis {axis}")
             gathers.append((position, len(shape)))
         else:
             raise TypeError("a field's name must be the whole key")

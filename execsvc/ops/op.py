@@ -53,11 +53,13 @@ class Prediction(NamedTuple):
 class Op:
     """An op with a fixed number of inputs.
 
-    `rule(*operands, **attributes)` refuses a call by raising `ValueError` or `TypeError`. It sees
-    Python scalars as 0-d arrays of the default dtypes, unless `weak_scalars` is set and some input
-    is an array. `cost` is the kernel's nanoseconds for each element. `outputs` is given only for an
-    op that returns a tuple, and maps the number of inputs to its length, or to None. `fields`
-    names the parts of such a tuple in its stead, and `doc` says in a sentence what the op gives.
+    `rule(*operands, **attributes)` refuses a call by raising `ValueError`, `TypeError` or
+    `IndexError`. It sees Python scalars as 0-d arrays of the default dtypes, unless `weak_scalars`
+    is set and some input is an array.
+
+    `cost` is the kernel's nanoseconds for each element. An op that returns a tuple gives either
+    `fields`, the names of its parts, or `outputs`, which maps the number of inputs to its length
+    or to None. `doc` is a sentence for an op that NumPy lacks, or does differently.
     """
 
     def __init__(

@@ -17,6 +17,10 @@ _CACHED_PLANS = 1024
 _OPERANDS_IN_MESSAGES = 6
 
 
+class IndexingError(InvalidArgumentError, IndexError):
+    """A key does not fit its array, which the standard and NumPy report as an `IndexError`."""
+
+
 class Plan(NamedTuple):
     """A valid call. Plans are cached and shared, so `kwargs` must not be changed."""
 
@@ -59,6 +63,8 @@ def plan(name: str, operands: tuple[Operand, ...], attrs: bytes) -> Plan:
         with np.errstate(all="ignore"):
             prediction = op.rule(*(operands if stay_weak else arrays), **kwargs)
         _check_outputs(prediction, arrays)
+    except IndexError as error:
+        raise IndexingError(f"{_describe_call(name, operands)}: {error}") from None
     except (TypeError, ValueError, ArithmeticError, RuntimeError) as error:
         raise InvalidArgumentError(f"{_describe_call(name, operands)}: {error}") from None
 

@@ -17,9 +17,6 @@ from execsvc.ops.promotion import (
 )
 from execsvc.ops.shapes import resolve_axis
 
-# Emptying a hash table of this many values takes NumPy a few milliseconds, with the GIL.
-_MAX_HASHED = 2**15
-
 
 def _require_sortable(x: ArrayType) -> None:
     if x.dtype.names is None:
@@ -49,12 +46,6 @@ def _distinct(x: ArrayType, *index_shapes: tuple[int, ...]) -> Prediction:
     values = ArrayType(x.dtype, (x.size,))
     indices = (ArrayType(INDEX_DTYPE, shape) for shape in index_shapes)
     return Prediction((values, *indices), exact=False, rearranges=True)
-
-
-def _unique_values(x: ArrayType) -> Prediction:
-    # NumPy never hashes floats or records.
-    slice_size = 0 if x.dtype.kind in "fV" else stalls.if_larger(x.size, _MAX_HASHED)
-    return _distinct(x)._replace(slice_size=slice_size)
 
 
 def _unique_counts(x: ArrayType) -> Prediction:
@@ -111,7 +102,7 @@ _ORDER = (
 OPS = [
     Op("sort", ["x"], _sort, *_ORDER, cost=SORTING),
     Op("argsort", ["x"], _argsort, *_ORDER, cost=SORTING),
-    Op("unique_values", ["x"], _unique_values, cost=2 * SORTING),
+    Op("unique_values", ["x"], _distinct, cost=2 * SORTING, doc="The distinct values, sorted."),
     Op("unique_counts", ["x"], _unique_counts, cost=2 * SORTING, fields=("values", "counts")),
     Op(
         "unique_inverse",

@@ -45,7 +45,7 @@ def sklearn_cases(svc):
     agree(xp, classify, POINTS, LABELS)
     agree(xp, lambda x, y: linear_model.Ridge(solver="svd").fit(x, y).predict(x), POINTS, LABELS)
     agree(xp, metrics.pairwise.rbf_kernel, POINTS)
-    assert metrics.accuracy_score(xp.asarray(LABELS), other.asarray(LABELS)) == 1
+    assert metrics.f1_score(xp.asarray(LABELS), other.asarray(LABELS), average="macro") == 1
 
 
 if __name__ == "__main__":

@@ -46,6 +46,13 @@ def test_a_traced_function_updates_its_own_values_and_no_captured_handle(svc, xp
     assert captured.result().tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("key", [3, (0, 0), (..., ...), np.ones(2, bool)])
+def test_a_key_that_does_not_fit_is_an_index_error_too(xp, key):
+    with pytest.raises(IndexError) as raised:
+        xp.ones(3)[key]
+    assert isinstance(raised.value, execsvc.InvalidArgumentError)
+
+
 def test_only_a_whole_number_is_an_index(xp):
     assert "abc"[xp.asarray(1)] == "b"
     for other in (xp.asarray(1.0), xp.asarray([1])):

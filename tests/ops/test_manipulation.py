@@ -91,4 +91,5 @@ def test_descending_sort_keeps_equal_elements_in_order():
 @pytest.mark.parametrize("name", ["unique_values", "unique_counts", "unique_inverse", "nonzero"])
 def test_op_whose_shape_depends_on_data_matches_numpy(name):
     for dtype, shape in itertools.product([*FIXED_WIDTH, STRING], [(), (0,), (7,), (2, 4)]):
-        check(name, sample(shape, dtype))
+        reference = (lambda x: np.sort(np.unique_values(x))) if name == "unique_values" else None
+        check(name, sample(shape, dtype), reference=reference)

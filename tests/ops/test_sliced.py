@@ -92,11 +92,11 @@ def test_count_nonzero():
 
 
 @pytest.mark.parametrize("dtype", ["i8", "?", "c16", "M8[s]", "U5", STRING])
-def test_unique_values(dtype):
+def test_unique_values_are_sorted_rather_than_hashed(dtype):
     x = varied((2, LONG), dtype)
     if x.dtype.kind in "cM":
         x[0, :3] = "NaT" if x.dtype.kind == "M" else np.nan
-    assert_same(np.sort(run_sliced("unique_values", x)[0]), np.sort(np.unique_values(x)))
+    assert_same(run("unique_values", x)[0], np.sort(np.unique_values(x)))
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", ">f4", "f2", BFLOAT16, "m8[s]"])

@@ -86,9 +86,18 @@ def _argsort(xp: Namespace, x: Array, *, axis: int, descending: bool, stable: bo
     return x.shape[axis] - 1 - xp.flip(from_end, axis=axis)
 
 
+def _unique_values(xp: Namespace, x: Array) -> Array:
+    # NumPy's own hashes, with the GIL held, and gives an order that scikit-learn does not expect.
+    values = xp.unique_counts(x).values
+    if x.dtype.kind in "mM":
+        # Its hash table keeps one NaT. The sort keeps them all, at the end.
+        return values[: values.size - xp.count_nonzero(xp.isnat(values)) + 1].copy()
+    return values
+
+
 KERNELS: dict[str, Kernel] = {
     **from_namespace("permute_dims matrix_transpose moveaxis expand_dims squeeze nonzero"),
-    **from_namespace("unique_values unique_counts unique_inverse unique_all"),
+    **from_namespace("unique_counts unique_inverse unique_all"),
     "reshape": _reshape,
     "flip": _flip,
     "broadcast_to": _broadcast_to,
@@ -99,6 +108,7 @@ KERNELS: dict[str, Kernel] = {
     "getitem": _getitem,
     "take": _take,
     "take_along_axis": _take_along_axis,
+    "unique_values": _unique_values,
     "sort": _sort,
     "argsort": _argsort,
 }

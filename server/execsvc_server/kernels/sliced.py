@@ -108,15 +108,6 @@ def _count_nonzero(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array
     return sum(kernel(xp, x[key]) for key in paced(blocks(x.shape, plan.slice_size)))
 
 
-def _unique_values(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
-    # This sorts, without the GIL. `unique_values` builds a hash table, and empties it with the GIL.
-    values = xp.unique_counts(x).values
-    if x.dtype.kind in "mM":
-        # The table keeps one NaT. The sort keeps them all, at the end.
-        return values[: values.size - xp.count_nonzero(xp.isnat(values)) + 1].copy()
-    return values
-
-
 def _accumulate(xp: Namespace, plan: Plan, kernel: Kernel, x: Array) -> Array:
     """Go lane by lane: NumPy releases the GIL for an aligned vector that needs no cast."""
     dtype, shape = plan.outputs[0]
@@ -151,5 +142,4 @@ KERNELS: dict[str, SlicedKernel] = {
     "count_nonzero": _count_nonzero,
     "matmul": _matmul,
     "nonzero": _nonzero,
-    "unique_values": _unique_values,
 }
