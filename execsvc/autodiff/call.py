@@ -9,7 +9,7 @@ by name, and a tape keeps only the values that are named:
     inputs          all of them
     out             the output, or the tuple of them
     x_type, ...     an input's `Type`, which keeps no memory; also `types` and `out_type`
-    axis, ...       the attribute of that name
+    axis, ...       the attribute of that name; `attributes` is all of them, not to be changed
     index           the position of the input that the rule is asked about
     wanted          for a `joint` rule, whether each input needs a gradient
 
@@ -126,6 +126,8 @@ class Call(NamedTuple):
         match name:
             case "inputs" | "types":
                 return getattr(self, name)
+            case "attributes":
+                return _attributes(self.op, self.attrs)
             case "rest":
                 return self.inputs[len(self.op.inputs) :]
             case "full_key":
