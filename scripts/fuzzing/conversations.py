@@ -9,6 +9,7 @@ import msgpack
 import numpy as np
 
 from execsvc.items.batches import encode_batch
+from scripts.fuzzing.functions import DEFINITIONS
 from scripts.fuzzing.samples import SPECS, packed_item
 
 A, B, SLOT, KEY = PLACEHOLDERS = ("$queue a", "$queue b", "$slot", "$key")
@@ -19,6 +20,8 @@ _ARRAY = packed_item(np.ones((2, 3), "f4"))
 _NAMED = packed_item({"x": np.ones((2, 3), "f4")})
 _PLAIN = packed_item({"x": None, "rest": [1, "a"]})
 _ROWS = encode_batch({"x": np.ones((3, 2, 3), "f4")})
+_FUNCTION = packed_item((msgpack.packb(DEFINITIONS[0][0]), DEFINITIONS[0][1]))
+_FACTS = {"name": "f", "id": 1, "origin": 2, "optimizers": {"pruning": "off"}}
 _SIGNATURE = {"platform": "python", "infers": True, "generates": True, "inputs": {"x": SPECS[0]}}
 _CONFIG = {"warmup": False, "max_batch_size": 4, "pad": {"x": 0}}
 
@@ -103,6 +106,18 @@ SCRIPTS: list[Script] = [
         *(_SERVE, _FILL, call("pipe.open", 1, "p", A, "m", None, B, ["x"], None)),
         *(call("pipe.stats", 2, "p"), ["model.result", 80, *_NAMED], call("pipe.list", 3)),
         *(call("pipe.wait", 4, "p"), call("pipe.cancel", 5, "p")),
+    ],
+    [
+        *(_STREAM, call("variable.open", 2, "v", *_ARRAY), _node("read", 10, None, "v", _ARRAY[0])),
+        *(
+            _node("assign", 11, None, "v", True, [10], 0),
+            _node("define", 12, _FUNCTION, [], _FACTS),
+        ),
+        *(_node("call", 13, None, 12, [10], 1), call("fetch", 3, 13), call("function.get", 4, "f")),
+        *(call("pipe.open", 5, "p", A, "f", None, B, [], None, True), _FILL),
+        *(call("function.list", 6), call("variable.list", 7), call("cache.stats", 8)),
+        *(call("cache.clear", 9), call("function.delete", 20, "f"), call("pipe.cancel", 21, "p")),
+        call("variable.delete", 22, "v"),
     ],
     [
         *(call("trace.start", 1), call("dequeue", 2, A), call("inspect", 3)),

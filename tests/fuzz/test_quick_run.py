@@ -9,6 +9,7 @@ INPUTS = {
     "messages": 200,
     "items": 4000,
     "attributes": 3000,
+    "definitions": 2000,
     "heads": 2000,
     "http": 300,
     "inference": 2000,

@@ -7,6 +7,7 @@ TARGETS = {
         "messages": "messages:Messages",
         "items": "items:Items",
         "attributes": "attributes:Attributes",
+        "definitions": "definitions:Definitions",
         "heads": "heads:Heads",
         "http": "http:Requests",
         "inference": "inference:Bodies",

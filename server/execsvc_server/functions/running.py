@@ -1,18 +1,18 @@
-"""One call of a function: read its variables, run its program, and apply its updates."""
+"""What the fronts ask of functions: to check a definition, and to make one call."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from execsvc.checks import check_name
-from execsvc.errors import CancelledError, InvalidArgumentError
+from execsvc.errors import InvalidArgumentError
 from execsvc.graph.definition import describe_signature
 from execsvc.graph.options import Options
 from execsvc.graph.packing import from_item
+from execsvc_server.functions.callers import Committer
 from execsvc_server.functions.compiling import Compiler
 from execsvc_server.functions.library import Entry, Library
-from execsvc_server.functions.program import Caller
 from execsvc_server.functions.variables import Held, VariableTable
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.settings import Settings
@@ -20,21 +20,6 @@ from execsvc_server.settings import Settings
 # What Python spends on a definition and its program, for each byte that it takes on the wire.
 _BYTES_PER_PACKED_BYTE = 64
 _MOST_CHEAP_UPDATES = 32
-
-
-class Committer(Caller, Protocol):
-    def commit(self) -> None:
-        """Variables are about to change. Raise, if nobody wants that any more."""
-
-
-class Errand:
-    """The caller of a function that runs outside any stream."""
-
-    over = False
-
-    def commit(self) -> None:
-        if self.over:
-            raise CancelledError("the function was cancelled")
 
 
 class Functions:
@@ -83,7 +68,7 @@ class Functions:
         results = [Held(array, Charge(budget, array.nbytes, what)) for array in fetched]
         if definition.updates:
             count = definition.result_count
-            self.variables.update(definition.updates, results[count:], budget, caller.commit)
+            self.variables.update(definition.updates, results[count:], budget, caller)
             del results[count:]
         return results
 

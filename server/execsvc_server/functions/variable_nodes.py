@@ -56,5 +56,5 @@ class AssignNode(CommittingNode):
         if value.operand is None:
             raise InvalidArgumentError(f"variable {name!r} takes an array, not a nested item")
         held = Held(np.asarray(value.data), value.owner)
-        self._variables.update([self._update], [held], self._budget, self.commit)
+        self._variables.update([self._update], [held], self._budget, self)
         return True

@@ -2,16 +2,17 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from execsvc.errors import AlreadyExistsError, InvalidArgumentError, NotFoundError
+from execsvc.errors import AlreadyExistsError, CancelledError, InvalidArgumentError, NotFoundError
 from execsvc.graph.definition import Update
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import plan
 from execsvc.ops.variables import check_update
+from execsvc_server.functions.callers import Committer
 from execsvc_server.kernels.run import run_kernel
 from execsvc_server.memory.budget import Budget, Charge
 
@@ -76,9 +77,9 @@ class VariableTable:
         updates: Sequence[Update],
         values: Sequence[Held],
         budget: Budget,
-        commit: Callable[[], None],
+        caller: Committer,
     ) -> None:
-        """Apply all or none. `commit` comes just before, and may raise to stop it."""
+        """Apply all or none."""
         given = {name: (adds, value) for (name, adds), value in zip(updates, values, strict=True)}
         slow = sorted(name for name, adds in updates if adds and not self.is_cheap_to_add(name))
 
@@ -86,7 +87,7 @@ class VariableTable:
             return _updated(name, old, *given[name], budget)
 
         with self._turn_to_add(slow):
-            while True:
+            while not caller.over:
                 # Long sums are made outside the lock, and again if an assignment came between.
                 before = {name: self.find(name) for name in slow}
                 after = {name: updated(name, old) for name, old in before.items()}
@@ -94,10 +95,11 @@ class VariableTable:
                     if all(self.find(name) is old for name, old in before.items()):
                         quick = [name for name in given if name not in before]
                         after |= {name: updated(name, self.find(name)) for name in quick}
-                        commit()
+                        caller.commit()
                         self.by_name.update(after)
                         return
                 del after
+        raise CancelledError("the update was cancelled")
 
     def is_cheap_to_add(self, name: str) -> bool:
         kind = self.find(name).type

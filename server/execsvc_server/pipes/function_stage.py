@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from execsvc.errors import Error, InvalidArgumentError, NotFoundError, UnavailableError
+from execsvc_server.functions.callers import Errand
 from execsvc_server.functions.items import item_of, match
 from execsvc_server.functions.library import Entry
-from execsvc_server.functions.running import Errand
 from execsvc_server.memory.budget import OverBudget
 from execsvc_server.pipes.route import Route
 from execsvc_server.pipes.stages import Reply, Result

@@ -10,8 +10,8 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.signature import Signature
 from execsvc.serving.tensors import Arrays, arrays_from
+from execsvc_server.functions.callers import Errand
 from execsvc_server.functions.library import Entry
-from execsvc_server.functions.running import Errand
 from execsvc_server.runtime.jobs import Steps, in_thread
 from execsvc_server.workers.remote import RemoteInstance
 
