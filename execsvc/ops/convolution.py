@@ -15,8 +15,10 @@ from execsvc.ops.promotion import DType
 from execsvc.ops.shapes import Shape
 from execsvc.ops.windows import PerAxis, Window, counts, per_axis, slide
 
+# Python steps through the taps, and keeps a record of each.
+_MAX_WINDOW = 2**16
 _WORK_PER_TAP = 1_000
-_SETUP_WORK = 10_000
+_SETUP_WORK = 20_000
 
 
 def convolution_windows(
@@ -24,6 +26,8 @@ def convolution_windows(
 ) -> list[Window]:
     sizes = weight[2:]
     ndim = len(sizes)
+    if max(sizes) > _MAX_WINDOW:
+        raise ValueError(f"a window is at most {_MAX_WINDOW} long; for a longer one, use `rfft`")
     strides, dilations = per_axis("stride", stride, ndim), per_axis("dilation", dilation, ndim)
     if padding == "same":
         if max(strides) > 1:

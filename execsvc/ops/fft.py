@@ -26,6 +26,7 @@ from execsvc.ops.shapes import Axes, Shape, resolve_axes, resolve_axis
 # A prime length takes several times as long as a power of two, and the cost allows for that.
 _NANOSECONDS_PER_BUTTERFLY = 2
 _SETUP_WORK_PER_AXIS = 500
+_MAX_LENGTH_IF_EMPTY = 2**20
 
 FROM_REAL = ("rfft", "rfftn", "ihfft")
 TO_REAL = ("irfft", "irfftn", "hfft")
@@ -46,6 +47,11 @@ def signal_lengths(name: str, shape: Shape, s: Shape | None, axes: Axes) -> dict
         raise ValueError(f"s has {len(s)} lengths, and axes has {len(axes)}")
     lengths = {axis: shape[axis] if n == -1 else n for axis, n in zip(axes, s, strict=True)}
     for axis, length in lengths.items():
+        # NumPy would build the tables of a transform that has no result to be charged for.
+        if 0 in shape and length > _MAX_LENGTH_IF_EMPTY:
+            raise ValueError(
+                f"signals in an empty array have at most {_MAX_LENGTH_IF_EMPTY} points"
+            )
         if shape[axis] == 0:
             raise ValueError(f"axis {axis} is empty")
         if length < 1:

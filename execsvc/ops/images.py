@@ -16,7 +16,7 @@ from execsvc.ops.shapes import Shape, resolve_axes
 
 # The weights for an axis take some hundred bytes for each of its pixels.
 MAX_RESIZED_LENGTH = 2**18
-_WORK_PER_PADDED_AXIS = 2_000
+_WORK_PER_PADDED_AXIS = 6_000
 _WORK_PER_RESIZED_AXIS = 4_000
 
 

@@ -19,7 +19,7 @@ from execsvc.ops.windows import PerAxis, Window, counts, per_axis, slide
 # Without a limit, a window over a tiny input could have any number of taps to step through.
 _MAX_PADDING = 4096
 _WORK_PER_TAP = 2_000
-_SETUP_WORK = 5_000
+_SETUP_WORK = 10_000
 
 
 def pooling_windows(
@@ -95,8 +95,8 @@ OPS = [
             doc=f"The {result} of each window on the last {axes}.",
         )
         for name, rule, attributes, result in (
-            ("max", partial(_max_pool), _MAX, "largest element"),
-            ("avg", partial(_avg_pool), _AVERAGE, "mean"),
+            ("max", _max_pool, _MAX, "largest element"),
+            ("avg", _avg_pool, _AVERAGE, "mean"),
         )
         for ndim, axes in ((1, "axis"), (2, "two axes"))
     ),

@@ -28,6 +28,12 @@ class Window(NamedTuple):
     count: int
     """The number of outputs."""
 
+    def inputs_of(self, output: int) -> slice:
+        """Select what one output sees, without the padding."""
+        corner = output * self.stride - self.before
+        stop = min(corner + (self.size - 1) * self.dilation + 1, self.length)
+        return slice(corner if corner >= 0 else corner % self.dilation, stop, self.dilation)
+
     def taps(self, start: int, stop: int) -> Iterator[Tap]:
         """Cover a range of outputs, whose slices then count from its start."""
         for number in range(self.size):

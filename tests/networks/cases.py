@@ -27,6 +27,7 @@ POOLS = [
     ("max_pool1d", [(2, 3, 9)], {"kernel_size": 3, "stride": 2, "padding": 1}),
     ("max_pool2d", [IMAGES], {"kernel_size": 2, "ceil_mode": True}),
     ("max_pool2d", [IMAGES], {"kernel_size": (3, 2), "stride": 1, "padding": 1, "dilation": 2}),
+    ("max_pool2d", [IMAGES], {"kernel_size": (3, 4), "padding": 1, "dilation": (3, 2)}),
     ("avg_pool1d", [(3, 9)], {"kernel_size": 4, "padding": 1, "ceil_mode": True}),
     ("avg_pool2d", [IMAGES], {"kernel_size": (7, 6)}),
     (

@@ -69,6 +69,19 @@ def test_convolution_takes_little_memory_beyond_its_result():
     assert peak < 12 * 2**20  # All the columns at once would take 80 MB.
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "args"),
+    [
+        ("softmax", (10**12, 0), []),
+        ("layer_norm", (10**12, 0), []),
+        ("max_pool1d", (0, 10**12), [10**6]),
+        ("avg_pool1d", (0, 10**12), [2]),
+    ],
+)
+def test_empty_array_with_a_huge_axis_takes_no_memory(op, shape, args):
+    assert run(op, np.zeros(shape), *args)[0].size == 0
+
+
 def test_large_window_is_not_cheap_for_having_a_small_result():
     assert not plan_call("conv1d", typed((1, 1, 500)), typed((1, 1, 500)))[0].cheap
     assert not plan_call("max_pool1d", typed((500,)), 500)[0].cheap
@@ -92,6 +105,7 @@ IMAGE, KERNELS = sample((1, 4, 5, 5)), sample((2, 4, 3, 3))
         ("conv2d", [IMAGE, KERNELS], {"stride": 0}, "stride must be at least 1"),
         ("conv2d", [IMAGE, KERNELS], {"stride": 2, "padding": "same"}, "needs a stride of 1"),
         ("conv2d", [IMAGE, KERNELS, sample((3,))], {}, r"bias needs the shape \(2,\)"),
+        ("conv1d", [sample((1, 1, 70_000))] * 2, {}, "at most 65536 long"),
         ("conv1d", [IMAGE, KERNELS], {}, "weight needs 3 dimensions"),
         ("conv_input_adjoint", [IMAGE, KERNELS], {"shape": IMAGE.shape}, "y needs the shape"),
         ("max_pool2d", [IMAGE, 2], {"padding": 2}, "at most half of kernel_size"),

@@ -59,6 +59,7 @@ def test_shift_matches_numpy(name, axes):
         ("rfft", sample((4,), "c8"), {}, "needs real numbers"),
         ("irfft", sample((0,), "c8"), {"n": 4}, "axis 0 is empty"),
         ("fft", sample((4,)), {"norm": None}, "'backward', 'ortho' or 'forward'"),
+        ("fft", sample((0, 1)), {"n": 10**9}, "in an empty array"),
         ("fftn", sample(()), {}, "at least one axis"),
     ],
 )

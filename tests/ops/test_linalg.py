@@ -76,6 +76,8 @@ def test_tolerance_is_a_number_or_an_array(name, rtol):
 
 def test_empty_matrix_has_rank_zero():
     assert run("matrix_rank", np.ones((2, 0, 3)))[0].tolist() == [0, 0]
+    assert run("matrix_norm", np.ones((10**12, 0)), ord=math.inf)[0] == 0
+    assert run("qr", np.ones((10**4, 3, 0)))[0].shape == (10**4, 3, 0)
     assert run("pinv", np.ones((2, 0, 3)))[0].shape == (2, 3, 0)
 
 

@@ -75,7 +75,7 @@ def _matrix_rank(xp: Namespace, x: Array, rtol: Array | None = None, *, has_rtol
 
 def _matrix_norm(xp: Namespace, x: Array, *, keepdims: bool, ord: float | str) -> Array:
     x = _floating(x)
-    if ord == "fro":
+    if ord == "fro" or not x.size:  # Every norm of nothing is 0.
         return np.linalg.matrix_norm(x, keepdims=keepdims)
     if ord in SPECTRAL_ORDERS:
         candidates = lapack.svdvals(_finite(x))

@@ -23,7 +23,7 @@ _ELEMENTS_PER_BLOCK = 2**17
 def _would_stall(x: Array, results_per_matrix: int) -> bool:
     count = math.prod(x.shape[:-2])
     is_slow = count * factoring_work(*x.shape[-2:]) > _QUICK_WORK
-    return is_slow and count * results_per_matrix <= GIL_THRESHOLD
+    return is_slow and 0 < count * results_per_matrix <= GIL_THRESHOLD
 
 
 def _map_matrices(function: Callable[[Array], Any], x: Array) -> tuple[Array, ...]:

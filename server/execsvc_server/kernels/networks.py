@@ -1,6 +1,5 @@
 """Kernels for activations, normalisation and classes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,8 @@ def _in_floats(kernel: Callable[..., Array]) -> Kernel:
 
     def widened(xp: Namespace, *inputs: Array, **attributes: Any) -> Array:
         dtype = inputs[0].dtype
+        if not inputs[0].size:  # A statistic for each of its empty lanes could be of any size.
+            return xp.zeros(inputs[0].shape, dtype=float_dtype(*(x.dtype for x in inputs)))
         if len(inputs) == 1 and dtype.char in "fd":
             return kernel(xp, *inputs, **attributes)
         dtype = float_dtype(*(x.dtype for x in inputs))
@@ -40,7 +41,7 @@ def _sigmoid(xp: Namespace, x: Array) -> Array:
 
 
 def _below_maximum(x: Array, axis: int) -> Array:
-    return x - x.max(axis=axis, keepdims=True, initial=-math.inf)
+    return x - x.max(axis=axis, keepdims=True)
 
 
 def _softmax(xp: Namespace, x: Array, *, axis: int) -> Array:
@@ -64,8 +65,6 @@ def _layer_norm(
     has_weight: bool,
     has_bias: bool,
 ) -> Array:
-    if not x.size:
-        return x  # The mean of nothing would warn.
     result = x - x.mean(axis=axis, keepdims=True)
     result /= xp.sqrt(xp.square(result).mean(axis=axis, keepdims=True) + eps)
     if has_weight:
