@@ -15,3 +15,14 @@ def svc(daemon):
 def s(svc):
     with svc.stream() as stream:
         yield stream
+
+
+@pytest.fixture(params=["eager", "traced"])
+def either(request, svc, s):
+    """Calls a function on handles of these arrays: as it is, or as a traced function."""
+
+    def call(fn, *arrays):
+        handles = [s.tensor(each) for each in arrays]
+        return fn(*handles) if request.param == "eager" else s.run(svc.function(fn), *handles)
+
+    return call

@@ -189,6 +189,26 @@ def test_a_rule_agrees_with_finite_differences(s, name, fn, arrays):
     check_gradients(s, lambda *handles: fn(s, *handles), *arrays)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "fn", "arrays"), CASES, ids=[case[0] for case in CASES])
+def test_a_rule_gives_the_same_when_it_is_traced(svc, s, name, fn, arrays):
+    def both_modes(*handles):
+        with s.tape() as tape:
+            tape.watch(handles)
+            outputs, tangents = s.jvp(lambda *primals: fn(s, *primals), handles, handles)
+        found = [
+            *tape.gradient(outputs, handles),
+            *(tangents if type(tangents) is tuple else [tangents]),
+        ]
+        return [
+            each.dense() if hasattr(each, "dense") else each for each in found if each is not None
+        ]
+
+    handles = [s.tensor(each) for each in arrays]
+    for traced, eager in zip(svc.function(both_modes)(*handles), both_modes(*handles), strict=True):
+        np.testing.assert_allclose(traced.result(), eager.result(), 1e-12, 1e-12, strict=True)
+
+
 @pytest.mark.parametrize("name", ["prod", "cumulative_prod"])
 def test_products_of_zeros_are_right_at_third_order(s, name):
     check_gradients(s, lambda x: s.run(name, x), np.array([0.0, 2, 0, 0]), order=3)

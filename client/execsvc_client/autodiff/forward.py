@@ -1,4 +1,4 @@
-"""Forward mode: each op on a value that has a tangent is followed at once by the ops for its own."""
+"""Forward mode: an op on a value with a tangent is followed at once by the ops for its own."""
 
 import functools
 import weakref

@@ -74,7 +74,7 @@ class Tape:
         return self._blocks > 0 and not self._used
 
     def watch(self, values: Any) -> None:
-        """Follow a handle, or a nest of them, from now on. A variable's reads are followed anyway."""
+        """Follow a handle, or a nest of them, from now on. Variables need no watching."""
         self._check_unused()
         for leaf in leaves_of(values):
             _check_source(leaf, "watch")

@@ -30,7 +30,7 @@ def _take(xp: Ops, g: Array, indices: Array, x_type: Type, axis: int | None) -> 
         return xp.add_at(xp.zeros_as(x_type), key_along(axis, indices), g)
     rows = xp.astype(xp.reshape(indices, -1), "int64")
     if x_type.exact:
-        rows = rows % max(x_type.shape[0], 1)
+        rows = xp.where(rows < 0, rows + x_type.shape[0], rows)
     return xp.slices(rows, _as_rows(xp, g, indices, rows, x_type), x_type)
 
 
