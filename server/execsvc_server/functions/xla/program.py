@@ -1,5 +1,6 @@
 """A graph compiled by XLA, with NumPy at hand for the calls on which the two would disagree."""
 
+import gc
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from execsvc_server.memory.budget import Budget, Charge
 # XLA reads an array in place only if it is contiguous and starts at a multiple of this.
 _ALIGNMENT = 64
 _MAX_BAKED_BYTES = 1024
+_WORTH_COLLECTING_BYTES = 2**20
 _OPTIONS: dict[str, Any] = {
     # Or a float16 value would keep the precision of float32 on its way to the next node.
     "xla_allow_excess_precision": False,
@@ -33,6 +35,7 @@ class XlaProgram:
         self._numpy = NumpyProgram(graph)
         prelude, rest = split_prelude(graph)
         self._prelude = None if prelude is None else NumpyProgram(prelude)
+        self._feed_bytes = sum(kind.nbytes for kind in rest.feeds.values())
         rest, large = _with_large_constants_fed(rest)
         with jax.enable_x64(True):
             self._executable = _compile(rest)
@@ -77,6 +80,8 @@ class XlaProgram:
                 raise ResourceExhaustedError(f"{self.device} is out of memory") from None
             raise
         finally:
+            if self._feed_bytes > _WORTH_COLLECTING_BYTES:
+                gc.collect(0)  # jax holds on to the arguments until a collection, or its next call.
             del room
 
 

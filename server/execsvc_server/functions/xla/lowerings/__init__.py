@@ -4,8 +4,11 @@ from execsvc_server.functions.xla.lowerings import (
     arrangement,
     decompositions,
     elementwise,
+    images,
     indexing,
+    networks,
     reductions,
+    windows,
 )
 from execsvc_server.functions.xla.lowerings.site import Lowering
 
@@ -13,6 +16,9 @@ LOWERINGS: dict[str, Lowering] = {
     **arrangement.LOWERINGS,
     **decompositions.LOWERINGS,
     **elementwise.LOWERINGS,
+    **images.LOWERINGS,
     **indexing.LOWERINGS,
+    **networks.LOWERINGS,
     **reductions.LOWERINGS,
+    **windows.LOWERINGS,
 }

@@ -11,7 +11,6 @@ from execsvc_server.functions.xla.lowerings.site import (
     as_given,
     each,
     in_result_dtype,
-    widened,
 )
 from execsvc_server.kernels.kernel import Array
 
@@ -79,7 +78,7 @@ LOWERINGS: dict[str, Lowering] = {
     **each("ones ones_like full full_like", lambda site, *_: _filled(1, site)),
     **each("eye reshape flip permute_dims matrix_transpose moveaxis", as_given),
     **each("expand_dims squeeze diagonal fftshift ifftshift", as_given),
-    **each("tril triu tile roll reshape_like", as_given),
+    **each("tril triu tile roll", as_given),
     **each("concat stack", in_result_dtype),
     **each("sort argsort", _sort),
     "repeat": _repeat,
@@ -87,7 +86,6 @@ LOWERINGS: dict[str, Lowering] = {
     "searchsorted": _searchsorted,
     "isin": _isin,
     "meshgrid": lambda site, *arrays: jnp.meshgrid(*arrays, **site.attributes),
-    "conform_like": lambda site, x, like: site.kernel(widened(x), like),
     "broadcast_to": lambda site, x: jnp.broadcast_to(x, site.shape),
     "broadcast_arrays": lambda site, *arrays: jnp.broadcast_arrays(*arrays),
     "unstack": lambda site, x: jnp.unstack(x, axis=site.attributes["axis"]),

@@ -1,5 +1,7 @@
 """Reductions, products and Fourier transforms."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -30,18 +32,20 @@ def _truth(site: Site, x: Array) -> Array:
 def _choose(site: Site, x: Array) -> Array:
     if x.dtype.kind in "cV":
         site.doubt(jnp.isnan(x))
+    if x.dtype.kind == "c" and site.op.name.startswith("arg"):
+        best = jnp.max if site.op.name == "argmax" else jnp.min
+        return jnp.argmax(x == best(x, site.attributes["axis"], keepdims=True), **site.attributes)
     return site.kernel(widened(x))
 
 
 def _statistic(site: Site, x: Array) -> Array:
     if x.dtype.kind == "c":
         site.doubt_unless_finite(x)
-        result = site.kernel(x)
     else:
-        result = in_wide_result_dtype(site, x)
-    if site.attributes.get("correction"):
-        site.doubt_unless_finite(result)  # With too few elements, jax gives NaN for infinity.
-    return result
+        x = widened(site.cast(x, site.dtype))
+    if 0 < x.size <= site.attributes.get("correction", 0) * math.prod(site.shape):
+        return site.kernel(x, correction=0) / 0  # With too few elements, jax gives only NaN.
+    return site.kernel(x)
 
 
 def _transform(site: Site, x: Array) -> Array:

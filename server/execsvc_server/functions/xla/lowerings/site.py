@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -23,6 +24,9 @@ class Site:
         self.given = given
         """The inputs, with the constants among them still NumPy's or Python's."""
         self._doubts = doubts
+
+    def attributes_but(self, name: str) -> dict[str, Any]:
+        return {key: value for key, value in self.attributes.items() if key != name}
 
     def kernel(self, *inputs: Array, **changed: Any) -> Any:
         return KERNELS[self.op.name](jnp, *inputs, **self.attributes | changed)
@@ -67,6 +71,12 @@ def in_result_dtype(site: Site, *inputs: Array) -> Any:
 
 def in_wide_result_dtype(site: Site, *inputs: Array) -> Any:
     return site.kernel(*(widened(site.cast(x, site.dtype)) for x in inputs))
+
+
+def adjoint(site: Site, linear: Callable[[Array], Array], y: Array) -> Array:
+    """Transpose a linear map whose input is like this node's result."""
+    y = widened(site.cast(y, site.dtype))
+    return jax.vjp(linear, jnp.zeros(site.shape, y.dtype))[1](y)[0]
 
 
 def each(names: str, lowering: Lowering) -> dict[str, Lowering]:

@@ -1,0 +1,168 @@
+"""Every op gives, compiled, the dtypes, values and errors that it gives on NumPy."""
+
+import itertools
+import math
+import types
+import warnings
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from execsvc.errors import InvalidArgumentError
+from execsvc.graph.graph import Graph, Node
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.plan import plan
+from execsvc.ops.table import all_ops, find_op
+from execsvc_server.functions.program import NumpyProgram
+from execsvc_server.functions.xla import compile_with_xla
+from execsvc_server.memory.budget import Budget
+from jit.calls import CALLS, NEVER_COMPILED, Data
+
+pytest.importorskip("jax")
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+DTYPES = [*map(np.dtype, ["?", "i1", "u1", "i8", "u8", "f2", "f4", "f8", "c8"]), BFLOAT16]
+TOLERANCES = {"float16": 4e-3, "bfloat16": 4e-2, "float32": 2e-5, "complex64": 2e-5}
+SAMPLE = ["floor_divide", "less", "mean", "take", "argsort", "inv"]
+CALLER = types.SimpleNamespace(over=False)
+
+
+def ordinary(data, dtype, random):
+    if data.form == "indices":
+        return (np.arange(math.prod(data.shape)) % 2).reshape(data.shape).astype(dtype)
+    if dtype.kind == "b":
+        values = random.integers(data.dtype is None, 2, data.shape)  # Only a mask has zeros.
+    elif dtype.kind in "iu":
+        values = random.integers(1, 6, data.shape)
+    else:
+        values = random.uniform(0.1, 0.9, data.shape)
+    if dtype.kind == "c":
+        values = values + 1j * random.uniform(0.1, 0.9, data.shape)
+    if data.form == "definite":
+        identity = np.diag(np.arange(1, data.shape[-1] + 1))
+        values = identity if dtype.kind == "b" else values + values.conj().mT + 20 * identity
+    values = np.array(np.broadcast_to(values, data.shape)).astype(dtype)
+    return np.sort(values) if data.form == "sorted" else values
+
+
+def awkward_values(dtype, level):
+    """At level 0, only those that seldom make a program hand the call to NumPy."""
+    if dtype.kind == "b":
+        return [False, True]
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        extremes = [limits.min, limits.max, limits.max - 1, 64, -1, -7]
+        return [each for each in [0, 1, 2, 7, 9, *extremes * level] if each >= limits.min]
+    return [0.0, -0.0, 1.0, -1.0, 2.5, -3.5, 0.5, 7.0, *[np.nan, np.inf, -np.inf, 300.0] * level]
+
+
+def awkward(like, level, random):
+    values = np.array(awkward_values(like.dtype, level), like.dtype)
+    return np.resize(random.permutation(values), like.shape)
+
+
+class Case:
+    """One node, whose values are numbered by `numbers`."""
+
+    def __init__(self, name, args, kwargs, dtype, numbers, random):
+        def fill(each):
+            if isinstance(each, list):
+                return list(map(fill, each))
+            if type(each) is tuple:
+                return tuple(map(fill, each))
+            if isinstance(each, Data):
+                return ordinary(each, np.dtype(each.dtype or dtype), random)
+            return each
+
+        inputs, attrs = find_op(name).bind(fill(args), {k: fill(v) for k, v in kwargs.items()})
+        given = {next(numbers): each for each in inputs}
+        self.feeds = {value: x for value, x in given.items() if isinstance(x, np.ndarray)}
+        self.constants = {value: x for value, x in given.items() if value not in self.feeds}
+        self.types = {value: ArrayType(x.dtype, x.shape) for value, x in self.feeds.items()}
+        operands = tuple(self.types.get(value, type(x)) for value, x in given.items())
+        self.key = (operands, attrs)
+        outputs = tuple(next(numbers) for _ in plan(name, operands, attrs).outputs)
+        self.node = Node(name, tuple(given), attrs, outputs)
+
+
+def cases_of(name, random):
+    numbers, found = itertools.count(), {}
+    for (args, kwargs), dtype in itertools.product(CALLS[name], DTYPES):
+        try:
+            case = Case(name, args, kwargs, dtype, numbers, random)
+        except InvalidArgumentError:
+            continue  # The op does not take this dtype.
+        if not isinstance(outcome(NumpyProgram(graph_of([case])), case.feeds), str):
+            found.setdefault(case.key, case)
+    return list(found.values())
+
+
+def graph_of(cases):
+    return Graph(
+        {value: kind for case in cases for value, kind in case.types.items()},
+        {value: each for case in cases for value, each in case.constants.items()},
+        tuple(case.node for case in cases),
+        tuple(value for case in cases for value in case.node.outputs),
+    )
+
+
+def outcome(program, feeds):
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return list(map(np.asarray, program.run(list(feeds.values()), CALLER, Budget(2**30))))
+    except InvalidArgumentError as error:
+        return str(error)
+
+
+def are_alike(op, actual, expected):
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return False
+    if expected.dtype.kind in "biu":
+        return np.array_equal(actual, expected)
+    tolerance = TOLERANCES.get(expected.dtype.name, 1e-11)
+    actual, expected = actual.astype(complex), expected.astype(complex)
+    # Where elements are mixed, the rounding of the largest falls on all.
+    scale = 1 if find_op(op).ufunc else np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    return np.allclose(actual, expected, tolerance, tolerance * scale, equal_nan=True)
+
+
+def differences(compiled, reference, graph, feeds):
+    actual, expected = outcome(compiled, feeds), outcome(reference, feeds)
+    if isinstance(actual, str) or isinstance(expected, str):
+        return [] if str(actual) == str(expected) else [f"{actual!s:.200} for {expected!s:.200}"]
+    makers = {value: node for node in graph.nodes for value in node.outputs}
+    return [
+        f"{[feeds.get(each, graph.constants.get(each)) for each in makers[value].inputs]} "
+        f"{makers[value].attrs} gave {ours!r}, not {theirs!r}"
+        for value, ours, theirs in zip(graph.fetches, actual, expected, strict=True)
+        if not are_alike(makers[value].op, ours, theirs)
+    ]
+
+
+def check_op(name):
+    random = np.random.default_rng(0)
+    cases = cases_of(name, random)
+    assert cases
+    graph = graph_of(cases)
+    compiled, reference = compile_with_xla(graph), NumpyProgram(graph)
+    feeds = {value: array for case in cases for value, array in case.feeds.items()}
+    found = differences(compiled, reference, graph, feeds)
+    assert compiled.reruns == 0, "NumPy ran it, so nothing was compared"
+    # One node at a time, since a doubt about any has NumPy run them all.
+    for case, level in itertools.product(cases, (0, 1)):
+        changed = {value: awkward(array, level, random) for value, array in case.feeds.items()}
+        found += differences(compiled, reference, graph, feeds | changed)
+    assert not found, f"{len(found)} differ:\n" + "\n".join(dict.fromkeys(found))
+
+
+def test_every_op_has_calls_here_or_is_known_not_to_compile():
+    assert CALLS.keys() | NEVER_COMPILED == all_ops().keys()
+
+
+@pytest.mark.parametrize(
+    "op",
+    [name if name in SAMPLE else pytest.param(name, marks=pytest.mark.slow) for name in CALLS],
+)
+def test_a_compiled_op_agrees_with_numpy(op):
+    check_op(op)
