@@ -89,8 +89,9 @@ One element is never split, however wide. An op that only moves fixed-width text
 - A NumPy scalar as an attribute, such as `fill_value`, counts as the equal Python scalar.
 - A cast from complex to real is refused; take `real` first. Records are cast only to records.
 - `where` refuses a Python int that does not fit the result's dtype, which NumPy would wrap.
-- Reductions, `clip`, `diff`, `searchsorted` and `isin` take only numbers and times. `round`, `real`,
-  `imag`, `matmul`, `tril`, `triu`, `vector_norm`, `arange`, `linspace` and `eye` take only numbers.
+- Reductions, `clip`, `diff`, `searchsorted` and `isin` take only numbers and times. `round`,
+  `real`, `imag`, `matmul`, `tril`, `triu`, `vector_norm`, `arange`, `linspace` and `eye` take only
+  numbers.
 - `StringDType` arrays can be compared, cast, sorted, reshaped, joined, sliced and masked. Ops that
   could repeat or lengthen their strings, such as `add` and `take`, need a fixed width like `U32`.
 - A 0-d array has no axis 0, `take` does not accept bools as indices, and `-1` is the only negative
@@ -113,7 +114,7 @@ The inputs of `setitem` and `add_at` begin with `x` and `value`. A `key` is an a
 | An int, a field's name, `None` | an int, a str, nil |
 | A slice | `[start, stop, step]`, each an int or nil |
 | `...` | `{"part": "ellipsis"}` |
-| An index array or a mask | `{"part": "input"}`, which stands for the next of the remaining inputs |
+| An index array or a mask | `{"part": "input"}`, which stands for the next remaining input |
 """
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 from typing import TYPE_CHECKING
 
 from execsvc.errors import InvalidArgumentError
@@ -49,8 +48,6 @@ _STANDARD_NAMES = {
 
 @functools.cache
 def family(module: str) -> list[Op]:
-    if importlib.util.find_spec(f"execsvc.ops.{module}") is None:
-        return []
     ops: list[Op] = importlib.import_module(f"execsvc.ops.{module}").OPS
     _HOMES.update({op.name: module for op in ops})
     _FOUND.update({op.name: op for op in ops})

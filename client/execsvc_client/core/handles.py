@@ -25,6 +25,7 @@ DEVICE = CPU
 _DLPACK_CPU = (1, 0)
 
 _PYTHON_NUMBERS = (bool, int, float)
+_ARRAYS = (ArrayType, Spec)
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
@@ -251,7 +252,7 @@ class BaseHandle:
                 "use a variable, or change xp.asarray(handle, copy=True)"
             )
         before, after = self._remote.known, result._remote.known
-        if isinstance(before, ArrayType | Spec) and isinstance(after, ArrayType | Spec):
+        if before != after and isinstance(before, _ARRAYS) and isinstance(after, _ARRAYS):
             _require_storable(after, before)
             if after.dtype != before.dtype:
                 result = self._stream.run("astype", result, before.dtype)
@@ -260,8 +261,6 @@ class BaseHandle:
 
 
 def _require_storable(result: ArrayType | Spec, target: ArrayType | Spec) -> None:
-    if result == target:
-        return
     new, old = result.shape, target.shape
     fits = (
         new is None

@@ -1,7 +1,6 @@
 """Run a planned op on its inputs."""
 
 import importlib
-import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,11 +17,7 @@ _FAMILIES = """
     creation arithmetic arrangement updates patterns searching
     linalg decompositions fft networks convolution pooling images random conforming
 """
-_MODULES = [
-    importlib.import_module(f"execsvc_server.kernels.{name}")
-    for name in _FAMILIES.split()
-    if importlib.util.find_spec(f"execsvc_server.kernels.{name}")
-]
+_MODULES = [importlib.import_module(f"execsvc_server.kernels.{name}") for name in _FAMILIES.split()]
 
 KERNELS: dict[str, Kernel] = {
     name: kernel for module in _MODULES for name, kernel in module.KERNELS.items()
