@@ -1,6 +1,7 @@
 """The geometry of a window that slides over the last axes, as in convolution and pooling."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from execsvc.ops.shapes import Shape
@@ -17,7 +18,8 @@ class Tap(NamedTuple):
     inputs: slice
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Window:
     """A window on one axis. Output `o` sees inputs `o * stride + tap * dilation - before`."""
 
     length: int

@@ -86,6 +86,19 @@ def test_pooling_takes_the_windows_that_torch_takes(op, length, size, stride, si
         np.testing.assert_allclose(run(op, x, **window)[0], expected, strict=True)
 
 
+@given(small, small, small, small, small)
+def test_convolution_takes_the_windows_that_torch_takes(length, size, stride, side, dilation):
+    x, weight = noise((1, 2, length + 3), (3, 2, size))
+    window = {"stride": stride, "padding": side - 1, "dilation": dilation}
+    try:
+        expected = in_torch("conv1d", torch.tensor(x), torch.tensor(weight), **window)
+    except RuntimeError:
+        with pytest.raises(InvalidArgumentError, match="does not fit"):
+            run("conv1d", x, weight, **window)
+    else:
+        np.testing.assert_allclose(run("conv1d", x, weight, **window)[0], expected, atol=1e-12)
+
+
 @given(st.sampled_from(["nearest", "nearest-exact"]), st.integers(1, 99), st.integers(1, 99))
 def test_nearest_pixel_is_the_one_that_torch_takes(mode, old, new):
     x = np.arange(old, dtype="f4").reshape(1, 1, 1, old)

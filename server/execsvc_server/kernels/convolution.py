@@ -49,7 +49,7 @@ class _Columns:
             return
         per_position = max(self._groups * math.prod(self._weight[1:]), self._weight[0])
         for key in paced(blocks(self._positions, _ELEMENTS_PER_PIECE // per_position or 1)):
-            parts = itertools.zip_longest(key, self._positions, fillvalue=slice(None))
+            parts = zip(key + (slice(None),) * 2, self._positions, strict=False)
             yield tuple(slice(*part.indices(length)) for part, length in parts)
 
     def grouped(self, array: Array) -> Array:
