@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 
 import execsvc
 
-PIXELS, HIDDEN, CLASSES = 64, 128, 10
+PIXELS, HIDDEN, CLASSES = 64, 64, 10
 BATCH = 64
 EPOCHS = 15
 LEARNING_RATE = 0.1

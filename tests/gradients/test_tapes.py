@@ -2,6 +2,7 @@
 
 import collections
 import contextvars
+import sys
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import execsvc
+from support.commands import run_command
 from support.event_loops import on_both_loops
 from support.waiting import PATIENCE, in_background
 
@@ -97,6 +99,18 @@ def test_what_is_unconnected_or_not_trainable_has_no_gradient(s, either):
     *constants, gradient = either(gradients, np.arange(3), X, X, X, X, X)
     assert constants == [None] * 5
     assert_allclose(gradient, np.arange(3) * X**3)
+
+
+def test_an_op_without_a_rule_is_an_error_only_where_its_derivative_is_needed(s):
+    matrix, x = s.tensor(np.diag(X)), s.tensor(X)
+    with s.tape(persistent=True) as tape:
+        tape.watch([matrix, x])
+        y = s.run("eigvals", matrix) * x
+    assert_allclose(tape.gradient(y, x), X)
+    with pytest.raises(execsvc.UnimplementedError, match="eigvals has no derivative rule"):
+        tape.gradient(y, matrix)
+    with pytest.raises(execsvc.UnimplementedError, match="custom_gradient"):
+        s.jvp(lambda matrix: s.run("eigvals", matrix), [matrix], [1.0])
 
 
 def test_an_array_is_refused_as_a_source_or_a_target(s):
@@ -235,3 +249,12 @@ async def test_each_task_records_on_its_own_tape(loop, daemon):
         assert_allclose([found[2], found[6]], [[0, 1, 1], [0, 3, 3]])
         _, tangent = s.jvp(lambda x: x[x > 1] ** 2, [x], [X])
         assert_allclose(await tangent.result(), [8, 18])
+
+
+def test_a_client_that_takes_no_gradient_imports_no_rule():
+    script = (
+        "import sys, execsvc\n"
+        "with execsvc.connect('local') as svc: (svc.stream().tensor(1.0) * 2).result()\n"
+        "print([name for name in sys.modules if 'autodiff' in name])"
+    )
+    assert run_command(sys.executable, "-c", script).stdout == "[]\n"
