@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import execsvc
+from execsvc.graph.graph import MAX_GRAPH_NODES
 from execsvc.graph.passes.names import BUILT_IN
 from support.graphs import bits
 
@@ -178,6 +179,19 @@ def test_a_long_chain_needs_one_buffer_beside_its_input(start_daemon):
         svc.function(python, optimizers={"buffer_reuse": "off"})(x)
         with pytest.raises(execsvc.ResourceExhaustedError, match="needs 8388608 bytes"):
             s.sync()
+
+
+@pytest.mark.slow
+def test_every_pass_takes_a_graph_of_the_largest_size(optimized, s):
+    def python(x):
+        step = s.run("ones", 8, dtype=WHOLE.dtype)
+        for _ in range(MAX_GRAPH_NODES // 6):
+            step = -step
+            x = (x + step) * 1 - (x + step) + x
+        return x
+
+    entry = optimized(python, WHOLE)
+    assert (entry["nodes_run"], entry["failures"]) == (3 * (MAX_GRAPH_NODES // 6), [])
 
 
 @pytest.mark.parametrize("off", BUILT_IN)

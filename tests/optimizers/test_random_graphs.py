@@ -24,7 +24,7 @@ fold = functools.partial(
 )
 PASSES = [prune, fold, simplify_arithmetic, merge_common_subexpressions, reuse_buffers]
 
-SIDE = 19  # More than one vector of any width, and a remainder.
+SIDE = 47  # Several vectors of any width and a remainder, and enough for every kind of reuse.
 SHAPES = [(SIDE, SIDE), (SIDE, SIDE), (SIDE, SIDE), (SIDE,), (SIDE, 1), (1,), ()]
 DTYPES = ["float32", "float64", "float16", "int32", "uint8", "bool", "complex64"]
 SPECIALS = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, 1e-40]

@@ -41,8 +41,9 @@ class _Folding:
         if not all(map(self.constants.__contains__, node.inputs)):
             return False
         inputs = [self.constants[value] for value in node.inputs]
+        operands: tuple[Any, ...] = tuple(map(operand_of, inputs))
         try:
-            planned = plan(node.op, tuple(map(operand_of, inputs)), node.attrs)
+            planned = plan(node.op, operands, node.attrs)
             if not self._is_worthwhile(planned, inputs):
                 return False
             self._nanoseconds_left -= planned.nanoseconds

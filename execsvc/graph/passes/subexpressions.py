@@ -45,7 +45,7 @@ def _repeated(constants: Mapping[int, Constant]) -> Iterator[tuple[int, int]]:
 def _form(constant: Constant) -> Hashable:
     if isinstance(constant, np.ndarray):
         return constant.dtype, constant.shape, constant.strides, constant.flags.aligned
-    return type(constant)
+    return type(constant).__name__
 
 
 def _content(constant: Any) -> Hashable:

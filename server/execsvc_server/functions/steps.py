@@ -22,7 +22,7 @@ ABSENT = -1
 _OUT_BY_KEYWORD = (np.maximum, np.minimum)
 _UFUNCS_CAN_GIVE_0D = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 # A smaller array is allocated sooner than its order is checked.
-_WORTH_A_CHECK_BYTES = 2048
+_WORTH_A_CHECK_BYTES = 8192
 
 
 class Step(NamedTuple):
@@ -126,7 +126,8 @@ def _plan_and_run(
 ) -> None:
     """For shapes that depend on the data, which `peak_bytes` leaves out."""
     given = [values[place] for place in inputs]
-    planned = plan(node.op, tuple(map(operand_of, given)), node.attrs)
+    operands: tuple[Any, ...] = tuple(map(operand_of, given))
+    planned = plan(node.op, operands, node.attrs)
     check_output_count(node, len(planned.outputs))
     for place, array in zip(outputs, run_charged(budget, planned, given), strict=True):
         values[place] = array
