@@ -143,7 +143,7 @@ def test_algebra_that_would_change_a_bit_or_a_type_is_left(optimized, python, ar
 
 def test_a_copy_stays_if_a_sum_would_add_its_original_in_another_order(optimized, s):
     def python(x):
-        return s.run("sum", s.run("broadcast_to", x, (67, 67, 67)) * 1, axis=(0, 2))
+        return s.run("sum", s.run("broadcast_to", x, (67, 67, 67)) * 1)
 
     assert optimized(python, MATRIX)["nodes_run"] == 3
 
