@@ -58,7 +58,7 @@ def infer_types(graph: Graph) -> Types:
 
 def plan_of(node: Node, types: Types) -> Plan | None:
     """Return None if an input's shape depends on the data."""
-    operands = tuple(types[value] for value in node.inputs)
+    operands: tuple[Any, ...] = tuple(types[value] for value in node.inputs)
     return None if None in operands else plan(node.op, operands, node.attrs)
 
 

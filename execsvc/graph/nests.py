@@ -50,7 +50,8 @@ def flatten(nest: Any, leaves: list[Any], sort_keys: bool, depth: int = 0) -> St
         return _flatten_leaf(nest, leaves)
     if depth >= MAX_DEPTH:
         raise ResourceExhaustedError(f"a function's values are nested more than {MAX_DEPTH} deep")
-    kind, keys = "list" if isinstance(nest, list) else "tuple", ()
+    kind = "list" if isinstance(nest, list) else "tuple"
+    keys: tuple[str, ...] = ()
     if isinstance(nest, Mapping):
         kind, keys = "dict", _keys_of(nest, sort_keys)
         nest = [nest[key] for key in keys]

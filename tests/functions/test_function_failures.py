@@ -131,6 +131,21 @@ def test_limits_hold_and_all_memory_comes_back(start_daemon):
         assert (svc.stats()["handles"], svc.cache_stats()["functions"]) == (0, {})
 
 
+@pytest.mark.slow
+def test_long_chain_needs_room_for_only_four_tensors(start_daemon):
+    def chain(x):
+        for _ in range(150):
+            x = x + 1
+        return x[0]
+
+    with execsvc.connect(
+        start_daemon("--max-memory=33MiB", "--max-client-memory=33MiB").tcp
+    ) as svc:
+        s = svc.stream()
+        assert listed(chain(s.run("zeros", (MIB,)))) == 150
+        assert listed(svc.function(chain)(s.run("zeros", (MIB,)))) == 150
+
+
 def test_secret_for_inference_reaches_no_function_or_variable(start_daemon):
     secrets = {"EXECSVC_AUTH": "a" * 32, "EXECSVC_INFERENCE_AUTH": "b" * 32}
     daemon = start_daemon(env=secrets)

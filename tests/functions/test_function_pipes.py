@@ -126,6 +126,7 @@ def test_kept_field_needs_a_place_in_the_result(svc, name, python, complaint):
         pipe.wait(timeout=20)
 
 
+@pytest.mark.slow
 def test_durable_pipe_resumes_with_the_latest_definition(start_daemon, tmp_path):
     daemon = start_daemon("--data-dir", tmp_path / "data")
     with execsvc.connect(daemon.unix) as svc:

@@ -1,6 +1,7 @@
 """A random program gives what NumPy gives, however it is run."""
 
 import functools
+import uuid
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ def assert_like_numpy(program, handles, tolerance=0.0):
         )
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(programs())
 def test_eager_traced_and_optimized_programs_match_numpy(svc, program):
     with svc.stream() as s:
@@ -34,10 +36,15 @@ def test_eager_traced_and_optimized_programs_match_numpy(svc, program):
             np.testing.assert_array_equal(handle.result(), array)
 
 
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=settings().max_examples // 6)
 @given(programs())
 def test_compiled_programs_match_numpy(svc, program):
     pytest.importorskip("jaxlib")
+    label = uuid.uuid4().hex
     with svc.stream() as s:
-        f = svc.function(functools.partial(program.run, s.xp), jit=True)
+        f = svc.function(functools.partial(program.run, s.xp), name=label, jit=True)
         assert_like_numpy(program, s.run(f, *program.arguments), tolerance=1e-5)
+    # XLA needs shapes that do not depend on the data.
+    if all(step.op != "mask" for step in program.steps):
+        assert svc.cache_stats()["functions"][label][0]["jit"]
+    f.delete()

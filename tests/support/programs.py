@@ -1,5 +1,6 @@
 """Random array programs, which run on any Array API namespace."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ def _arrays(draw):
     return np.asarray({"b": numbers > 0, "f": numbers / 4}.get(dtype.kind, numbers)).astype(dtype)
 
 
+@functools.cache
 def _steps(count):
     def step(ops, *inputs, **attrs):
         return st.builds(

@@ -1,7 +1,7 @@
 """A function for one signature, and the handle by which the daemon knows it."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from execsvc.graph import nests
@@ -49,7 +49,7 @@ class Traced:
     @property
     def is_spoilt(self) -> bool:
         """Whether a handle that it captured may be lost, so that only a new trace can help."""
-        constants = self.definition.graph.constants.values()
+        constants: Iterable[Any] = self.definition.graph.constants.values()
         lanes = [each._remote.lane for each in constants if isinstance(each, BaseHandle)]
         refused = self.remote is not None and self.remote.lane.failed is not None
         return any(refused or lane.link.failure is not None for lane in lanes)

@@ -46,7 +46,7 @@ def _gather(structure: nests.Structure, part: Any, arrays: list[Any]) -> bool:
             arrays.append(np.asarray(part))
         return fits
     if len(structure) == 2:
-        return type(part).__name__ == structure[0] and str(part) == structure[1]
+        return (type(part).__name__, str(part)) == structure
     kind, keys, children = structure
     if kind == "dict":
         if not isinstance(part, dict) or not all(key in part for key in keys):

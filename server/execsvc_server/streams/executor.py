@@ -18,6 +18,7 @@ from execsvc_server.streams.values import Value
 
 _NODES_PER_TURN = 32
 _NODES_PER_THREAD_RUN = 256
+_LARGE_BYTES = 2**20
 
 
 class Poison(NamedTuple):
@@ -287,6 +288,7 @@ class Executor:
 
     def _work_through(self, run: deque[ComputeNode]) -> None:
         """On the thread. The loop may fail any node meanwhile, which fails all behind it too."""
+        previous: Node | None = None
         while run and not (node := run.popleft()).over:
             outputs, error = node.outputs, None
             self.since = time.monotonic()
@@ -296,8 +298,10 @@ class Executor:
                 if not node.over:
                     error = as_error(failure)
             self._scheduler.post(functools.partial(self._computed, node, outputs, error))
-            if error is not None:
+            # Only the loop frees inputs, so large ones would pile up if the thread ran ahead.
+            if error is not None or (previous and not previous.over and _is_large(outputs)):
                 return
+            previous = node
 
     def _computed(self, node: Node, outputs: Sequence[Value], error: Error | None) -> None:
         if node.over:
@@ -339,3 +343,7 @@ class Executor:
         for reached, upto in list(self._syncs.items()):
             if upto <= self.finished:
                 reached.set()
+
+
+def _is_large(outputs: Sequence[Value]) -> bool:
+    return any(getattr(output.data, "nbytes", 0) >= _LARGE_BYTES for output in outputs)
