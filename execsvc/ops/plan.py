@@ -18,7 +18,7 @@ _OPERANDS_IN_MESSAGES = 6
 
 
 class IndexingError(InvalidArgumentError, IndexError):
-    """A key does not fit its array, which the standard and NumPy report as an `IndexError`."""
+    """A key or an axis does not fit its array, which the standard calls an `IndexError`."""
 
 
 class Plan(NamedTuple):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from numpy.exceptions import AxisError
+
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | tuple[int, ...] | None
 
@@ -25,7 +27,7 @@ def broadcast(shapes: Iterable[Shape]) -> Shape:
 
 def resolve_axis(axis: int, ndim: int) -> int:
     if not -ndim <= axis < ndim:
-        raise ValueError(f"axis {axis} is out of range for {ndim} dimension{'s' * (ndim != 1)}")
+        raise AxisError(f"axis {axis} is out of range for {ndim} dimension{'s' * (ndim != 1)}")
     return axis % ndim
 
 

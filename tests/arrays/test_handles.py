@@ -1,5 +1,7 @@
 import copy
 import operator
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -51,6 +53,11 @@ def test_a_key_that_does_not_fit_is_an_index_error_too(xp, key):
     with pytest.raises(IndexError) as raised:
         xp.ones(3)[key]
     assert isinstance(raised.value, execsvc.InvalidArgumentError)
+
+
+def test_an_axis_out_of_range_is_an_index_error_too(xp):
+    with pytest.raises(IndexError, match="axis 2 is out of range"):
+        xp.expand_dims(xp.ones(3), axis=2)
 
 
 def test_only_a_whole_number_is_an_index(xp):
@@ -132,3 +139,16 @@ def test_repr_of_a_failed_node_says_so_and_fails_nothing_else(svc, stream, xp):
         stream.sync()
     assert repr(bad).endswith("failed with InvalidArgumentError>")
     svc.sync()
+
+
+def test_repr_gives_up_on_a_frozen_daemon_and_leaves_the_client_usable():
+    with execsvc.connect("local") as svc, svc.stream() as s:
+        x, pid = s.xp.arange(3), svc.pid
+        s.sync()
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, pid, os.WSTOPPED)
+            assert repr(x).endswith("ready>")
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        assert x.result().tolist() == [0, 1, 2]

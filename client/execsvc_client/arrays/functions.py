@@ -21,13 +21,13 @@ def method_for(op: Op) -> Callable[..., Any]:
         stream = namespace._stream
         return stream._apply(op, *op.bind(args, kwargs), UNLIMITED)
 
-    method: Any = call
+    method: Callable[..., Any] = call
     if op.fields:
         method = _with_named_results(call, op)
     elif op.several and isinstance(op, VariadicOp):
         method = _allowing_no_inputs(call)
     method.__name__ = method.__qualname__ = op.name
-    method.__signature__ = signature_of(op)
+    vars(method)["__signature__"] = signature_of(op)
     method.__doc__ = docstring_of(op)
     return method
 

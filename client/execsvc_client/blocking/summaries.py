@@ -1,35 +1,62 @@
 """The values in a ready handle's repr, for which only what is shown is fetched."""
 
+import contextlib
 import math
-from typing import Any
+import time
+from typing import Any, TypeVar
 
 import numpy as np
 
-from execsvc.errors import DeadlineExceededError, Error, UnavailableError
+from execsvc.errors import Error
 from execsvc.items.arraytype import ArrayType
 from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.streams import Handle, Stream
-from execsvc_client.core.handles import learn_type
+from execsvc_client.core.handles import fetch, learn_type
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.modes import Mode, in_mode
+from execsvc_client.core.party import Steps, Wait
+
+_T = TypeVar("_T")
 
 _SECONDS = 0.5
 _MAX_FETCHED_BYTES = 2**18
+
+
+class _TooSlow(Exception):
+    pass
+
+
+def _briefly(steps: Steps[_T]) -> Steps[_T]:
+    """Give up here. With `timeout=` the daemon decides, and a frozen one is waited for longer."""
+    deadline = time.monotonic() + _SECONDS
+    with contextlib.closing(steps):
+        try:
+            while True:
+                wait = next(steps)
+                yield Wait(wait.link, wait.party, wait.ready, deadline)
+                if not wait.ready():
+                    raise _TooSlow
+        except StopIteration as stop:
+            result: _T = stop.value
+            return result
+
+
+def _fetch(handle: Handle) -> Any:
+    return run(_briefly(fetch(handle._remote, Limits())))
 
 
 def summarise(handle: Handle) -> str:
     """Return its state, with its values if they can be had quickly. Never raises."""
     try:
         # This reports a failed node, which as an input would fail the stream that read it.
-        run(learn_type(handle._remote, Limits(_SECONDS)))
+        run(_briefly(learn_type(handle._remote, Limits())))
+    except _TooSlow:
+        return "ready"
     except Error as error:
-        lane, index = handle._remote.lane, handle._remote.index
-        has_failed = lane.failed is not None and lane.failed <= index
-        is_silent = isinstance(error, DeadlineExceededError | UnavailableError)
-        return "ready" if is_silent and not has_failed else f"failed with {type(error).__name__}"
+        return f"failed with {type(error).__name__}"
     try:
         text = _values(handle)
-    except Error:
+    except (_TooSlow, Error):
         text = None
     if text is None:
         return "ready"
@@ -45,7 +72,7 @@ def _values(handle: Handle) -> str | None:
     if known.size <= options["threshold"]:
         if known.nbytes > _MAX_FETCHED_BYTES:
             return None
-        return np.array2string(handle.result(timeout=_SECONDS), separator=", ")
+        return np.array2string(_fetch(handle), separator=", ")
     indices = [_edges(length, options["edgeitems"]) for length in known.shape]
     if math.prod(map(len, indices)) * known.dtype.itemsize > _MAX_FETCHED_BYTES:
         return None
@@ -64,7 +91,7 @@ def _fetch_part(handle: Handle, key: Any) -> Any:
     stream = Stream(handle._stream._source, 1, _MAX_FETCHED_BYTES, None, True, True)
     try:
         with in_mode(Mode()):
-            return stream.run("getitem", handle, key, timeout=_SECONDS).result(timeout=_SECONDS)
+            return _fetch(stream.run("getitem", handle, key))
     except BaseException:
         stream._abort()
         raise
