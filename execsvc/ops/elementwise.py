@@ -43,10 +43,10 @@ def _common_shape(*operands: Operand) -> Shape:
 def _ufunc_rule(ufunc: np.ufunc, *operands: Operand) -> Prediction:
     shape = _common_shape(*operands)
     # NumPy takes int, float and complex as weak types. Nothing is weaker than its own bool.
-    dtypes: list[Any] = [
-        as_array_type(each).dtype if isinstance(each, ArrayType) or each is bool else each
-        for each in operands
-    ]
+    # Beside text or a record, it would allocate an element of that width to hold the scalar.
+    is_wide = any(issubclass(as_array_type(each).dtype.type, np.flexible) for each in operands)
+    weak = () if is_wide else (int, float, complex)
+    dtypes: list[Any] = [each if each in weak else as_array_type(each).dtype for each in operands]
     try:
         *loop_dtypes, dtype = ufunc.resolve_dtypes((*dtypes, None))
         casts = [

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,7 +8,18 @@ from hypothesis import strategies as st
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.ops import elementwise
-from ops.harness import FIXED_WIDTH, NUMBERS, STRING, TIMES, check, run, sample, shapes
+from ops.harness import (
+    FIXED_WIDTH,
+    NUMBERS,
+    STRING,
+    TIMES,
+    check,
+    plan_call,
+    run,
+    sample,
+    shapes,
+    typed,
+)
 
 SCALARS = [True, 3, 0.5, 2j]
 OURS = ["clip", "stop_gradient"]
@@ -70,6 +82,16 @@ def standard_clip(x, min=None, max=None):
 def test_expm1_follows_the_standard_at_complex_infinities():
     (result,) = run("expm1", np.array([complex(np.inf, 0), complex(-np.inf, np.nan)]))
     assert result.tolist() == [complex(np.inf, 0), -1]
+
+
+def test_a_number_beside_wide_text_is_refused_without_allocating():
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidArgumentError, match="not defined"):
+            plan_call("greater", typed((3,), "U100000000"), 1)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_ints_beyond_the_dtype_compare_and_clip():
