@@ -20,13 +20,13 @@ def call(*args, **kwargs):
 
 
 X, ROW, COLUMN, ONE = Data((3, 4)), Data((4,)), Data((3, 1)), Data(())
-WIDE, TALL, CUBE, EMPTY = Data((1, 12)), Data((12, 1)), Data((2, 3, 4)), Data((0, 4))
+WIDE, TALL, CUBE = Data((1, 12)), Data((12, 1)), Data((2, 3, 4))
 SQUARE, SORTED = Data((2, 4, 4), form="definite"), Data((6,), form="sorted")
 INDICES, MASK = Data((2,), "i1", "indices"), Data((3, 4), "?")
 FILTERS = Data((2, 1, 2, 2))
 
 _BORDERS = ("reflect", "replicate", "circular")
-_AXES = [call(X), call(CUBE, axis=1, keepdims=True), call(ONE), call(EMPTY, axis=0)]
+_AXES = [call(X), call(CUBE, axis=1, keepdims=True), call(ONE)]
 _UPDATES = [
     call(X, (slice(1, None), 2), ONE),
     call(X, (..., INDICES), COLUMN),
@@ -42,7 +42,7 @@ _BY_NAMES = {
     "linspace": [call(0, 1, 7), call(0, 9, 5, dtype=np.int16, endpoint=False)],
     "eye": [call(3), call(2, 4, k=1, dtype=np.bool_)],
     "astype": [call(WIDE, np.dtype(each)) for each in "?bQefD"],
-    "stop_gradient round real imag": [call(WIDE)],
+    "expm1 stop_gradient round real imag": [call(WIDE)],
     "where": [call(MASK, X, ROW), call(X, ROW, 1), call(MASK, 0.5, X), call(MASK, X, MASK)],
     "clip": [call(X, ROW, COLUMN), call(X, 1), call(X, max=0.5), call(X, Data((4,), "i2"))],
     "sum prod": [*_AXES, call(X, axis=0, dtype=np.int8), call(X, dtype=np.bool_)],
@@ -79,7 +79,7 @@ _BY_NAMES = {
     "tile": [call(X, (2, 1, 2))],
     "roll": [call(X, 5), call(X, (1, -1), axis=(0, 1))],
     "repeat": [call(X, 2, axis=0), call(Data((2,)), Data((2,), "i8", "indices"), total=1)],
-    "diff": [call(X), call(X, n=2, prepend=COLUMN), call(X, n=5)],
+    "diff": [call(X), call(X, n=2, prepend=COLUMN)],
     "sort argsort": [call(WIDE), call(X, axis=0, descending=True)],
     "searchsorted": [call(SORTED, X), call(SORTED, X, side="right")],
     "isin": [call(X, ROW), call(X, ROW, invert=True)],

@@ -1,6 +1,7 @@
 """Compiled functions in a real daemon."""
 
 import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import execsvc
 from execsvc_server.functions.xla.admission import MAX_NODES
 from support.daemons import DaemonProcess
+from support.waiting import eventually
 
 pytest.importorskip("jax")
 
@@ -147,6 +149,7 @@ def test_a_seed_gives_the_same_numbers_compiled_or_not(svc, jit):
     ("python", "x", "reason"),
     [
         (lambda x: x[x > 2] * 2, X, "depends on the data"),
+        (lambda x: x @ x.T, np.ones((3, 0)), "empty array"),
         (lambda x: x == x, np.array(["a", "b"]), "dtype <U1"),
         (lambda x: x + 1, X.astype(">f4"), "dtype >f4"),
         (lambda x: x < 1000, X.astype("i1"), "less is not compiled"),
@@ -188,6 +191,20 @@ def test_the_daemon_answers_and_cancels_while_it_compiles(svc, jit):
         stream.run(function, X, timeout=0.05).result()
     svc.ping()
     assert facts_of(svc, function)["compilations"] == 0
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it reads /proc")
+def test_clearing_the_caches_frees_a_programs_copy_of_its_constants(daemon, svc, jit):
+    def resident():
+        status = Path(f"/proc/{daemon.pid}/status").read_text()
+        return 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+
+    table = svc.stream().xp.ones(2**23 + 1)[1:]  # 64 MiB, and not aligned.
+    function = jit(lambda x: namespace(x).max(x + table))
+    assert function(np.float64(1)).result() == 2
+    before = resident()
+    svc.clear_caches()
+    eventually(lambda: before - resident() > 60 * 2**20)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Every op gives, compiled, the dtypes, values and errors that it gives on NumPy."""
 
+import contextlib
 import itertools
 import math
 import types
@@ -25,6 +26,11 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, ["?", "i1", "u1", "i8", "u8", "f2", "f4", "f8", "c8"]), BFLOAT16]
 TOLERANCES = {"float16": 4e-3, "bfloat16": 4e-2, "float32": 2e-5, "complex64": 2e-5}
 SAMPLE = ["floor_divide", "less", "mean", "take", "argsort", "inv"]
+RESIZED = [
+    *("sum", "mean", "max", "min", "argmax", "var", "any", "cumulative_sum", "vector_norm"),
+    *("matmul", "vecdot", "where", "clip", "getitem", "add_at", "roll", "flip", "tile", "pad"),
+    *("softmax", "log_softmax", "max_pool1d", "avg_pool2d", "tril"),
+]
 CALLER = types.SimpleNamespace(over=False)
 
 
@@ -93,9 +99,13 @@ def cases_of(name, random):
             case = Case(name, args, kwargs, dtype, numbers, random)
         except InvalidArgumentError:
             continue  # The op does not take this dtype.
-        if not isinstance(outcome(NumpyProgram(graph_of([case])), case.feeds), str):
+        if runs_on_numpy(case):
             found.setdefault(case.key, case)
     return list(found.values())
+
+
+def runs_on_numpy(case):
+    return not isinstance(outcome(NumpyProgram(graph_of([case])), case.feeds), str)
 
 
 def graph_of(cases):
@@ -133,7 +143,7 @@ def differences(compiled, reference, graph, feeds):
         return [] if str(actual) == str(expected) else [f"{actual!s:.200} for {expected!s:.200}"]
     makers = {value: node for node in graph.nodes for value in node.outputs}
     return [
-        f"{[feeds.get(each, graph.constants.get(each)) for each in makers[value].inputs]} "
+        f"{makers[value].op} of {[feeds.get(each, graph.constants.get(each)) for each in makers[value].inputs]} "
         f"{makers[value].attrs} gave {ours!r}, not {theirs!r}"
         for value, ours, theirs in zip(graph.fetches, actual, expected, strict=True)
         if not are_alike(makers[value].op, ours, theirs)
@@ -166,3 +176,31 @@ def test_every_op_has_calls_here_or_is_known_not_to_compile():
 )
 def test_a_compiled_op_agrees_with_numpy(op):
     check_op(op)
+
+
+def resized(each, length):
+    if not isinstance(each, Data) or each.form != "any":
+        return each
+    return each._replace(shape=tuple(length if side == 4 else side for side in each.shape))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [1, 20_000])
+def test_unit_and_long_axes_agree_too(length):
+    """XLA has other code for both, and hands large reductions to a library."""
+    random, numbers, cases = np.random.default_rng(0), itertools.count(), []
+    for op in RESIZED:
+        for args, kwargs in CALLS[op][:2]:
+            args = tuple(resized(each, length) for each in args)
+            with contextlib.suppress(InvalidArgumentError):
+                cases.append(Case(op, args, kwargs, np.dtype("f4"), numbers, random))
+    cases = list(filter(runs_on_numpy, cases))
+    graph = graph_of(cases)
+    compiled, reference = compile_with_xla(graph), NumpyProgram(graph)
+    feeds = {value: array for case in cases for value, array in case.feeds.items()}
+    assert not differences(compiled, reference, graph, feeds)
+    for array in feeds.values():
+        if array.dtype.kind == "f" and array.size:
+            array.flat[array.size // 2] = np.nan
+    assert not [each[:40] for each in differences(compiled, reference, graph, feeds)]
+    assert compiled.reruns == 0

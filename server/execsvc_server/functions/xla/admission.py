@@ -32,3 +32,6 @@ def check_graph(graph: Graph) -> None:
     for kind in types.values():
         if isinstance(kind, ArrayType) and kind.dtype not in _DTYPES:
             raise UnimplementedError(f"the dtype {kind.dtype!s:.80} is not compiled")
+        # On some ops, XLA's compiler divides by such a length, which would kill the daemon.
+        if isinstance(kind, ArrayType) and not kind.size:
+            raise UnimplementedError(f"the empty array {kind} is not compiled")

@@ -16,9 +16,8 @@ _MAX_INTEGER_EXPONENT = 63
 
 
 def _in_loop_dtypes(site: Site, inputs: tuple[Any, ...]) -> list[Array]:
-    assert site.op.ufunc is not None
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs]
-    *dtypes, _ = site.op.ufunc.resolve_dtypes((*given, None))
+    *dtypes, _ = getattr(np, site.op.name).resolve_dtypes((*given, None))
     return [site.cast(x, dtype) for x, dtype in zip(inputs, dtypes, strict=True)]
 
 
@@ -110,6 +109,7 @@ _SPECIAL: dict[str, Lowering] = {
 
 LOWERINGS: dict[str, Lowering] = {
     **{op.name: _ufunc for op in OPS if op.ufunc is not None},
+    "expm1": _ufunc,
     "astype": lambda site, x: site.cast(x, site.dtype),
     "stop_gradient": lambda site, x: x,
     "real": lambda site, x: jnp.real(x),

@@ -35,7 +35,11 @@ def _choose(site: Site, x: Array) -> Array:
     if x.dtype.kind == "c" and site.op.name.startswith("arg"):
         best = jnp.max if site.op.name == "argmax" else jnp.min
         return jnp.argmax(x == best(x, site.attributes["axis"], keepdims=True), **site.attributes)
-    return site.kernel(widened(x))
+    result = site.kernel(widened(x))
+    if x.dtype.kind == "f" and not site.op.name.startswith("arg"):
+        # The library to which XLA hands a large reduction passes over NaN.
+        return jnp.where(jnp.any(jnp.isnan(x), **site.attributes), jnp.nan, result)
+    return result
 
 
 def _statistic(site: Site, x: Array) -> Array:

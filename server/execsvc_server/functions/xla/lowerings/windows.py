@@ -75,7 +75,12 @@ def _least(x: Array) -> Any:
 
 def _max_pool(ndim: int, site: Site, x: Array) -> Array:
     x, windows = widened(x), pooling_windows(x.shape, ndim=ndim, **site.attributes)
-    return lax.reduce_window(x, _least(x), lax.max, **_layout(x, windows))
+    maxima = lax.reduce_window(x, _least(x), lax.max, **_layout(x, windows))
+    if x.dtype.kind != "f":
+        return maxima
+    # The library to which XLA hands a large reduction passes over NaN.
+    has_nan = lax.reduce_window(jnp.isnan(x), np.False_, lax.max, **_layout(x, windows))
+    return jnp.where(has_nan, jnp.nan, maxima)
 
 
 def _first_largest(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
