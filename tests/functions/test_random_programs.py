@@ -37,14 +37,13 @@ def test_eager_traced_and_optimized_programs_match_numpy(svc, program):
 
 
 @settings(max_examples=settings().max_examples // 6)
-@given(programs())
+@given(programs(for_xla=True))
 def test_compiled_programs_match_numpy(svc, program):
     pytest.importorskip("jaxlib")
     label = uuid.uuid4().hex
     with svc.stream() as s:
         f = svc.function(functools.partial(program.run, s.xp), name=label, jit=True)
         assert_like_numpy(program, s.run(f, *program.arguments), tolerance=1e-5)
-    # XLA needs shapes that do not depend on the data.
-    if all(step.op != "mask" for step in program.steps):
-        assert svc.cache_stats()["functions"][label][0]["jit"]
+    (entry,) = svc.cache_stats()["functions"][label]
+    assert entry["jit"], entry["jit_refusal"]
     f.delete()

@@ -109,15 +109,21 @@ def _is_exact(array):
 
 
 @st.composite
-def programs(draw):
-    """Steps that round come last, so that a tolerance covers them."""
-    arguments = draw(st.lists(_arrays(), min_size=1, max_size=3))
+def programs(draw, for_xla=False):
+    """Steps that round come last, so that a tolerance covers them.
+
+    XLA takes no empty array, and no shape that depends on the data.
+    """
+    arrays = _arrays().filter(lambda array: array.size or not for_xla)
+    arguments = draw(st.lists(arrays, min_size=1, max_size=3))
     values, steps = list(arguments), []
     for _ in range(draw(st.integers(4, 24))):
         step = draw(_steps(len(values)))
         with np.errstate(all="ignore"):
             made = _attempt(step, values)
-        if made is not None and _is_exact(made):
+        if made is None or (for_xla and (step.op == "mask" or not made.size)):
+            continue
+        if _is_exact(made):
             steps.append(step)
             values.append(made)
     places = st.integers(0, len(values) - 1)
