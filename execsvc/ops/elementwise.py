@@ -11,6 +11,7 @@ from execsvc.ops import stalls
 from execsvc.ops.cost import MODERATE, SIMPLE, TRANSCENDENTAL
 from execsvc.ops.op import Op, Operand, OptionalInputsOp, Prediction
 from execsvc.ops.promotion import (
+    DType,
     as_array_type,
     empty_sample,
     narrows_to,
@@ -19,6 +20,8 @@ from execsvc.ops.promotion import (
     require_number_or_time,
 )
 from execsvc.ops.shapes import Shape, broadcast
+
+_MAX_SAMPLE_BYTES = 2**16
 
 _UFUNCS_BY_COST = {
     SIMPLE: """
@@ -40,15 +43,29 @@ def _common_shape(*operands: Operand) -> Shape:
     return broadcast(each.shape for each in operands if isinstance(each, ArrayType))
 
 
+def _resolve_dtypes(ufunc: np.ufunc, dtypes: list[Any]) -> tuple[DType, ...]:
+    """NumPy allocates an element of each dtype to answer, so a wide one gets a stand-in."""
+    is_wide = [isinstance(each, np.dtype) and each.itemsize > _MAX_SAMPLE_BYTES for each in dtypes]
+    narrow = [
+        np.dtype(f"{each.kind}1") if wide else each
+        for each, wide in zip(dtypes, is_wide, strict=True)
+    ]
+    *loop_dtypes, result = ufunc.resolve_dtypes((*narrow, None))
+    if any(is_wide) and result.kind in "SU":  # Only `add` gives text, which it joins.
+        characters = sum(each.itemsize // (4 if each.kind == "U" else 1) for each in dtypes)
+        result = np.dtype(f"{result.kind}{characters}")
+    return (*loop_dtypes, result)
+
+
 def _ufunc_rule(ufunc: np.ufunc, *operands: Operand) -> Prediction:
     shape = _common_shape(*operands)
     # NumPy takes int, float and complex as weak types. Nothing is weaker than its own bool.
-    # Beside text or a record, it would allocate an element of that width to hold the scalar.
-    is_wide = any(issubclass(as_array_type(each).dtype.type, np.flexible) for each in operands)
-    weak = () if is_wide else (int, float, complex)
-    dtypes: list[Any] = [each if each in weak else as_array_type(each).dtype for each in operands]
+    dtypes: list[Any] = [
+        as_array_type(each).dtype if isinstance(each, ArrayType) or each is bool else each
+        for each in operands
+    ]
     try:
-        *loop_dtypes, dtype = ufunc.resolve_dtypes((*dtypes, None))
+        *loop_dtypes, dtype = _resolve_dtypes(ufunc, dtypes)
         casts = [
             (operand.dtype, loop_dtype)
             for operand, loop_dtype in zip(operands, loop_dtypes, strict=True)

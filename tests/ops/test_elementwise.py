@@ -84,7 +84,9 @@ def test_expm1_follows_the_standard_at_complex_infinities():
     assert result.tolist() == [complex(np.inf, 0), -1]
 
 
-def test_a_number_beside_wide_text_is_refused_without_allocating():
+def test_wide_text_is_planned_without_allocating():
+    check("add", sample((2,), "U20000"), sample((2,), "U3"))
+    check("less", sample((2,), "S70000"), sample((2,), "S3"))
     tracemalloc.start()
     try:
         with pytest.raises(InvalidArgumentError, match="not defined"):
