@@ -50,7 +50,7 @@ ARRAY_ROWS = (
         "A traced function of 100 small ops",
         "µs",
         Trial("execsvc", "arrays:small_traced"),
-        (Trial("1.5 × NumPy in process, plus a round trip", "arrays:small_allowance"),),
+        (Trial("1.5 times NumPy in process, plus a round trip", "arrays:small_allowance"),),
         Goal("≤", 1),
     ),
     compiled_chain("arrays-chain", "result left in the daemon", fetch=False),

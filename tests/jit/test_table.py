@@ -132,6 +132,8 @@ def are_alike(op, actual, expected):
         return np.array_equal(actual, expected)
     tolerance = TOLERANCES.get(expected.dtype.name, 1e-11)
     actual, expected = actual.astype(complex), expected.astype(complex)
+    if op in ("qr", "svd", "eigh") and expected.ndim > 2:
+        actual, expected = abs(actual), abs(expected)  # Each LAPACK chooses its vectors' signs.
     # Where elements are mixed, the rounding of the largest falls on all.
     scale = 1 if find_op(op).ufunc else np.abs(expected[np.isfinite(expected)]).max(initial=1)
     return np.allclose(actual, expected, tolerance, tolerance * scale, equal_nan=True)
@@ -143,7 +145,8 @@ def differences(compiled, reference, graph, feeds):
         return [] if str(actual) == str(expected) else [f"{actual!s:.200} for {expected!s:.200}"]
     makers = {value: node for node in graph.nodes for value in node.outputs}
     return [
-        f"{makers[value].op} of {[feeds.get(each, graph.constants.get(each)) for each in makers[value].inputs]} "
+        f"{makers[value].op} of "
+        f"{[feeds.get(each, graph.constants.get(each)) for each in makers[value].inputs]} "
         f"{makers[value].attrs} gave {ours!r}, not {theirs!r}"
         for value, ours, theirs in zip(graph.fetches, actual, expected, strict=True)
         if not are_alike(makers[value].op, ours, theirs)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from execsvc.ops.elementwise import OPS
-from execsvc_server.functions.xla.lowerings.site import Lowering, Site, widened
+from execsvc_server.functions.xla.lowerings.site import Lowering, Site, wide, widened
 from execsvc_server.kernels.kernel import Array
 
 _SAFE_FOR_COMPLEX = {"add", "subtract", "negative", "positive", "conj", "isfinite", "isnan"}
@@ -73,8 +73,17 @@ def _sign(site: Site, x: Array) -> Array:
 
 
 def _nextafter(site: Site, x1: Array, x2: Array) -> Array:
-    site.doubt(jnp.abs(x1) <= jnp.finfo(x1.dtype).tiny)  # XLA takes a denormal for zero.
+    # XLA takes a denormal for zero.
+    site.doubt(jnp.abs(widened(x1)) <= np.finfo(wide(x1.dtype)).tiny)
     return site.kernel(x1, x2)
+
+
+def _cast(site: Site, x: Array) -> Array:
+    return site.cast(x, site.dtype)
+
+
+def _part(site: Site, x: Array) -> Array:
+    return jnp.real(x) if site.op.name == "real" else jnp.imag(x)
 
 
 def _round(site: Site, x: Array) -> Array:
@@ -110,10 +119,10 @@ _SPECIAL: dict[str, Lowering] = {
 LOWERINGS: dict[str, Lowering] = {
     **{op.name: _ufunc for op in OPS if op.ufunc is not None},
     "expm1": _ufunc,
-    "astype": lambda site, x: site.cast(x, site.dtype),
-    "stop_gradient": lambda site, x: x,
-    "real": lambda site, x: jnp.real(x),
-    "imag": lambda site, x: jnp.imag(x),
+    "astype": _cast,
+    "stop_gradient": _cast,
+    "real": _part,
+    "imag": _part,
     "round": _round,
     "where": _where,
     "clip": _clip,

@@ -27,8 +27,8 @@ def _one_hot(site: Site, x: Array) -> Array:
 
 
 LOWERINGS: dict[str, Lowering] = {
-    **each("sigmoid softmax log_softmax layer_norm", in_wide_result_dtype),
     "relu": as_given,
     "top_k": _top_k,
     "one_hot": _one_hot,
 }
+LOWERINGS |= each("sigmoid softmax log_softmax layer_norm", in_wide_result_dtype)

@@ -20,7 +20,7 @@ class Site:
     def __init__(self, plan: Plan, given: Sequence[Any], doubts: list[Array]) -> None:
         self.op = plan.op
         self.attributes = plan.kwargs
-        self.dtype, self.shape = plan.outputs[0] if plan.outputs else (np.dtype(bool), ())
+        self.dtype, self.shape = plan.outputs[0]
         self.given = given
         """The inputs, with the constants among them still NumPy's or Python's."""
         self._doubts = doubts
