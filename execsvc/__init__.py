@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from execsvc_client.core.shown import Peeked
     from execsvc_client.dropin.dataset import QueueDataset as QueueDataset
     from execsvc_client.dropin.process_queue import ProcessQueue
+    from execsvc_client.functions.tracers import TracingError
 
 __version__ = VERSION
 
@@ -104,6 +105,7 @@ __all__ = [
     "Stream",
     "Tape",
     "Token",
+    "TracingError",
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
@@ -143,6 +145,7 @@ _LAZY = {
     "execsvc_client.core.shown": ["Peeked"],
     "execsvc_client.dropin.dataset": ["QueueDataset"],
     "execsvc_client.dropin.process_queue": ["ProcessQueue"],
+    "execsvc_client.functions.tracers": ["TracingError"],
 }
 
 if not TYPE_CHECKING:  # Hidden, so that a type checker still reports a misspelt name.

@@ -39,7 +39,8 @@ class Named:
 
     __slots__ = ()
 
-    name: str
+    def _in_signature(self) -> str:
+        raise NotImplementedError
 
 
 def flatten(nest: Any, leaves: list[Any], sort_keys: bool, depth: int = 0) -> Structure:
@@ -61,7 +62,7 @@ def flatten(nest: Any, leaves: list[Any], sort_keys: bool, depth: int = 0) -> St
 
 
 def replace_leaves(nest: Any, structure: Structure, leaves: Iterator[Any]) -> Any:
-    """Return a copy of the nest that `structure` came from, of the same classes and order."""
+    """Return a copy of the nest that `structure` came from, with dicts in the structure's order."""
     if structure == ARRAY:
         return next(leaves)
     if len(structure) < 3:
@@ -69,8 +70,7 @@ def replace_leaves(nest: Any, structure: Structure, leaves: Iterator[Any]) -> An
     kind, keys, children = structure
     if kind == "dict":
         pairs = zip(keys, children, strict=True)
-        parts = {key: replace_leaves(nest[key], child, leaves) for key, child in pairs}
-        return {key: parts[key] for key in nest}
+        return {key: replace_leaves(nest[key], child, leaves) for key, child in pairs}
     new = [replace_leaves(part, child, leaves) for part, child in zip(nest, children, strict=True)]
     return new if kind == "list" else nest._make(new) if kind == "namedtuple" else tuple(new)
 
@@ -142,7 +142,7 @@ def _are_keys(kind: object, keys: tuple[Any, ...], count: int) -> bool:
 
 def _flatten_leaf(leaf: Any, leaves: list[Any]) -> Structure:
     if isinstance(leaf, Named):
-        return ("name", leaf.name)
+        return ("name", leaf._in_signature())
     if isinstance(leaf, np.dtype) or (isinstance(leaf, type) and issubclass(leaf, np.generic)):
         return ("dtype", str(np.dtype(leaf)))
     leaves.append(leaf)

@@ -35,6 +35,7 @@ def test_an_update_that_does_not_fit_is_refused_at_its_line(xp):
 
 def test_a_traced_function_updates_its_own_values_and_no_captured_handle(svc, xp):
     def zero_first(x):
+        x = xp.asarray(x, copy=True)
         x[0] = x.__array_namespace__().zeros((), device=x.device)
         return x.to_device("cpu:0")
 

@@ -118,6 +118,8 @@ def test_limits_hold_and_all_memory_comes_back(start_daemon):
         f = svc.function(lambda x: s.assign_add(v, x * weights) or x + 1, name="f")
         with pytest.raises(ResourceExhaustedError, match=r"max_.*memory"):
             f(X[:1]).result()
+        with pytest.raises(ResourceExhaustedError):
+            s.sync()  # The call ran on the stream that updates its variable.
         del hog
         assert listed(f(X[:1])) == [1]  # The definition that was refused is sent again.
         with pytest.raises(ResourceExhaustedError, match="max_client_queues"):

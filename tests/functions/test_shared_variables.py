@@ -43,7 +43,7 @@ def test_deleted_variable_is_not_found_even_if_its_name_is_used_again(svc, s, na
     f = svc.function(lambda: s.read(v) + 1)
     assert listed(f()) == [1, 2, 3]
     v.delete()
-    for use in (lambda: f().result(), lambda: svc.variable(name)):
+    for use in (lambda: f().result(), s.sync, lambda: svc.variable(name)):
         with pytest.raises(NotFoundError, match="no variable named"):
             use()
     svc.variable(name, X[:1])

@@ -70,8 +70,9 @@ def test_handle_of_a_nested_item_is_taken_apart(svc, s, spec):
     assert len(f.signatures) == 1
 
 
-def test_in_place_operator_leaves_the_callers_value(svc, s):
+def test_in_place_operator_on_a_copy_leaves_the_callers_value(svc, s):
     def bump(x):
+        x = s.xp.asarray(x, copy=True)
         x += 1
         return x
 

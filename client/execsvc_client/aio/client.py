@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.queues.settings import OnFull, Order
@@ -240,6 +240,7 @@ class AsyncClient(BaseClient):
         """Return the names of the daemon's pipes."""
         return list(await run(self._ask("pipe.list", Limits(timeout, cancel))))
 
+    @overload
     def function(
         self,
         python_fn: Callable[..., Any],
@@ -247,13 +248,36 @@ class AsyncClient(BaseClient):
         *,
         jit: bool | None = None,
         optimizers: Mapping[str, str | bool] | None = None,
-    ) -> "AsyncFunction":
+    ) -> "AsyncFunction": ...
+
+    @overload
+    def function(
+        self,
+        *,
+        name: str | None = None,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> Callable[[Callable[..., Any]], "AsyncFunction"]: ...
+
+    def function(
+        self,
+        python_fn: Callable[..., Any] | None = None,
+        name: str | None = None,
+        *,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> Any:
         """Return a function that is traced for each signature, and runs as one node.
 
         With a `name`, it is kept in the daemon's library. `jit=None` follows the daemon's setting.
+        Without `python_fn`, return a decorator.
         """
         from execsvc_client.aio.functions import AsyncFunction
 
+        if python_fn is None:
+            return lambda python: AsyncFunction.of(
+                self._endpoint, self.stream, python, name, jit, optimizers
+            )
         return AsyncFunction.of(self._endpoint, self.stream, python_fn, name, jit, optimizers)
 
     async def get_function(

@@ -11,7 +11,6 @@ from execsvc.ops.attributes import MAX_DIMENSIONS
 from execsvc.ops.promotion import require_cast
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import to_array
-from execsvc_client.core.modes import current_mode
 
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 def to_handle(stream: "BaseStream[Any]", given: Any, dtype: DType | None, copy: bool | None) -> Any:
     if isinstance(given, BaseHandle) and (dtype is None or dtype == given.dtype):
-        return _copy_of(given) if copy else given
+        return given.__copy__() if copy else given
     if copy is False:
         raise InvalidArgumentError("copy=False cannot be kept: this takes a cast, or a transfer")
     if isinstance(given, BaseHandle):
@@ -27,13 +26,6 @@ def to_handle(stream: "BaseStream[Any]", given: Any, dtype: DType | None, copy: 
     if _holds_handles(given):
         return stream.run("stack", [to_handle(stream, part, dtype, None) for part in given])
     return stream.tensor(_local_array(given, dtype))
-
-
-def _copy_of(handle: BaseHandle) -> BaseHandle:
-    recording = current_mode().recording
-    if recording is not None and not handle._is_traced:
-        return recording.tracer_of(handle)
-    return handle._snapshot()
 
 
 def _holds_handles(given: Any, depth: int = 0) -> bool:

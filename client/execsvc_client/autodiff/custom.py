@@ -8,6 +8,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc_client.autodiff.ops import StreamOps
 from execsvc_client.autodiff.tape import Tape
 from execsvc_client.autodiff.values import (
+    NUMBERS,
     ValueType,
     leaves_along,
     leaves_of,
@@ -65,7 +66,7 @@ class _Rule:
             (found,) = leaves_along([None], found, self._what)
         gradients = leaves_along(self._arguments, found, self._what)
         return [
-            self._xp.accept(gradient, argument.type, self._what)
+            self._xp.accept(gradient, argument.type, self._what, type(gradient) in NUMBERS)
             if gradient is not None and argument.trainable
             else None
             for argument, gradient in zip(leaves_of(self._arguments), gradients, strict=True)

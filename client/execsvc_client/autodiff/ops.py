@@ -89,13 +89,14 @@ class StreamOps:
         inputs = [self.stream.tensor(x) if isinstance(x, np.ndarray) else x for x in call.inputs]
         return call._replace(inputs=inputs)
 
-    def accept(self, given: Any, like: ValueType, what: str) -> Array:
-        """Check a gradient or tangent from the user, and fit it. A scalar stands for all."""
+    def accept(self, given: Any, like: ValueType, what: str, spreads: bool = True) -> Array:
+        """Check a gradient or tangent from the user, and fit it. If `spreads`, a scalar will do."""
         handle = self._as_handle(dense(given))
         found = ValueType(handle)
         if found.exact and like.exact:
             loses = found.may_be_complex and not like.may_be_complex
-            if found.shape not in (like.shape, ()) or loses or not is_number(found.dtype):
+            fits = found.shape == like.shape or (spreads and not found.shape)
+            if not fits or loses or not is_number(found.dtype):
                 raise InvalidArgumentError(f"{what} is {found.known}, for a value of {like.known}")
         return self.fit(handle, like)
 

@@ -58,7 +58,7 @@ class IndexedSlices:
 
     def __mul__(self, factor: Any) -> Any:
         if type(factor) not in NUMBERS and getattr(factor, "ndim", None) != 0:
-            return self.dense() * factor
+            return self.dense() * dense(factor)
         values = self.values * factor
         if values.dtype != self.dtype:
             return self.dense() * factor
@@ -69,6 +69,18 @@ class IndexedSlices:
 
     def __neg__(self) -> Any:
         return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other if isinstance(other, IndexedSlices) else self.dense() - other
+
+    def __rsub__(self, other: Any) -> Any:
+        return other - self.dense()
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self.dense() / dense(divisor)
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self.dense() ** dense(exponent)
 
     def _added_to(self, array: Any) -> Any:
         return self._xp.fit(self._xp.add_at(array, self.indices, self.values), self._like)

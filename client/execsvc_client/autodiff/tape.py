@@ -26,6 +26,7 @@ from execsvc_client.autodiff.values import (
 )
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.modes import Backward, current_mode, start_observing, stop_observing
+from execsvc_client.functions.tracers import TracingError
 from execsvc_client.functions.variables import BaseVariable
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Tape:
             raise InvalidArgumentError(f"persistent must be a bool, not {persistent!r:.80}")
         self.persistent = persistent
         self._xp = StreamOps(stream)
+        self._recording = current_mode().recording
         self._entries: list[Entry] = []
         # Weak, so that following a value does not keep it in the daemon.
         self._followed: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
@@ -51,6 +53,7 @@ class Tape:
 
     def __enter__(self) -> Self:
         self._check_unused()
+        self._check_place()
         if self in current_mode().observers:
             raise FailedPreconditionError("this tape is recording already; nest another tape")
         with self._lock:
@@ -76,6 +79,9 @@ class Tape:
     def watch(self, values: Any) -> None:
         """Follow a handle, or a nest of them, from now on. Variables need no watching."""
         self._check_unused()
+        self._check_place()
+        if self._recording is not None:
+            self._recording.watches = True
         for leaf in leaves_of(values):
             _check_source(leaf, "watch")
             if isinstance(leaf, BaseHandle) and (leaf._is_traced or is_trainable(leaf.dtype)):
@@ -171,6 +177,13 @@ class Tape:
             self._check_unused()
             entries, self._entries, self._used = self._entries, [], True
         return entries
+
+    def _check_place(self) -> None:
+        if current_mode().recording is not self._recording:
+            raise TracingError(
+                "a tape cannot be entered, or told to watch, across the edge of a traced function; "
+                "make the tape inside the function, or call the function inside the tape's block"
+            )
 
     def _check_unused(self) -> None:
         if self._used:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from execsvc.queues.settings import OnFull, Order
 from execsvc_client.blocking.cells import Cell
@@ -220,6 +220,7 @@ class Client(BaseClient):
         """Return the names of the daemon's pipes."""
         return list(run(self._ask("pipe.list", Limits(timeout, cancel))))
 
+    @overload
     def function(
         self,
         python_fn: Callable[..., Any],
@@ -227,13 +228,36 @@ class Client(BaseClient):
         *,
         jit: bool | None = None,
         optimizers: Mapping[str, str | bool] | None = None,
-    ) -> "Function":
+    ) -> "Function": ...
+
+    @overload
+    def function(
+        self,
+        *,
+        name: str | None = None,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> Callable[[Callable[..., Any]], "Function"]: ...
+
+    def function(
+        self,
+        python_fn: Callable[..., Any] | None = None,
+        name: str | None = None,
+        *,
+        jit: bool | None = None,
+        optimizers: Mapping[str, str | bool] | None = None,
+    ) -> Any:
         """Return a function that is traced for each signature, and runs as one node.
 
         With a `name`, it is kept in the daemon's library. `jit=None` follows the daemon's setting.
+        Without `python_fn`, return a decorator.
         """
         from execsvc_client.blocking.functions import Function
 
+        if python_fn is None:
+            return lambda python: Function.of(
+                self._endpoint, self.stream, python, name, jit, optimizers
+            )
         return Function.of(self._endpoint, self.stream, python_fn, name, jit, optimizers)
 
     def get_function(

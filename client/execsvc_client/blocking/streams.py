@@ -56,6 +56,9 @@ class Handle(BaseHandle):
     def __complex__(self) -> complex:
         return complex(self.result())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.result(), spec) if spec else str(self)
+
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only a 0-d handle of integers can be an index")

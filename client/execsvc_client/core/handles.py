@@ -14,8 +14,9 @@ from execsvc.ops.attributes import CPU
 from execsvc.ops.table import find_op
 from execsvc_client.core import knowledge
 from execsvc_client.core.calls import Call, request
-from execsvc_client.core.lane import Remote
+from execsvc_client.core.lane import Alias, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.modes import current_mode
 from execsvc_client.core.party import Steps
 
 if TYPE_CHECKING:
@@ -122,10 +123,18 @@ class BaseHandle:
         return _DLPACK_CPU
 
     def __copy__(self) -> Self:
-        return self._snapshot()
+        """A value of its own on a tape, which gradients pass if it is made on that tape."""
+        mode, identity = current_mode(), find_op("broadcast_arrays")
+        is_nest = knowledge.is_nest(self._remote.known)
+        if self._is_traced or (mode.recording is not None and not is_nest):
+            traced: Self = self._stream._apply(identity, (self,), b"", UNLIMITED)[0]
+            return traced
+        copy = type(self)(self._stream, Alias(self._remote))
+        mode.tell(lambda observer: observer.on_op(self._stream, identity, (self,), b"", (copy,)))
+        return copy
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self._snapshot()
+        return self.__copy__()
 
     def __len__(self) -> int:
         known = self._known(lambda known: isinstance(known, ArrayType) or knowledge.is_nest(known))

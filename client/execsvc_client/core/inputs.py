@@ -38,6 +38,8 @@ def to_array(value: Any) -> np.ndarray[Any, Any]:
             raise InvalidArgumentError(f"cannot make an array of this value: {error}") from None
         if array.dtype != object:
             return array
+    if hasattr(value, "dense"):
+        raise InvalidArgumentError(f"{value!r:.80} is no array; use its dense()")
     raise InvalidArgumentError(
         f"expected a handle, an array or numbers, not {type(value).__name__} {value!r:.60}"
     )

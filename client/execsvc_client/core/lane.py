@@ -36,6 +36,17 @@ class Remote:
         """The place of its node in the stream."""
 
 
+class Alias(Remote):
+    """The same value in the daemon, which a tape takes for another."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, remote: Remote) -> None:
+        super().__init__(remote.lane, remote.id, remote.known)
+        self.index, self.small = remote.index, remote.small
+        self._owner: Remote = remote._owner if isinstance(remote, Alias) else remote
+
+
 class Node:
     __slots__ = ("fields", "inputs", "limits", "name", "small")
 

@@ -26,11 +26,11 @@ from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.streams import BaseStream
 from execsvc_client.functions.arguments import split_call
+from execsvc_client.functions.own_streams import NewStream, OwnStreams
 from execsvc_client.functions.recording import Recording
 from execsvc_client.functions.replay import replay
+from execsvc_client.functions.sharing import key_of, sharing_of, with_sharing
 from execsvc_client.functions.traced import Traced
-
-NewStream = Callable[[], BaseStream[Any]]
 
 _uses = itertools.count()
 
@@ -54,7 +54,7 @@ class BaseFunction:
         """By this the daemon tells one function's signatures from another's."""
         self._traced: dict[Signature, Traced] = {}
         self._defining: weakref.WeakSet[Lane] = weakref.WeakSet()
-        self._own_stream: BaseStream[Any] | None = None
+        self._own_streams = OwnStreams(new_stream)
         self._locks: dict[int, threading.RLock] = {}
 
     @classmethod
@@ -93,16 +93,16 @@ class BaseFunction:
         raise TypeError("a function does not pickle; name it, and use svc.get_function(name)")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Run on the stream of the first handle, or else on a stream of the function's own."""
+        """Run on the stream of the first handle, or else on one that `OwnStreams` chooses."""
         leaves = [*args[:1]]
         if not (args and isinstance(args[0], BaseHandle)):
             nests.flatten((args, kwargs), leaves, sort_keys=False)
         for leaf in leaves:
             if isinstance(leaf, BaseHandle):
                 return self._run(leaf._stream, args, kwargs, UNLIMITED)
-        return self._run(self._stream(), args, kwargs, UNLIMITED)
+        return self._run(None, args, kwargs, UNLIMITED)
 
-    def _run(self, stream: BaseStream[Any], args: Any, kwargs: Any, limits: Limits) -> Any:
+    def _run(self, stream: BaseStream[Any] | None, args: Any, kwargs: Any, limits: Limits) -> Any:
         mode = MODE.get()
         if mode is not None and mode.recording is not None and self._python is not None:
             return mode.recording.inline(self._python, args, kwargs)
@@ -110,10 +110,14 @@ class BaseFunction:
         traced = self._traced.get(signature)
         if traced is None or not traced.is_defined:
             with self._lock():
-                traced = self._trace(stream, given, signature)
+                traced = self._trace(given, signature, stream)
                 if mode is None and not traced.is_defined:
                     self._define(traced)
         traced.last_used = next(_uses)
+        if traced.watches:
+            traced = self._variant(traced, given, arrays, defines=mode is None)
+        if stream is None:
+            stream = self._own_streams.choose(traced)
         if mode is not None:
             return traced.nest_of(replay(stream, traced.definition, arrays, limits))
         function = traced.remote
@@ -122,7 +126,9 @@ class BaseFunction:
             raise InvalidArgumentError("the function belongs to another client; use get_function")
         return traced.nest_of(traced.call(stream, function, arrays, limits))
 
-    def _trace(self, stream: BaseStream[Any], given: Any, signature: Signature) -> Traced:
+    def _trace(
+        self, given: Any, signature: Signature, stream: BaseStream[Any] | None = None
+    ) -> Traced:
         """Hold the lock."""
         if (traced := self._traced.get(signature)) is not None and not traced.is_spoilt:
             return traced
@@ -131,7 +137,7 @@ class BaseFunction:
                 f"function {self.name!r} was not traced for {describe_signature(signature)}, "
                 f"but for {', '.join(self.signatures):.1000}; only its author can trace it anew"
             )
-        traced = Traced(*Recording(stream).trace(self._python, given, signature))
+        traced = _record(stream or self._own_streams.ordered(), self._python, given, signature)
         traced.last_used = next(_uses)
         self._traced[signature] = traced
         if len(self._traced) > MAX_SIGNATURES:
@@ -142,6 +148,25 @@ class BaseFunction:
                 stacklevel=4,
             )
         return traced
+
+    def _variant(self, traced: Traced, given: Any, arrays: Any, defines: bool) -> Traced:
+        """It has the signature of `traced`, so it stays out of the library."""
+        sharing = sharing_of(arrays, traced.definition.graph)
+        if not sharing or self._python is None:
+            return traced
+        with self._lock():
+            key, variants = key_of(sharing), traced.variants
+            variant = variants.pop(key, None)
+            if variant is None or variant.is_spoilt:
+                python, stream = with_sharing(self._python, sharing), self._own_streams.ordered()
+                variant = _record(stream, python, given, traced.definition.signature)
+            variants[key] = variant
+            if len(variants) > MAX_SIGNATURES:
+                del variants[next(iter(variants))]
+            if defines and not variant.is_defined:
+                facts = {"name": None, "label": self._label, "origin": variant.id, "copy": False}
+                variant.define(self._new_stream(), facts | self._options._asdict())
+        return variant
 
     def _define(self, traced: Traced) -> Lane:
         """Hold the lock."""
@@ -156,7 +181,7 @@ class BaseFunction:
         with in_mode(Mode()), self._lock():
             given, signature, _ = split_call(args, kwargs, takes_specs=True)
             # Even if it was sent before, since another function may have taken the name.
-            lane = self._define(self._trace(self._stream(), given, signature))
+            lane = self._define(self._trace(given, signature))
         yield from _defined(lane, limits)
 
     def _register_all(self, limits: Limits) -> Steps[None]:
@@ -194,12 +219,14 @@ class BaseFunction:
         """One for each process: at a fork, a thread that the child lacks may hold the parent's."""
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def _stream(self) -> BaseStream[Any]:
-        """One, so that calls keep their order. The caller cannot sync it, so a failure ends it."""
-        stream = self._own_stream
-        if stream is None or stream._lane.failed is not None or stream._link.failure is not None:
-            stream = self._own_stream = self._new_stream()
-        return stream
+
+def _record(
+    stream: BaseStream[Any], python: Callable[..., Any], given: Any, signature: Signature
+) -> Traced:
+    recording = Recording(stream)
+    traced = Traced(*recording.trace(python, given, signature))
+    traced.variable_streams, traced.watches = recording.variable_streams, recording.watches
+    return traced
 
 
 def _defined(lane: Lane, limits: Limits) -> Steps[None]:

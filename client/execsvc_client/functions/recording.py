@@ -1,6 +1,7 @@
 """Builds a graph from the ops that a function runs on tracers."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from execsvc_client.core.inputs import to_array
 from execsvc_client.core.knowledge import predict
 from execsvc_client.core.modes import Backward, Mode, in_mode
 from execsvc_client.functions.arguments import type_of, unfolded
+from execsvc_client.functions.mutation import Untouched
 from execsvc_client.functions.tracers import Symbol, Tracer, TracingError, escaped
 
 if TYPE_CHECKING:
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
 
 class Recording:
     def __init__(self, stream: "BaseStream[Any]") -> None:
+        self.variable_streams: list[weakref.ref[BaseStream[Any]]] = []
+        """Those on which the function read or updated a variable."""
+        self.watches = False
+        """Whether a tape inside the function watched a handle."""
         self._stream = stream
         self._values = itertools.count()
         self._feeds: dict[int, ArrayType] = {}
@@ -106,14 +112,18 @@ class Recording:
     def read(self, name: str, kind: ArrayType) -> BaseHandle:
         """A call reads each variable once, at its start, and then sees its own updates."""
         update, adds = self._updates.get(name, (None, True))
-        if adds and name not in self._reads:
+        if name not in self._reads:
             self._reads[name] = self._feed(kind)
         if update is None:
             return self.tracer_of(self._reads[name])
         with in_mode(Mode(self)):
             # Or a tape that replays the function would see a way through the update.
             frozen = self._stream.run("stop_gradient", update)
-            return self.tracer_of(self._reads[name] + frozen if adds else frozen)
+            if adds:
+                return self.tracer_of(self._reads[name] + frozen)
+        # To such a tape this is a read like any other, whose gradient is the variable's.
+        self.add_custom_gradient([self._reads[name]], [frozen], lambda cotangents: cotangents)
+        return self.tracer_of(frozen)
 
     def update(self, name: str, value: BaseHandle, adds: bool) -> None:
         if self._in_custom_gradient:
@@ -153,11 +163,14 @@ class Recording:
                 f"function {getattr(function, '__name__', function)!r:.80} calls itself, and a "
                 "graph cannot be recursive; use a loop, or recurse in a plain Python function"
             )
+        untouched = Untouched((args, kwargs))
         self._calling.append(function)
         try:
-            return unfolded(function(*args, **kwargs))
+            returned = function(*args, **kwargs)
         finally:
             self._calling.pop()
+        untouched.check(returned)
+        return unfolded(returned)
 
     def _feed(self, kind: ArrayType) -> Tracer:
         value = next(self._values)
@@ -172,7 +185,6 @@ class Recording:
 
     def _value_of(self, given: Any) -> tuple[int, Any]:
         """Return its number, and what an op's rule sees of it."""
-        # Not only a Tracer: `+=` may have moved a captured handle to a traced value.
         if isinstance(given, BaseHandle) and isinstance(given._remote, Symbol):
             symbol: Any = given._remote
             if symbol.recording is not self:

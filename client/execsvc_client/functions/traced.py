@@ -1,6 +1,7 @@
 """A function for one signature, and the handle by which the daemon knows it."""
 
 import secrets
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -19,14 +20,16 @@ from execsvc_client.core.streams import BaseStream
 
 
 class Traced:
-    __slots__ = ("_known", "_results", "_small", "definition", "id", "last_used", "remote")
-
     def __init__(self, definition: Definition, known: Sequence[Any], results: Any) -> None:
         """`results` is a nest like the function's, with None for each array."""
         self.definition = definition
         self.id = secrets.randbits(63)
         self.last_used = 0
         self.remote: Remote | None = None
+        self.variable_streams: Sequence[weakref.ref[BaseStream[Any]]] = ()
+        self.watches = False
+        self.variants: dict[object, Traced] = {}
+        """Traces for calls that give one handle two roles."""
         self._known = known
         self._results = results
         exact = all(type(each) is ArrayType for each in known)

@@ -1,5 +1,6 @@
 """Variables: a reference to one, and the nodes that read and update it."""
 
+import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -53,15 +54,25 @@ class BaseVariable(Named):
     def __array__(self, *_args: Any, **_kwargs: Any) -> Any:
         raise InvalidArgumentError(f"{self!r} is no array; use its value, stream.read(variable)")
 
+    def _in_signature(self) -> str:
+        return f"{self.name}: {self._type}"
+
     def _read(self, stream: "BaseStream[Any]", limits: Limits) -> Any:
+        _note_stream(stream)
         return read(stream, self.name, self._type, limits)
 
     def _assign(self, stream: "BaseStream[Any]", value: Any, adds: bool, limits: Limits) -> None:
+        _note_stream(stream)
         _assign(stream, self, value, adds, limits)
 
     def _delete(self, limits: Limits) -> Steps[None]:
         link = yield from open_link(self._source, limits)
         yield from request(link, "variable.delete", limits, self.name)
+
+
+def _note_stream(stream: "BaseStream[Any]") -> None:
+    if (mode := MODE.get()) is not None and mode.recording is not None:
+        mode.recording.variable_streams.append(weakref.ref(stream))
 
 
 def _open(source: LinkSource, name: str, initial: Any, limits: Limits) -> Steps[ArrayType]:
