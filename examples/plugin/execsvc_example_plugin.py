@@ -33,7 +33,7 @@ LOG1PEXP = OpPlugin(
     interface_version=1,
     op=Op("log1pexp", ["x"], rule, cost=40, doc="Return log(1 + exp(x)), without overflow."),
     kernel=kernel,
-    derivative=Elementwise(lambda xp, g, x, out: g * xp.exp(x - out)),
+    derivative=Elementwise(lambda xp, g, x, out: g * -xp.expm1(-out)),
 )
 
 

@@ -98,9 +98,10 @@ def _check_counts(definition: Definition) -> None:
         raise InvalidArgumentError("malformed function: its fetches are not results and updates")
     if len({update.variable for update in definition.updates}) < len(definition.updates):
         raise InvalidArgumentError("malformed function: it updates a variable twice")
-    if max(arguments, definition.result_count, len(definition.updates)) > MAX_OUTPUTS:
+    counts = (arguments, len(definition.reads), definition.result_count, len(definition.updates))
+    if max(counts) > MAX_OUTPUTS:
         raise InvalidArgumentError(
-            f"a function takes, returns and updates at most {MAX_OUTPUTS} arrays each"
+            f"a function takes, reads, returns and updates at most {MAX_OUTPUTS} arrays each"
         )
 
 

@@ -7,7 +7,7 @@ import trio
 
 from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
-from execsvc_server.functions.compiling import check_settings
+from execsvc_server.functions.requirements import check_settings
 from execsvc_server.models.model import Model
 from execsvc_server.models.sources import FileSource
 from execsvc_server.pipes.naming import FUNCTION_PREFIX, names_a_function

@@ -124,8 +124,8 @@ async def _serve(
                 await drain(daemon)
             await shut_down(daemon, failures[0] if failures else None)
             nursery.cancel_scope.cancel()
-    if reactor.busy_threads:
-        # The interpreter's teardown would abort under a kernel or a model that still runs.
+    if reactor.busy_threads or daemon.functions.compiler.is_in_xla:
+        # The interpreter's teardown would abort under a kernel, model or compiler that still runs.
         atexit.register(exit_now, 1 if failures else 0)
     return failures[0] if failures else None
 

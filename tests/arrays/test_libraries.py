@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["scipy", "sklearn"])
 def test_a_library_computes_in_the_daemon_what_it_computes_with_numpy(library, target):
     if importlib.util.find_spec(library) is None:

@@ -101,6 +101,34 @@ def test_cancelled_pipe_stops_its_function_and_gives_the_item_back(start_daemon)
         eventually(lambda: svc.stats()["memory"]["used"] == 0, describe=svc.stats)
 
 
+def test_results_that_wait_for_the_sink_take_only_a_share_of_memory(start_daemon):
+    with execsvc.connect(start_daemon("--max-memory=128MiB").tcp) as svc:
+        source, sink = svc.queue("in"), svc.queue("out", capacity=1)
+        f = svc.function(lambda x: x.__array_namespace__().ones(2**18) * x, name="f")
+        put(source, map(np.float64, range(70)))
+        svc.pipe("p", source=source, through=f.trace(np.float64(1)), sink=sink)
+        for n in range(70):
+            assert sink.dequeue(timeout=20)[0] == n
+            assert svc.pipe("p").stats()["in_flight"] <= 8  # Of 2 MiB each.
+
+
+def test_item_that_can_never_fit_is_set_aside_and_one_that_can_waits(start_daemon):
+    daemon = start_daemon("--max-memory=64MiB")
+    with execsvc.connect(daemon.tcp) as svc:
+        source, sink, errors = (new_queue(svc) for _ in range(3))
+        f = svc.function(lambda x: x.__array_namespace__().sum(x[:, None] * x), name="f")
+        f.trace(np.ones(8000)).trace(np.ones(2000))
+        ballast = svc.stream().xp.ones(5 * 2**20)
+        ballast[0].result()
+        put(source, [np.ones(8000), np.ones(2000)])
+        pipe = svc.pipe("p", source=source, through=f, sink=sink, errors=errors)
+        eventually(errors.size)
+        assert "can never fit in the daemon's max_memory" in errors.peek(1)[0].error
+        waits_for(pipe, "max_memory")
+        del ballast
+        assert sink.dequeue(timeout=20) == 2000**2
+
+
 def test_function_that_a_pipe_cannot_use_is_refused(svc, name):
     queues = {"source": new_queue(svc), "sink": new_queue(svc)}
     with pytest.raises(InvalidArgumentError, match="name="):

@@ -36,6 +36,7 @@ def test_eager_traced_and_optimized_programs_match_numpy(svc, program):
             np.testing.assert_array_equal(handle.result(), array)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 6)
 @given(programs(for_xla=True))
 def test_compiled_programs_match_numpy(svc, program):

@@ -31,6 +31,8 @@ _UPDATES = [
     call(X, (slice(1, None), 2), ONE),
     call(X, (..., INDICES), COLUMN),
     call(X, MASK, 1),
+    call(ONE, (..., None, None), Data((1, 1))),
+    call(X, (None, ...), ROW),
     call(X, 0, Data((1, 4), "u1")),
 ]
 _BY_NAMES = {

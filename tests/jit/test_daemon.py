@@ -10,6 +10,7 @@ import pytest
 import execsvc
 from execsvc_server.functions.xla.admission import MAX_NODES
 from support.daemons import DaemonProcess
+from support.functions import calls_of
 from support.waiting import eventually
 
 pytest.importorskip("jax")
@@ -131,7 +132,7 @@ def test_a_value_that_numpy_refuses_is_refused_still(svc, jit, python, good, bad
     with pytest.raises(execsvc.InvalidArgumentError, match=complaint):
         function(np.array(bad)).result()
     np.testing.assert_array_equal(function(good).result(), python(good))
-    assert facts_of(svc, function)["jit"]
+    assert facts_of(svc, function)["reruns"] == 1
 
 
 def test_a_seed_gives_the_same_numbers_compiled_or_not(svc, jit):
@@ -178,12 +179,62 @@ def test_large_constants_strided_arguments_and_variables_all_reach_the_program(s
     assert facts_of(svc, function)["jit"]
 
 
-def test_a_call_that_would_pass_the_memory_limit_is_refused(jit):
+def test_a_call_that_would_pass_the_memory_limit_is_refused(svc, jit):
     function = jit(lambda x: namespace(x).sort(x[:, None] * x, axis=0)[0])
     with pytest.raises(execsvc.ResourceExhaustedError, match="memory"):
+        function(np.ones(8000)).result()
+    assert facts_of(svc, function)["jit"]
+
+
+def test_fusion_does_not_lift_the_bound_on_work(svc, jit):
+    function = jit(lambda x: namespace(x).sum(abs(x[:, None] - x), axis=1))
+    with pytest.raises(execsvc.ResourceExhaustedError, match="memory"):
         function(np.ones(20_000)).result()
+    assert "larger than max_memory" in facts_of(svc, function)["jit_refusal"]
 
 
+def test_long_work_is_left_to_numpy_which_can_be_cancelled(svc, jit):
+    function, stream = jit(long_chain(MAX_NODES)), svc.stream()
+    stream.run(function, stream.xp.ones(2**24))
+    eventually(lambda: calls_of(svc, function.name))
+    stream.cancel()
+    assert "cannot be stopped" in facts_of(svc, function)["jit_refusal"]
+
+
+@pytest.mark.parametrize("key", [..., None, ()])
+def test_a_scalar_can_be_assigned_to(svc, jit, key):
+    def assign(x):
+        y = x * 2
+        y[key] = x
+        return y, namespace(x).add_at(x * 3, key, x)
+
+    function = jit(assign)
+    assert [each.result() for each in function(np.float64(1))] == [1, 4]
+    assert facts_of(svc, function)["reruns"] == 0
+
+
+@pytest.mark.parametrize("op", ["det", "slogdet"])
+def test_a_second_derivative_that_scatters_into_a_scalar_compiles(svc, jit, op):
+    stream = svc.stream()
+
+    def gradient(python, x):
+        with stream.tape() as tape:
+            tape.watch(x)
+            y = python(x)
+        return tape.gradient(y, x)
+
+    def determinant(x):
+        return stream.run(op, x) if op == "det" else stream.run(op, x)[1]
+
+    def second(x):
+        return gradient(lambda x: gradient(determinant, x), x)
+
+    function, x = jit(second), stream.tensor(np.random.default_rng(0).normal(size=(3, 3)))
+    np.testing.assert_allclose(function(x).result(), second(x).result())
+    assert facts_of(svc, function)["reruns"] == 0
+
+
+@pytest.mark.slow
 def test_the_daemon_answers_and_cancels_while_it_compiles(svc, jit):
     function, stream = jit(long_chain(MAX_NODES)), svc.stream()
     function.trace(X)
@@ -222,3 +273,16 @@ def test_a_daemon_that_has_compiled_starts_workers_logs_nothing_and_exits(start_
             svc.stream().run(svc.function(long_chain(MAX_NODES)), X, timeout=0.2).result()
     assert daemon.stop() == 0
     assert not re.search("jax|xla|absl|warning", daemon.log, re.IGNORECASE)
+
+
+@pytest.mark.slow
+def test_a_daemon_exits_cleanly_under_a_compilation_that_it_gave_up(start_daemon, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from execsvc_server.functions.xla import patience\npatience.MAX_SECONDS = 0.05\n"
+    )
+    daemon = start_daemon(env={"PYTHONPATH": str(tmp_path)})
+    with execsvc.connect(daemon.unix) as svc:
+        function = svc.function(long_chain(MAX_NODES), name="f", jit=True)
+        function(X).result()
+        assert "had not compiled it" in facts_of(svc, function)["jit_refusal"]
+    assert daemon.stop() == 0

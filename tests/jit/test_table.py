@@ -1,10 +1,16 @@
-"""Every op gives, compiled, the dtypes, values and errors that it gives on NumPy."""
+"""Every op gives, compiled, the dtypes, values and errors that it gives on NumPy.
+
+Each call is tried in float32 and one other dtype, which changes from call to call. To try all,
+which takes many times as long: JIT_ALL_DTYPES=1 scripts/test --slow tests/jit/test_table.py
+"""
 
 import contextlib
 import itertools
 import math
+import os
 import types
 import warnings
+import zlib
 
 import ml_dtypes
 import numpy as np
@@ -24,6 +30,7 @@ pytest.importorskip("jax")
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [*map(np.dtype, ["?", "i1", "u1", "i8", "u8", "f2", "f4", "f8", "c8"]), BFLOAT16]
+ALL_DTYPES = bool(os.environ.get("JIT_ALL_DTYPES"))
 TOLERANCES = {"float16": 4e-3, "bfloat16": 4e-2, "float32": 2e-5, "complex64": 2e-5}
 SAMPLE = ["floor_divide", "less", "mean", "take", "argsort", "inv"]
 RESIZED = [
@@ -94,14 +101,24 @@ class Case:
 
 def cases_of(name, random):
     numbers, found = itertools.count(), {}
-    for (args, kwargs), dtype in itertools.product(CALLS[name], DTYPES):
+    others = [each for each in DTYPES if each != np.float32]
+    for turn, call in enumerate(CALLS[name], zlib.crc32(name.encode())):
+        first = turn % len(others)
+        dtypes = [np.dtype(np.float32), *others[first:], *others[:first]]
+        cases = valid_cases(name, *call, dtypes, numbers, random)
+        for case in itertools.islice(cases, None if ALL_DTYPES else 2):
+            found.setdefault(case.key, case)
+    return list(found.values())
+
+
+def valid_cases(name, args, kwargs, dtypes, numbers, random):
+    for dtype in dtypes:
         try:
             case = Case(name, args, kwargs, dtype, numbers, random)
         except InvalidArgumentError:
             continue  # The op does not take this dtype.
         if runs_on_numpy(case):
-            found.setdefault(case.key, case)
-    return list(found.values())
+            yield case
 
 
 def runs_on_numpy(case):
@@ -158,7 +175,7 @@ def check_op(name):
     cases = cases_of(name, random)
     assert cases
     graph = graph_of(cases)
-    compiled, reference = compile_with_xla(graph), NumpyProgram(graph)
+    compiled, reference = compile_with_xla(graph, 2**30), NumpyProgram(graph)
     feeds = {value: array for case in cases for value, array in case.feeds.items()}
     found = differences(compiled, reference, graph, feeds)
     assert compiled.reruns == 0, "NumPy ran it, so nothing was compared"
@@ -199,7 +216,7 @@ def test_unit_and_long_axes_agree_too(length):
                 cases.append(Case(op, args, kwargs, np.dtype("f4"), numbers, random))
     cases = list(filter(runs_on_numpy, cases))
     graph = graph_of(cases)
-    compiled, reference = compile_with_xla(graph), NumpyProgram(graph)
+    compiled, reference = compile_with_xla(graph, 2**30), NumpyProgram(graph)
     feeds = {value: array for case in cases for value, array in case.feeds.items()}
     assert not differences(compiled, reference, graph, feeds)
     for array in feeds.values():

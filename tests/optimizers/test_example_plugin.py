@@ -28,6 +28,8 @@ with execsvc.connect(sys.argv[1]) as svc, svc.stream() as s:
         y = s.xp.sum(s.xp.log1pexp(x))
     np.testing.assert_allclose(tape.gradient(y, [x])[0].result(), [0.5, 1])
     np.testing.assert_allclose(s.jvp(s.xp.log1pexp, [x], [np.ones(2)])[1].result(), [0.5, 1])
+    ends = s.tensor(np.array([-np.inf, np.inf]))
+    np.testing.assert_allclose(s.jvp(s.xp.log1pexp, [ends], [np.ones(2)])[1].result(), [0, 1])
 """
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
     """Yield the parts of the answer, as `wire.parts` joins them."""
-    library, kernels = daemon.functions.library, plan.cache_info()
+    library, plans = daemon.functions.library, plan.cache_info()
     by_label: defaultdict[str, list[Entry]] = defaultdict(list)
     devices: Counter[str] = Counter()
     for entry in library.entries():
@@ -25,10 +25,10 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
     yield {
         "context_id": library.context_id,
         "kernels": {
-            "size": kernels.currsize,
-            "limit": kernels.maxsize,
-            "hits": kernels.hits,
-            "misses": kernels.misses,
+            "size": plans.currsize,
+            "limit": plans.maxsize,
+            "hits": plans.hits,
+            "misses": plans.misses,
         },
         "programs": {"size": devices.total(), "limit": MAX_PROGRAMS},
         "plugins": daemon.functions.compiler.plugin_stats(),

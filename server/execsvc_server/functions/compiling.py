@@ -1,17 +1,15 @@
 """From a definition to a program: the optimizers, and then XLA or NumPy."""
 
-import importlib.util
 import logging
-from collections.abc import Callable
 from typing import Any
 
-from execsvc.errors import Error, UnimplementedError, missing_extra
+from execsvc.errors import UnimplementedError
 from execsvc.graph.graph import Graph
 from execsvc.graph.passes.names import BUILT_IN, check_names
-from execsvc.plugins.loading import OPTIMIZERS_GROUP
 from execsvc_server.functions.library import Compiled, Entry
-from execsvc_server.functions.plugins import Plugins, among, check_installed
+from execsvc_server.functions.plugins import Plugins
 from execsvc_server.functions.program import NumpyProgram
+from execsvc_server.functions.requirements import check_jit
 from execsvc_server.memory.budget import Budget, Charge, OverBudget
 from execsvc_server.settings import Settings
 
@@ -21,6 +19,7 @@ logger = logging.getLogger("execsvc")
 class Compiler:
     def __init__(self, settings: Settings) -> None:
         self._jit = settings.jit
+        self._has_used_xla = False
         self._choices = {
             name: word == "on" for name, word in settings.optimizer.items() if word != "default"
         }
@@ -28,13 +27,22 @@ class Compiler:
         for failure in self._plugins.load_failures():
             logger.warning("%s", failure)
 
+    @property
+    def is_in_xla(self) -> bool:
+        """A compilation that was given up goes on, on a thread that the reactor does not know."""
+        if not self._has_used_xla:
+            return False
+        from execsvc_server.functions.xla.patience import is_compiling
+
+        return is_compiling()
+
     def plugin_stats(self) -> dict[str, Any]:
         return self._plugins.stats()
 
     def check(self, entry: Entry) -> None:
         """Refuse, as it is defined, a function whose options can never be met."""
         check_names(entry.options.optimizers, (*BUILT_IN, *self._plugins.optimizers))
-        _check_jit(entry.options.jit, "jit=True")
+        check_jit(entry.options.jit, "jit=True")
 
     def __call__(self, entry: Entry, budget: Budget) -> Compiled:
         # Only now, since most daemons run no function.
@@ -45,6 +53,7 @@ class Compiler:
         work.rewrite(budget)
         compiled, facts = None, {"device": "cpu:0", "jit": False}
         if self._jit if entry.options.jit is None else entry.options.jit:
+            self._has_used_xla = True
             try:
                 compiled = _compile_with_xla(work.graph, budget)
             except (UnimplementedError, OverBudget) as refusal:
@@ -58,34 +67,13 @@ class Compiler:
         return compiled
 
 
-SETTING_CHECKS: dict[str, Callable[[Settings], None]] = {
-    "jit": lambda settings: _check_jit(settings.jit, "compiling with XLA"),
-    "plugin": lambda settings: check_installed(settings.plugin),
-    "optimizer": lambda settings: check_names(
-        settings.optimizer, (*BUILT_IN, *among(OPTIMIZERS_GROUP, settings.plugin))
-    ),
-}
-"""By setting: what only this machine's packages can tell."""
-
-
-def check_settings(settings: Settings) -> None:
-    for name, check in SETTING_CHECKS.items():
-        try:
-            check(settings)
-        except Error as error:
-            origin = settings.origins.get(name, "the settings")
-            raise type(error)(f"bad {name} in {origin}: {error}") from None
-
-
-def _check_jit(wanted: bool | None, purpose: str) -> None:
-    if wanted and importlib.util.find_spec("jax") is None:
-        raise missing_extra("jax", purpose)
-
-
 def _compile_with_xla(graph: Graph, budget: Budget) -> Compiled:
     from execsvc_server.functions.xla import compile_with_xla
 
-    program = compile_with_xla(graph)
+    whole = budget
+    while whole.whole is not None:
+        whole = whole.whole
+    program = compile_with_xla(graph, whole.limit)
     copies = Charge(budget, program.held_bytes, "XLA's copy of a function's constants")
     # The constants too, since those that an optimizer made are charged for as long as they live.
     return Compiled(program, {"device": program.device, "jit": True}, (copies, graph.constants))

@@ -7,7 +7,7 @@ import numpy as np
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.graph import nests
-from execsvc.graph.definition import describe_signature, structure_of_call
+from execsvc.graph.definition import structure_of_call
 from execsvc.graph.graph import operand_of
 from execsvc_server.functions.library import Entry
 
@@ -21,7 +21,7 @@ def match(entries: Sequence[Entry], item: Any) -> tuple[Entry, list[Any]]:
         fits = takes_one and _gather(first[0], item, arrays)
         if fits and tuple(map(operand_of, arrays)) == entry.argument_types:
             return entry, arrays
-    known = ", ".join(describe_signature(each.definition.signature) for each in entries)
+    known = ", ".join(each.signature_text for each in entries)
     raise InvalidArgumentError(
         f"the item is {_describe(item):.500}, which matches no signature of function "
         f"{entries[0].label!r}: it has {known:.1000}; its author can add one with trace(item)"

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from execsvc.errors import NotFoundError
+from execsvc.graph.checking import infer_types
 from execsvc.graph.definition import Definition, Signature, describe_signature
 from execsvc.graph.options import MAX_SIGNATURES, Options
+from execsvc.items.arraytype import ArrayType
 from execsvc_server.functions.program import Program
 from execsvc_server.memory.budget import Budget, Charge
 
@@ -24,17 +26,36 @@ class Compiled(NamedTuple):
     """The charges of what it holds, such as folded constants."""
 
 
+class Packed(NamedTuple):
+    """A definition as it came, which spares a durable pipe packing it again on the loop."""
+
+    item: tuple[bytes, list[Any]]
+    nbytes: int
+
+
 class Entry:
     """A function for one signature. It lives while a handle or the library refers to it."""
 
     def __init__(
-        self, label: str, id: int, definition: Definition, options: Options, keeps: object
+        self,
+        label: str,
+        id: int,
+        definition: Definition,
+        packed: Packed,
+        options: Options,
+        keeps: object,
     ) -> None:
+        """This takes time in the size of the definition, so that no later use of it need."""
         self.label = label
         self.id = id
         self.definition = definition
+        self.packed = packed
         self.options = options
+        self.signature_text = describe_signature(definition.signature)[:1000]
+        self.result_bytes = _result_bytes(definition)
+        """None if that depends on the data."""
         self.feed_types = tuple(definition.graph.feeds.values())
+        self.arrays_passed = len(self.feed_types) + len(definition.graph.fetches)
         self.argument_types = definition.signature[1]
         self.compiled: Compiled | None = None
         self.compiling = threading.Lock()
@@ -44,13 +65,21 @@ class Entry:
     def stats(self) -> dict[str, Any]:
         compiled = self.compiled
         return {
-            "signature": describe_signature(self.definition.signature)[:1000],
+            "signature": self.signature_text,
             "nodes": len(self.definition.graph.nodes),
             "calls": self.calls,
             "compilations": self.compilations,
             "cached": compiled is not None,
-            **({} if compiled is None else compiled.facts),
+            **({} if compiled is None else compiled.facts | compiled.program.stats()),
         }
+
+
+def _result_bytes(definition: Definition) -> int | None:
+    types = infer_types(definition.graph)
+    kinds = [types[value] for value in definition.graph.fetches[: definition.result_count]]
+    if any(kind is None for kind in kinds):
+        return None
+    return sum(kind.nbytes for kind in kinds if isinstance(kind, ArrayType))
 
 
 class Source(NamedTuple):
@@ -134,10 +163,10 @@ class Library:
             self._by_name.pop(name, None)
         self.on_change(name)
 
-    def program_for(self, entry: Entry, budget: Budget) -> Compiled:
-        """Compile it if need be, which may take seconds."""
+    def program_for(self, entry: Entry, budget: Budget, seen: Compiled | None) -> Compiled:
+        """Compile it if need be, which may take seconds. One `seen` serves even if evicted."""
         entry.last_used = next(self._uses)
-        if (compiled := entry.compiled) is not None:
+        if (compiled := seen or entry.compiled) is not None:
             return compiled
         with entry.compiling:
             if (compiled := entry.compiled) is None:

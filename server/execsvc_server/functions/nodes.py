@@ -70,6 +70,7 @@ def _source_of(facts: Mapping[str, Any], arrival: int) -> Source:
 
 class CallNode(CommittingNode):
     __slots__ = ("_budget", "_functions")
+    may_fill_a_turn = True
 
     def __init__(
         self,
@@ -92,7 +93,8 @@ class CallNode(CommittingNode):
         entry = function.data
         if type(entry) is not Entry:
             raise InvalidArgumentError("a call's function must be the output of node.define")
-        if only_if_cheap and not self._functions.is_cheap(entry):
+        cheap = None
+        if only_if_cheap and (cheap := self._functions.cheap_program(entry)) is None:
             return False
         operands = tuple([value.operand for value in inputs])
         if operands != entry.argument_types and not _are_numbers_for(entry, inputs):
@@ -103,7 +105,7 @@ class CallNode(CommittingNode):
                 f"not {len(outputs)}"
             )
         arrays = [np.asarray(value.data) for value in inputs]
-        results = self._functions.call(entry, arrays, self, self._budget)
+        results = self._functions.call(entry, arrays, self, self._budget, cheap)
         for output, held in zip(outputs, results, strict=True):
             output.fill(*held)
         return True

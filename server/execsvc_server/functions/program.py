@@ -14,9 +14,10 @@ from execsvc_server.functions.steps import as_operand, step_for, surely_in_place
 from execsvc_server.memory.budget import Budget
 
 # A connection's whole turn.
-_CHEAP_NANOSECONDS = 1_000_000
+_TURN_NANOSECONDS = 1_000_000
 # The estimates lean high, most of all for small ops. Up to this, the last run's time decides.
 _DOUBTFUL_NANOSECONDS = 10_000_000
+_NANOSECONDS_PER_REGISTER = 10
 
 
 class Caller(Protocol):
@@ -37,6 +38,9 @@ class Program(Protocol):
     def run(self, feeds: Sequence[Any], caller: Caller, budget: Budget) -> list[Any]:
         """Return the fetches. The caller has charged `peak_bytes`. Feeds are never written to."""
 
+    def stats(self) -> dict[str, Any]:
+        """What it has counted, for `cache_stats`."""
+
 
 class NumpyProgram:
     def __init__(self, graph: Graph) -> None:
@@ -50,19 +54,21 @@ class NumpyProgram:
         self._fetches = [assembly.places[value] for value in graph.fetches]
         self.peak_bytes = _peak_bytes(graph, types, plans, ends)
         estimate = sum(each.nanoseconds if each and each.exact else math.inf for each in plans)
-        self.cheap = estimate <= _CHEAP_NANOSECONDS
+        estimate += _NANOSECONDS_PER_REGISTER * len(self._registers)
+        self.cheap = estimate <= _TURN_NANOSECONDS
         self._timed = not self.cheap and estimate <= _DOUBTFUL_NANOSECONDS
 
     def run(self, feeds: Sequence[Any], caller: Caller, budget: Budget) -> list[Any]:
+        began = time.perf_counter_ns() if self._timed else 0
         values = self._registers.copy()
         values[: self._feed_count] = feeds
-        if self._timed:
-            began = time.perf_counter_ns()
-            self._run_steps(values, caller, budget)
-            self.cheap = time.perf_counter_ns() - began <= _CHEAP_NANOSECONDS
-        else:
-            self._run_steps(values, caller, budget)
+        self._run_steps(values, caller, budget)
+        if began:
+            self.cheap = time.perf_counter_ns() - began <= _TURN_NANOSECONDS
         return [values[place] for place in self._fetches]
+
+    def stats(self) -> dict[str, Any]:
+        return {}
 
     def _run_steps(self, values: list[Any], caller: Caller, budget: Budget) -> None:
         try:

@@ -7,12 +7,11 @@ import numpy as np
 
 from execsvc.checks import check_name
 from execsvc.errors import InvalidArgumentError
-from execsvc.graph.definition import describe_signature
 from execsvc.graph.options import Options
 from execsvc.graph.packing import from_item
 from execsvc_server.functions.callers import Committer
 from execsvc_server.functions.compiling import Compiler
-from execsvc_server.functions.library import Entry, Library
+from execsvc_server.functions.library import Compiled, Entry, Library, Packed
 from execsvc_server.functions.variables import Held, VariableTable
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.settings import Settings
@@ -20,6 +19,8 @@ from execsvc_server.settings import Settings
 # What Python spends on a definition and its program, for each byte that it takes on the wire.
 _BYTES_PER_PACKED_BYTE = 64
 _MOST_CHEAP_UPDATES = 32
+# Each argument, read or result takes a few microseconds, outside the program.
+_MOST_CHEAP_ARRAYS = 256
 
 
 class Functions:
@@ -30,13 +31,18 @@ class Functions:
         self.library = Library(self.compiler)
         self.variables = VariableTable()
 
-    def is_cheap(self, entry: Entry) -> bool:
+    def cheap_program(self, entry: Entry) -> Compiled | None:
+        """Return its program, if a call of that may run on the loop."""
         compiled, updates = entry.compiled, entry.definition.updates
         if compiled is None or not compiled.program.cheap or len(updates) > _MOST_CHEAP_UPDATES:
-            return False
-        return not updates or all(
+            return None
+        if entry.arrays_passed > _MOST_CHEAP_ARRAYS:
+            return None
+        if updates and not all(
             self.variables.is_cheap_to_add(name) for name, adds in updates if adds
-        )
+        ):
+            return None
+        return compiled
 
     def entry_of(self, item: Any, facts: Mapping[str, Any], keeps: object, budget: Budget) -> Entry:
         """Check a definition that nobody vouches for. `keeps` is what its constants live on."""
@@ -47,16 +53,23 @@ class Functions:
         label = check_name("function", facts.get("label") or facts.get("name") or "function")
         options = Options.checked(facts.get("jit"), facts.get("optimizers"))
         charge = Charge(budget, _BYTES_PER_PACKED_BYTE * len(item[0]), f"function {label!r}")
-        entry = Entry(label, id, from_item(item), options, (charge, keeps))
+        definition, constants = from_item(item), list(map(np.asarray, item[1]))
+        packed = Packed((item[0], constants), len(item[0]) + sum(each.nbytes for each in constants))
+        entry = Entry(label, id, definition, packed, options, (charge, keeps))
         self.compiler.check(entry)
         return entry
 
     def call(
-        self, entry: Entry, arrays: Sequence[Any], caller: Committer, budget: Budget
+        self,
+        entry: Entry,
+        arrays: Sequence[Any],
+        caller: Committer,
+        budget: Budget,
+        cheap: Compiled | None = None,
     ) -> list[Held]:
         """Return the results. `arrays` must be of the entry's `argument_types`."""
         definition = entry.definition
-        compiled = self.library.program_for(entry, budget)
+        compiled = self.library.program_for(entry, budget, cheap)
         entry.calls += 1
         what = f"function {entry.label!r}"
         room = Charge(budget, compiled.program.peak_bytes, what)
@@ -77,5 +90,5 @@ def mismatch(entry: Entry, operands: Sequence[object]) -> InvalidArgumentError:
     given = ", ".join(map(str, operands))
     return InvalidArgumentError(
         f"function {entry.label!r} was traced for "
-        f"{describe_signature(entry.definition.signature):.500}, and not for ({given:.500})"
+        f"{entry.signature_text:.500}, and not for ({given:.500})"
     )

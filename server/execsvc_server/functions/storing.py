@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.graph.packing import to_item
 from execsvc.items.codec import decode, encode
 from execsvc_server.functions.library import Library, Source
 from execsvc_server.functions.running import Functions
@@ -19,13 +18,13 @@ def stored_form(library: Library, name: str) -> dict[str, Any] | None:
     if name not in library:
         return None
     origin, entries = library.origin_of(name), library.find(name)
-    bodies = [
-        encode(({"id": each.id, **each.options._asdict()}, to_item(each.definition)))
-        for each in entries
-    ]
-    if sum(body.nbytes for body in bodies) > MAX_STORED_BYTES:
+    if sum(each.packed.nbytes for each in entries) > MAX_STORED_BYTES:
         return None
-    return {"origin": origin, "entries": [(body.layout, body.tobytes()) for body in bodies]}
+    bodies = [
+        encode(({"id": each.id, **each.options._asdict()}, each.packed.item)) for each in entries
+    ]
+    stored = [(body.layout, body.tobytes()) for body in bodies]
+    return {"name": name, "origin": origin, "entries": stored}
 
 
 def restore(

@@ -9,6 +9,8 @@ from execsvc.errors import ResourceExhaustedError
 class OverBudget(ResourceExhaustedError):
     """A limit is reached for now, which says nothing of the request."""
 
+    needed = 0
+
 
 class Resource(NamedTuple):
     name: str
@@ -59,7 +61,9 @@ class Budget:
         if self.refusals is not None:
             self.refusals[setting] += 1
         need = f"needs {amount} bytes, but" if in_bytes else "is refused:"
-        return OverBudget(f"{what} {need} {state}; {advice} or raise {setting}{way_out}")
+        error = OverBudget(f"{what} {need} {state}; {advice} or raise {setting}{way_out}")
+        error.needed = amount
+        return error
 
 
 class Charge:

@@ -5,13 +5,20 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from execsvc.errors import Error, InvalidArgumentError, NotFoundError, UnavailableError
+from execsvc.errors import (
+    Error,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
 from execsvc_server.functions.callers import Errand
 from execsvc_server.functions.items import item_of, match
 from execsvc_server.functions.library import Entry
+from execsvc_server.functions.variables import Held
 from execsvc_server.memory.budget import OverBudget
 from execsvc_server.pipes.route import Route
-from execsvc_server.pipes.stages import Reply, Result
+from execsvc_server.pipes.stages import SHARE_OF_MEMORY, Reply, Result
 from execsvc_server.runtime.jobs import as_error
 
 if TYPE_CHECKING:
@@ -20,6 +27,7 @@ if TYPE_CHECKING:
 _ITEMS_IN_FLIGHT = 96
 # A thread comes back after this long, so that results do not wait for the items behind them.
 _SECONDS_PER_RUN = 0.002
+_PASSING = (UnavailableError, OverBudget)
 
 
 class _Task(NamedTuple):
@@ -36,8 +44,11 @@ class FunctionStage:
         self._busy = False
 
     def prepare(self) -> int:
-        self._entries()
-        return _ITEMS_IN_FLIGHT
+        """Each item in flight may hold a result while the sink is full."""
+        share = self._daemon.budget.limit // SHARE_OF_MEMORY
+        sizes = (each.result_bytes for each in self._entries())
+        largest = max(share if size is None else size for size in sizes)
+        return max(1, min(_ITEMS_IN_FLIGHT, share // max(1, largest)))
 
     def submit(self, item: Any, reply: Reply) -> Callable[[], None]:
         self._waiting.append(_Task(item, reply))
@@ -71,7 +82,7 @@ class FunctionStage:
                 outcomes.append(self._apply(entries, item))
                 if self._errand.over or time.monotonic() > until:
                     return
-        except (NotFoundError, OverBudget) as error:  # The function, a variable or memory.
+        except NotFoundError as error:  # The function or a variable.
             outcomes.append(UnavailableError(str(error)))
         except Exception as failure:
             outcomes.append(as_error(failure))
@@ -79,12 +90,12 @@ class FunctionStage:
     def _end_run(self, outcomes: list[Result | Error]) -> None:
         if self._errand.over:
             return
-        if isinstance(last := outcomes[-1], UnavailableError):
+        if isinstance(last := outcomes[-1], _PASSING):
             # All behind it come again too, so that variables see the items in their order.
             outcomes += [last] * (len(self._waiting) - len(outcomes))
         for outcome in outcomes:
             self._waiting.popleft().reply(outcome)
-        if isinstance(last, Error) and not isinstance(last, UnavailableError):
+        if isinstance(last, Error) and not isinstance(last, _PASSING):
             self._errand.over = self._route.errors is None  # The pipe is about to stop.
         outcomes.clear()
         if not self._errand.over:
@@ -94,13 +105,25 @@ class FunctionStage:
         entry, arrays = match(entries, item)
         results = entry.definition.results
         kept = _kept(item, self._route.keep, results)
-        held = self._daemon.functions.call(entry, arrays, self._errand, self._daemon.budget)
+        held = self._call(entry, arrays)
 
         def result() -> Any:
             made = item_of(results, (each.array for each in held))
             return made | kept if kept else made
 
         return result
+
+    def _call(self, entry: Entry, arrays: Sequence[Any]) -> list[Held]:
+        budget = self._daemon.budget
+        try:
+            return self._daemon.functions.call(entry, arrays, self._errand, budget)
+        except OverBudget as error:
+            if error.needed + sum(each.nbytes for each in arrays) <= budget.limit:
+                raise
+            raise ResourceExhaustedError(
+                f"function {entry.label!r} needs {error.needed} bytes beside this item, which can "
+                f"never fit in the daemon's max_memory of {budget.limit}"
+            ) from None
 
 
 def _kept(item: Any, keep: Sequence[str], results: Sequence[Any]) -> dict[str, Any]:

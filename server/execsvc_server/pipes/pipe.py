@@ -31,7 +31,7 @@ from execsvc_server.models.model import Model
 from execsvc_server.pipes.function_stage import FunctionStage
 from execsvc_server.pipes.naming import FUNCTION_PREFIX
 from execsvc_server.pipes.route import Route
-from execsvc_server.pipes.stages import ModelStage, Result, Stage
+from execsvc_server.pipes.stages import SHARE_OF_MEMORY, ModelStage, Result, Stage
 from execsvc_server.queues.calls import Dequeuer
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.queues.moves import Move, afresh
@@ -44,7 +44,6 @@ logger = logging.getLogger("execsvc")
 
 State = Literal["running", "finished", "failed", "cancelled"]
 
-_SHARE_OF_MEMORY = 8
 _RETRY_SECONDS = 0.05
 _MOST_LOST_INSTANCES = 3
 
@@ -168,7 +167,7 @@ class Pipe:
             self._in_flight += fresh
             self._to_submit += fresh
             largest = max(work.payload.nbytes for work in fresh)
-            most_items = max(1, self._daemon.budget.limit // _SHARE_OF_MEMORY // max(1, largest))
+            most_items = max(1, self._daemon.budget.limit // SHARE_OF_MEMORY // max(1, largest))
             del fresh
             self._announce()
 

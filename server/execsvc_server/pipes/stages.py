@@ -14,6 +14,9 @@ from execsvc_server.pipes.route import Route
 # One batch runs, one waits, and one is on its way to the sink.
 _BATCHES_IN_FLIGHT = 3
 
+SHARE_OF_MEMORY = 8
+"""A pipe holds no more items than fit in this part of the daemon's memory."""
+
 Result = Callable[[], Any]
 """Makes the item for the sink, and until then keeps what that is charged to."""
 

@@ -48,7 +48,8 @@ class PipeTable(Directory[Pipe]):
         if route.is_durable:
             if remember:
                 route.source.core.note("pipes", name, _stored(route))
-            self._store_function(name, route)
+            if route.is_function:
+                self._store_function(route.through, {name: route})
         pipe = Pipe(self._daemon, name, route)
         self.add(name, pipe)
         pipe.ended.listen(functools.partial(self._on_ended, pipe))
@@ -112,16 +113,20 @@ class PipeTable(Directory[Pipe]):
         sink, is_function = find(stored["sink"]), stored.get("is_function", False)
         return Route(source, stored["model"], stored["version"], sink, keep, errors, is_function)
 
-    def _store_function(self, pipe: str, route: Route) -> None:
-        if route.is_function:
-            form = stored_form(self._daemon.functions.library, route.through)
-            route.source.core.note("functions", pipe, form and form | {"name": route.through})
+    def _store_function(self, name: str, routes: Mapping[str, Route]) -> None:
+        form = stored_form(self._daemon.functions.library, name)
+        for pipe, route in routes.items():
+            route.source.core.note("functions", pipe, form)
 
     def _on_function_changed(self, name: str) -> None:
-        for pipe in self.by_name.values():
-            route = pipe.route
-            if route.through == name and route.is_durable and pipe.state in ("running", "failed"):
-                self._store_function(pipe.name, route)
+        routes = {
+            pipe.name: route
+            for pipe in self.by_name.values()
+            if (route := pipe.route).is_function and route.through == name and route.is_durable
+            if pipe.state in ("running", "failed")
+        }
+        if routes:
+            self._store_function(name, routes)
 
     def _restore_functions(self, source: HostedQueue, declared: Sequence[str]) -> None:
         daemon, notes = self._daemon, source.core.state.notes

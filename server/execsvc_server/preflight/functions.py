@@ -7,8 +7,8 @@ from execsvc_server.settings import Settings
 def examine_functions(settings: Settings, findings: Findings) -> None:
     if not (settings.jit or settings.optimizer or settings.plugin):
         return
-    from execsvc_server.functions.compiling import SETTING_CHECKS
     from execsvc_server.functions.plugins import Plugins
+    from execsvc_server.functions.requirements import SETTING_CHECKS
 
     for name, check in SETTING_CHECKS.items():
         with findings.about(name):

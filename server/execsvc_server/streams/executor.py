@@ -17,6 +17,7 @@ from execsvc_server.streams.purposes import describe_node
 from execsvc_server.streams.values import Value
 
 _NODES_PER_TURN = 32
+_SECONDS_PER_TURN = 0.001
 _NODES_PER_THREAD_RUN = 256
 _LARGE_BYTES = 2**20
 
@@ -204,6 +205,7 @@ class Executor:
         self._wake_syncs()
 
     def _advance(self) -> None:
+        until = 0.0
         for _ in range(_NODES_PER_TURN):
             if not self.nodes or self._threads or self._job is not None:
                 return
@@ -220,6 +222,10 @@ class Executor:
                     return
             if self.blocker is not None:
                 self._end_wait_for_input()
+            if node.may_fill_a_turn:
+                now = time.monotonic()
+                if now > (until := until or now + _SECONDS_PER_TURN):
+                    break
             self._start(node)
         self._advance_soon()
 

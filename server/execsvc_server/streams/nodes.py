@@ -26,6 +26,8 @@ class Node:
     __slots__ = ("guard", "index", "inputs", "nbytes", "outputs", "over")
 
     committed = False
+    may_fill_a_turn = False
+    """Even when it is cheap, it may take far longer than a cheap kernel."""
 
     def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         self.inputs = inputs

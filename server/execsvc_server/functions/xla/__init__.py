@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from execsvc_server.functions.xla.program import XlaProgram
 
 
-def compile_with_xla(graph: Graph) -> "XlaProgram":
+def compile_with_xla(graph: Graph, max_memory: int) -> "XlaProgram":
     """Takes seconds. Raises UnimplementedError, with the reason, if NumPy must run the graph."""
-    check_graph(graph)
+    check_graph(graph, max_memory)
     start_jax()
     from execsvc_server.functions.xla.program import XlaProgram
 

@@ -1,6 +1,5 @@
 """Gives up on a compilation that takes too long. XLA itself cannot be told to stop."""
 
-import atexit
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,11 +10,18 @@ MAX_SECONDS = 60.0
 
 _T = TypeVar("_T")
 _abandoned: list[threading.Thread] = []
+_turn = threading.Lock()
 
 
 def within_time_limit(compile: Callable[[], _T]) -> _T:
+    """One at a time, since no limit counts the compiler's memory."""
+    with _turn:
+        return _wait_for(compile)
+
+
+def _wait_for(compile: Callable[[], _T]) -> _T:
     # Or each new signature of the same function would take another core.
-    if _one_still_runs():
+    if _overdue_one_runs():
         raise UnimplementedError("XLA is still busy with a graph that took too long to compile")
     outcome: list[Any] = []
 
@@ -30,7 +36,6 @@ def within_time_limit(compile: Callable[[], _T]) -> _T:
     thread.join(MAX_SECONDS)
     if not outcome:
         _abandoned.append(thread)
-        atexit.register(_skip_teardown)
         raise UnimplementedError(f"XLA had not compiled it after {MAX_SECONDS:g} s")
     if isinstance(outcome[0], Exception):
         raise outcome.pop()
@@ -38,13 +43,9 @@ def within_time_limit(compile: Callable[[], _T]) -> _T:
     return result
 
 
-def _one_still_runs() -> bool:
+def is_compiling() -> bool:
+    return _turn.locked() or _overdue_one_runs()
+
+
+def _overdue_one_runs() -> bool:
     return any(thread.is_alive() for thread in _abandoned)
-
-
-def _skip_teardown() -> None:
-    """The interpreter's teardown would abort under a compiler that still runs."""
-    from execsvc_server.stopping import exit_now
-
-    if _one_still_runs():
-        exit_now(0)

@@ -59,6 +59,9 @@ class XlaProgram:
             del room
         return fetched
 
+    def stats(self) -> dict[str, Any]:
+        return {"reruns": self.reruns}
+
     def _run_compiled(
         self, feeds: Sequence[Any], caller: Caller, budget: Budget
     ) -> list[Any] | None:

@@ -52,6 +52,9 @@ def _update(site: Site, x: Array, value: Array, *indices: Array) -> Array:
         mask = jnp.expand_dims(indices[0], range(indices[0].ndim, x.ndim))
         return jnp.where(mask, x + value if adds else value, x)
     key = _key(site, x, indices)
+    if not x.ndim:
+        # XLA's compiler may crash on a scatter into a scalar, which would kill the daemon.
+        return jnp.where(x[key].size > 0, jnp.reshape(x + value if adds else value, ()), x)
     if adds:
         return x.at[key].max(value) if x.dtype.kind == "b" else x.at[key].add(value)
     if any(index.size > 1 for index in indices):
