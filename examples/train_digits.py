@@ -56,13 +56,16 @@ class Classifier:
 
     def scores(self, images: execsvc.Handle) -> execsvc.Handle:
         w = {name: self.s.read(variable) for name, variable in self.weights.items()}
-        return self.s.xp.maximum(images @ w["w1"] + w["b1"], 0) @ w["w2"] + w["b2"]
+        hidden: execsvc.Handle = self.s.xp.maximum(images @ w["w1"] + w["b1"], 0)
+        scores: execsvc.Handle = hidden @ w["w2"] + w["b2"]
+        return scores
 
     def step(self, batch: dict[str, execsvc.Handle]) -> execsvc.Handle:
         s, xp = self.s, self.s.xp
         with s.tape() as tape:  # It watches the variables that are read.
             log_chances = xp.log_softmax(self.scores(batch["images"]), axis=1)
-            loss = -xp.mean(xp.take_along_axis(log_chances, batch["labels"][:, None], axis=1))
+            picked = xp.take_along_axis(log_chances, batch["labels"][:, None], axis=1)
+            loss: execsvc.Handle = -xp.mean(picked)
         for name, gradient in tape.gradient(loss, self.weights).items():
             velocity = MOMENTUM * s.read(self.velocities[name]) - LEARNING_RATE * gradient
             s.assign(self.velocities[name], velocity)
