@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+SHUTTING_DOWN = "the daemon is shutting down"
+"""In the `UnavailableError` of a daemon that drains. `execsvc check` looks for these words."""
+
 
 class Error(Exception):
     """The base of every execsvc error."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from execsvc.errors import (
+    SHUTTING_DOWN,
     DeadlineExceededError,
     Error,
     InvalidArgumentError,
@@ -14,7 +15,6 @@ from execsvc.errors import (
 )
 from execsvc_server.cli.flags import add_client_flags, seconds
 from execsvc_server.cli.text import printable
-from execsvc_server.net.access import STOPPING
 
 _RETRY_SECONDS = 0.05
 _MOST_MODELS_NAMED = 5
@@ -92,7 +92,7 @@ def _ask(arguments: argparse.Namespace) -> Health:
         return Health(State.UNREACHABLE, f"no answer within {arguments.timeout:g} s")
     except UnavailableError as error:
         # A draining daemon turns new connections away, so that clients move on to another.
-        if str(STOPPING) in str(error):
+        if SHUTTING_DOWN in str(error):
             return Health(State.STOPPING)
         return Health(State.UNREACHABLE, str(error))
     except InvalidArgumentError as error:

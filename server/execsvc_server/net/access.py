@@ -1,6 +1,6 @@
 """Which messages are refused: to the secret for inference, and once the daemon is stopping."""
 
-from execsvc.errors import PermissionDeniedError, UnavailableError
+from execsvc.errors import SHUTTING_DOWN, PermissionDeniedError, UnavailableError
 from execsvc.wire.messages import TO_DAEMON
 
 _FOR_INFERENCE = frozenset(
@@ -32,4 +32,4 @@ NEW_WORK = MORE_WORK | {
     *("queue.open", "cell.set", "cell.get", "enqueue", "writer.open", "put", "put.tagged"),
     *("model.open", "infer", "generate", "variable.open"),
 }
-STOPPING = UnavailableError("the daemon is shutting down")
+STOPPING = UnavailableError(SHUTTING_DOWN)
