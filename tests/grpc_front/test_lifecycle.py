@@ -38,7 +38,7 @@ def test_all_but_the_health_probes_need_the_secret(guarded):
     assert guarded.is_server_live() and guarded.is_server_ready()
     assert guarded.get_server_metadata(BEARER).name == "execsvc"
     for headers in (None, {"authorization": "Bearer wrong"}, {"authorization": SECRET}):
-        with refused("UNAUTHENTICATED", "Bearer"):
+        with refused("UNAUTHENTICATED", "(?i)bearer"):
             guarded.get_model_repository_index(headers)
         with refused("UNAUTHENTICATED"):
             guarded.infer("any", filled(1), headers=headers)

@@ -104,8 +104,10 @@ def test_level_one_goes_first(together):
     assert [each.data["rows"][0] for each in replies] == [6, 8, 8]
 
 
-def test_a_stopping_daemon_answers_the_request_in_flight(start_daemon, connect, tmp_path):
-    daemon = start_daemon("--http=127.0.0.1:0", f"--model=counter={write_counter(tmp_path)}")
+def test_a_request_that_outlasts_the_grace_is_answered(start_daemon, connect, tmp_path):
+    daemon = start_daemon(
+        "--grace=50ms", "--http=127.0.0.1:0", f"--model=counter={write_counter(tmp_path)}"
+    )
     endless = {"inputs": [{"name": "steps", "datatype": "INT64", "shape": [], "data": [2**62]}]}
     with execsvc.connect(daemon.unix) as svc:
         counter = svc.model("counter")
