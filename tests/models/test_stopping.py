@@ -74,7 +74,7 @@ async def test_trio_cancellation_stops_a_running_call(target, counter):
 
 
 def test_a_running_call_does_not_keep_the_daemon_from_stopping(start_daemon, tmp_path):
-    daemon = start_daemon("--model", f"counter={write_counter(tmp_path)}")
+    daemon = start_daemon("--grace=50ms", "--model", f"counter={write_counter(tmp_path)}")
     with execsvc.connect(daemon.unix) as svc:
         m = svc.model("counter")
         call = in_background(m.infer, FOR_EVER)

@@ -13,7 +13,7 @@ from wire.tiny_client import TinyClient, floats
 
 @pytest.fixture(scope="session")
 def small_daemon():
-    with DaemonProcess("--max-memory", "16MiB") as process:
+    with DaemonProcess("--max-memory=16MiB", "--max-client-memory=16MiB") as process:
         yield process
 
 

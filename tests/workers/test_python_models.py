@@ -70,7 +70,7 @@ def test_a_result_that_is_not_tensors_is_the_models_fault(lab, code):
 
 def test_printing_goes_to_the_log(lab, daemon):
     lab.infer({"do": "print('x' * 200_000); print('said \\udc80 aloud'); os.write(1, b'raw\\n')"})
-    assert daemon.wait_for_log("said .* aloud\nraw")
+    assert daemon.wait_for_log("printed: said .* aloud\n.*printed: raw")
 
 
 def test_an_exception_names_its_type_and_line_and_is_logged(lab, lab_file, daemon):
