@@ -89,8 +89,9 @@ def _admit(connection: Connection, stream: Stream, ids: range, body: WireBody | 
     except Error as failure:
         nbytes = 0 if body is None else connection.bodies.length_of(body)
         connection.bodies.discard(body)
-        connection.handle_room.note_refused(ids, as_error(failure))
-        stream.refuse(Node((), ()), nbytes, as_error(failure))
+        refusal = as_error(failure)
+        connection.handle_room.note_refused(ids, refusal)
+        stream.refuse(Node((), ()), nbytes, refusal)
         return False
     return True
 

@@ -316,7 +316,7 @@ class HttpConnection:
             return
         self._closed = True
         with contextlib.suppress(ValueError):  # At shutdown, the reactor may have closed first.
-            self.daemon.reactor.watch(self._sock.fileno(), 0, self._on_events)
+            self.daemon.reactor.unwatch(self._sock.fileno())
         self._sock.close()
         self._reader.close()
         self._reader.requests.clear()

@@ -94,16 +94,13 @@ class Call(Party):
         connection, body = self.connection, encode(item)
         if body.nbytes < INLINE_BYTES:
             return Payload(body.layout, body.tobytes(), None)
-        slots, budget = (
-            connection.bodies.arena and connection.bodies.slots,
-            connection.client.memory,
-        )
+        slots = None if connection.bodies.arena is None else connection.bodies.slots
         if shared := (yield from pack_in_slot(body, slots, connection.reactor)):
             return shared
         if type(item) is np.ndarray and item.flags.c_contiguous and item.dtype.kind != "T":
             # Tensors never change, so the socket can read this one where it lies.
             return Payload(body.layout, body.buffers()[0], None)
-        return (yield from pack_on_heap(body, budget, connection.reactor))
+        return (yield from pack_on_heap(body, connection.client.memory, connection.reactor))
 
     def end(self) -> None:
         if self._job is not None:

@@ -53,8 +53,7 @@ class Reactor:
 
     def watch(self, descriptor: int, events: int, callback: Callable[[int], None]) -> None:
         """Call back with the ready events. No events means stop watching."""
-        if self._watchers.pop(descriptor, None) is not None:
-            self._poller.unregister(descriptor)
+        self.unwatch(descriptor)
         if events:
             self._poller.register(descriptor, events)
             self._watchers[descriptor] = callback
