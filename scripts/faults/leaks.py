@@ -25,7 +25,8 @@ def measure(svc: execsvc.Client, daemon: Daemon) -> Usage:
     usage = {
         "clients": stats["clients"],
         "tokens": stats["tokens"],
-        "bytes charged to max_memory": stats["memory"]["used"],
+        # A drained queue rightly remembers its ids.
+        "bytes charged to max_memory": stats["memory"]["used"] - stats["memory"]["ids"],
         "bytes of shared memory in use": stats["shared_memory"]["used"],
         "bytes of shared memory resident": stats["shared_memory"]["resident"],
         "bytes of private memory": 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0]),

@@ -16,6 +16,10 @@ class BlockCharges:
         self._what = what
         self._charges: list[Charge] = []
 
+    @property
+    def nbytes(self) -> int:
+        return (self.covered - _BLOCK) * self._each_bytes
+
     def grow_to(self, count: int, budget: Budget) -> None:
         while self.covered < count:
             self._charges.append(Charge(budget, _BLOCK * self._each_bytes, self._what))

@@ -153,6 +153,10 @@ class QueueTable:
         waiting = sum(writer.waiting for queue in queues for writer in queue.orphans)
         return self._refused_puts + waiting + sum(each["size"] + each["leased"] for each in stats)
 
+    def bytes_of_ids(self) -> int:
+        """What the ids that queues remember take. Draining a queue does not give that back."""
+        return sum(queue.id_charges.nbytes for queue in self._by_id.values())
+
     def stats(self, names: Iterable[str]) -> dict[str, Any]:
         queues = self.directory.by_name
         return {name: queues[name].core.stats() for name in names if name in queues}
