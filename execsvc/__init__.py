@@ -3,6 +3,7 @@
 import importlib.util
 from typing import TYPE_CHECKING
 
+from execsvc.devices import DeviceInfo, PlacementWarning
 from execsvc.errors import (
     AbortedError,
     AlreadyExistsError,
@@ -80,6 +81,7 @@ __all__ = [
     "Client",
     "DataLossError",
     "DeadlineExceededError",
+    "DeviceInfo",
     "Error",
     "FailedPreconditionError",
     "Function",
@@ -96,6 +98,7 @@ __all__ = [
     "Pending",
     "PermissionDeniedError",
     "Pipe",
+    "PlacementWarning",
     "ProcessQueue",
     "Queue",
     "QueueClosedError",

@@ -12,7 +12,6 @@ from execsvc.items.dtypes import as_dtype, describe_dtype, parse_dtype
 
 MAX_DIMENSIONS = 64
 MAX_INT64 = 2**63 - 1
-CPU = "cpu:0"
 
 REQUIRED: Any = object()
 """The default of an attribute that has none."""
@@ -129,7 +128,8 @@ def _scalar_from_wire(value: object) -> complex:
 
 
 def _check_device(value: object) -> None:
-    if value is not None and not (isinstance(value, str) and value == CPU):
+    """The name is dropped: it places the node, and is nothing to the kernel."""
+    if not isinstance(value, str | None):
         raise TypeError
 
 
@@ -156,4 +156,4 @@ SCALAR = Kind("a bool, int, float or complex", _scalar_to_wire, _scalar_from_wir
 DTYPE = Kind("a dtype", lambda value: describe_dtype(as_dtype(value)), parse_dtype)
 
 OPTIONAL_DTYPE = Attribute("dtype", optional(DTYPE), None)
-DEVICE = Attribute("device", _plain(f"{CPU!r} or None", _check_device), None)
+DEVICE = Attribute("device", _plain("a device's name, or None", _check_device), None)

@@ -46,9 +46,9 @@ class Declaration:
     fields: dict[str, Kind]
     summary: str
 
-    def arguments(self, message: Message) -> tuple[Any, ...]:
+    def arguments(self, received: Message) -> tuple[Any, ...]:
         """Return the id and exactly the declared fields, checked."""
-        values = message[2 : 2 + len(self.fields)]
+        values = received[2 : 2 + len(self.fields)]
         values += (None,) * (len(self.fields) - len(values))
         for (field, kind), value in zip(self.fields.items(), values, strict=True):
             if type(value) not in kind.types:
@@ -56,4 +56,30 @@ class Declaration:
                 raise InvalidArgumentError(
                     f"field {field!r} of message {self.name!r} must be {kind.label}, not {got}"
                 )
-        return (message[1], *values)
+        return (received[1], *values)
+
+
+def message(name: str, about: str, summary: str, /, **fields: Kind) -> Declaration:
+    return Declaration(name, about, fields, summary)
+
+
+def call(name: str, summary: str, /, **fields: Kind) -> Declaration:
+    """A request with one answer, which may have a deadline and a token."""
+    return message(
+        name, "call", summary, timeout=optional(SECONDS), token=optional(TOKEN), **fields
+    )
+
+
+def node(name: str, summary: str, /, **fields: Kind) -> Declaration:
+    """A node on a stream. Its outputs are the handles from `output` upwards."""
+    return message(
+        name,
+        "stream",
+        summary,
+        timeout=optional(SECONDS),
+        token=optional(TOKEN),
+        output=INT,
+        layout=optional(BIN),
+        body=optional(BODY),
+        **fields,
+    )

@@ -10,6 +10,7 @@ from typing import Any
 from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
+from execsvc_server.devices.table import DeviceTable
 from execsvc_server.functions.running import Functions
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
@@ -49,6 +50,7 @@ class Daemon:
             reactor, journal, self.arena, self.budget, self.allowances.queues.whole
         )
         self.cells = CellTable()
+        self.devices = DeviceTable(settings)
         self.functions = Functions(settings)
         self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
         self.models = ModelTable(functools.partial(launcher, self), reactor)
@@ -103,7 +105,11 @@ class Daemon:
             "handles": sum(len(each.handles) for each in self.connections),
             "tokens": len(self.tokens),
             "messages": self.messages,
-            "memory": {"used": self.budget.used, "limit": self.budget.limit},
+            "memory": {
+                "used": self.budget.used,
+                "limit": self.budget.limit,
+                "ids": self.queues.bytes_of_ids(),
+            },
             "shared_memory": _NO_SHARED_MEMORY if self.arena is None else self.arena.stats(),
             "pipes": self.pipes.stats(),
             **self.fronts,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from execsvc.devices import DeviceInfo, Placement
 from execsvc.errors import InvalidArgumentError
 from execsvc.queues.settings import OnFull, Order
 from execsvc_client.aio.cells import AsyncCell
@@ -138,6 +139,8 @@ class AsyncClient(BaseClient):
     def stream(
         self,
         *,
+        device: str | None = None,
+        placement: Placement | None = None,
         in_flight: int = 256,
         in_flight_bytes: int = 2**28,
         cancel: BaseToken | None = None,
@@ -150,7 +153,25 @@ class AsyncClient(BaseClient):
                 "submitting a node never waits on the async client, so asynchronous=False and "
                 "streaming_enqueue=False do not apply; await handle.result() or stream.drain()"
             )
-        return AsyncStream(self._endpoint, in_flight, in_flight_bytes, cancel)
+        return AsyncStream(self._endpoint, in_flight, in_flight_bytes, cancel, device, placement)
+
+    async def devices(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[DeviceInfo]:
+        """Return every device, with its name, kind, memory and incarnation."""
+        return await run(self._devices(Limits(timeout, cancel)))
+
+    async def inspect_backend(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Start "numpy", "torch" or "jax" if need be, and return facts about its client."""
+        return await run(self._inspect_backend(name, Limits(timeout, cancel)))
+
+    async def reset_backend(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> int:
+        """Give it a new client, and return the new incarnation. Its old handles then fail."""
+        return await run(self._reset_backend(name, Limits(timeout, cancel)))
 
     async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Sync all of this client's streams. The error's `errors` holds that of each."""

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.dtypes import DType, as_dtype, is_ml_dtype
 from execsvc.ops.attributes import MAX_DIMENSIONS
-from execsvc_client.core.handles import DEVICE, BaseHandle, check_device
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.placement import check_device
 
 _NAMES = """
     bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128
@@ -106,6 +108,9 @@ def isdtype(dtype: Any, kind: Any) -> bool:
 class Info:
     """The standard's inspection API."""
 
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
     def capabilities(self) -> dict[str, Any]:
         return {
             "boolean indexing": True,
@@ -114,13 +119,15 @@ class Info:
         }
 
     def default_device(self) -> str:
-        return DEVICE
+        return str(self._stream.device or CPU)
 
     def devices(self) -> tuple[str, ...]:
-        return (DEVICE,)
+        """The CPU devices, and the stream's own. `svc.devices()` lists accelerators too."""
+        listed = (self._stream._link.facts or {}).get("devices", (CPU,))
+        return tuple(dict.fromkeys([*listed, self.default_device()]))
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        check_device(device)
+        check_device(device or CPU, self._stream._link)
         return {
             "real floating": np.dtype(float),
             "complex floating": np.dtype(complex),
@@ -129,7 +136,7 @@ class Info:
         }
 
     def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, DType]:
-        check_device(device)
+        check_device(device or CPU, self._stream._link)
         return {
             name: dtype
             for name, dtype in STANDARD_DTYPES.items()

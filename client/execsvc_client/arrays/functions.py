@@ -19,6 +19,8 @@ def method_for(op: Op) -> Callable[..., Any]:
 
     def call(namespace: Any, /, *args: Any, **kwargs: Any) -> Any:
         stream = namespace._stream
+        if "device" in kwargs:
+            return stream._apply_on_its_device(op, args, kwargs, UNLIMITED)
         return stream._apply(op, *op.bind(args, kwargs), UNLIMITED)
 
     method: Callable[..., Any] = call

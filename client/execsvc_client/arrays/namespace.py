@@ -16,7 +16,7 @@ from execsvc.version import VERSION
 from execsvc_client.arrays import dtypes
 from execsvc_client.arrays.conversion import to_handle
 from execsvc_client.arrays.functions import method_for
-from execsvc_client.core.handles import BaseHandle, check_device
+from execsvc_client.core.handles import BaseHandle
 
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
@@ -102,7 +102,6 @@ class Namespace(_OpFunctions):
     __name__ = "execsvc.xp"
     __version__ = VERSION
     __array_api_version__ = API_VERSIONS[-1]
-    __array_namespace_info__ = dtypes.Info
 
     e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
     newaxis = None
@@ -126,12 +125,19 @@ class Namespace(_OpFunctions):
     def fft(self) -> Fft:
         return Fft(self._stream)
 
+    def __array_namespace_info__(self) -> dtypes.Info:
+        return dtypes.Info(self._stream)
+
     def asarray(
         self, obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None
     ) -> Any:
         """A handle of an array, a number, or a nested list of numbers or of handles."""
-        check_device(device)
-        return to_handle(self._stream, obj, None if dtype is None else as_dtype(dtype), copy)
+        dtype = None if dtype is None else as_dtype(dtype)
+        if device is None:
+            return to_handle(self._stream, obj, dtype, copy)
+        if copy is False and isinstance(obj, BaseHandle) and obj.device != device:
+            raise InvalidArgumentError("copy=False cannot be kept: the array is on another device")
+        return to_handle(self._stream, obj, dtype, copy).to_device(device)
 
     def from_dlpack(self, x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
         """A handle of another library's array, which is copied into the daemon."""
@@ -144,7 +150,7 @@ class Namespace(_OpFunctions):
     def astype(self, x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
         """Cast to a dtype. With `copy=False`, a handle that has it already is returned itself."""
         if copy is False and isinstance(x, BaseHandle) and x.dtype == as_dtype(dtype):
-            return x.to_device(device)
+            return x if device is None else x.to_device(device)
         return self._stream.run("astype", x, dtype, copy=copy, device=device)
 
     @staticmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from execsvc.devices import DeviceInfo, Placement
 from execsvc.queues.settings import OnFull, Order
 from execsvc_client.blocking.cells import Cell
 from execsvc_client.blocking.driver import run
@@ -123,6 +124,8 @@ class Client(BaseClient):
     def stream(
         self,
         *,
+        device: str | None = None,
+        placement: Placement | None = None,
         in_flight: int = 256,
         in_flight_bytes: int = 2**28,
         cancel: BaseToken | None = None,
@@ -135,8 +138,33 @@ class Client(BaseClient):
         until the daemon has accepted its node.
         """
         return Stream(
-            self._endpoint, in_flight, in_flight_bytes, cancel, asynchronous, streaming_enqueue
+            self._endpoint,
+            in_flight,
+            in_flight_bytes,
+            cancel,
+            asynchronous,
+            streaming_enqueue,
+            device,
+            placement,
         )
+
+    def devices(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> list[DeviceInfo]:
+        """Return every device, with its name, kind, memory and incarnation."""
+        return run(self._devices(Limits(timeout, cancel)))
+
+    def inspect_backend(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> dict[str, Any]:
+        """Start "numpy", "torch" or "jax" if need be, and return facts about its client."""
+        return run(self._inspect_backend(name, Limits(timeout, cancel)))
+
+    def reset_backend(
+        self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> int:
+        """Give it a new client, and return the new incarnation. Its old handles then fail."""
+        return run(self._reset_backend(name, Limits(timeout, cancel)))
 
     def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Sync all of this client's streams. The error's `errors` holds that of each."""

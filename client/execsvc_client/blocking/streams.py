@@ -107,9 +107,11 @@ class Stream(BaseStream[Handle]):
         cancel: BaseToken | None,
         asynchronous: bool,
         streaming_enqueue: bool,
+        device: str | None = None,
+        placement: str | None = None,
     ) -> None:
         run(open_link(source, UNLIMITED))
-        super().__init__(source, in_flight, in_flight_bytes, cancel)
+        super().__init__(source, in_flight, in_flight_bytes, cancel, device, placement)
         self._waits_for_result = not asynchronous
         self._waits = not asynchronous or not streaming_enqueue
 

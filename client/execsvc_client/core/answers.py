@@ -29,6 +29,11 @@ ANSWERS: dict[str, Any] = {
     **{name: [str] for name in ("function.list", "variable.list")},
     **{name: [int] for name in ("lease.ack", "lease.nack", "lease.extend")},
     **dict.fromkeys(("cache.clear", "queue.redrive", "writer.withdraw"), int),
+    "device.list": [
+        {"name": str, "kind": str, "memory_bytes": int, "incarnation": int, "backend": str}
+    ],
+    "backend.open": dict,
+    "backend.reset": int,
     "queue.open": {"id": int, "settings": _QUEUE_SETTINGS},
     "queue.stats": {"size": int, "closed": bool},
     "model.open": {

@@ -10,7 +10,6 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.items.codec import decode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import Spec
-from execsvc.ops.attributes import CPU
 from execsvc.ops.table import find_op
 from execsvc_client.core import knowledge
 from execsvc_client.core.calls import Call, request
@@ -22,7 +21,6 @@ from execsvc_client.core.party import Steps
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
 
-DEVICE = CPU
 _DLPACK_CPU = (1, 0)
 
 _PYTHON_NUMBERS = (bool, int, float)
@@ -189,13 +187,14 @@ class BaseHandle:
 
     @property
     def device(self) -> str:
-        return DEVICE
+        return self._remote.device
 
-    def to_device(self, device: str, /, *, stream: None = None) -> Self:
-        check_device(device)
-        if stream is not None:
-            raise InvalidArgumentError(f"stream must be None on {DEVICE}, not {stream!r:.60}")
-        return self
+    def to_device(self, device: str, /, *, stream: "BaseStream[Any] | None" = None) -> Self:
+        """Submit a copy, on this handle's stream or on `stream`. Memory is shared if it can be."""
+        if not (stream is None or hasattr(stream, "_move")):
+            raise InvalidArgumentError(f"stream must be one of svc.stream(), not {stream!r:.60}")
+        handle: Self = (stream or self._stream)._move(self, device)
+        return handle
 
     @property
     def incarnation(self) -> int | None:
@@ -220,7 +219,8 @@ class BaseHandle:
         return "ready" if lane.is_finished(self._remote.index) else "pending"
 
     def _describe(self, state: str) -> str:
-        return f"<execsvc handle: {knowledge.describe(self._remote.known)} on {DEVICE}, {state}>"
+        known = knowledge.describe(self._remote.known)
+        return f"<execsvc handle: {known} on {self.device}, {state}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -265,6 +265,8 @@ class BaseHandle:
             _require_storable(after, before)
             if after.dtype != before.dtype:
                 result = self._stream.run("astype", result, before.dtype)
+        if result.device != self.device:
+            result = result.to_device(self.device)
         self._remote = result._remote
         return self
 
@@ -281,11 +283,6 @@ def _require_storable(result: ArrayType | Spec, target: ArrayType | Spec) -> Non
     )
     if not fits or not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise InvalidArgumentError(f"cannot store a result of {result} in place in {target}")
-
-
-def check_device(device: object) -> None:
-    if device is not None and not (isinstance(device, str) and device == DEVICE):
-        raise InvalidArgumentError(f"there is no device {device!r:.60}; the only one is {DEVICE!r}")
 
 
 def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from execsvc.devices import CPU
 from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire, inherit
 from execsvc.wire.frames import ProtocolError, pack_frame
 from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
@@ -22,9 +23,10 @@ _ALREADY_EXPIRED = -1
 class Remote:
     """One value in the daemon. When this object goes, the daemon frees it."""
 
-    __slots__ = ("__weakref__", "fetch", "id", "index", "known", "lane", "small")
+    __slots__ = ("__weakref__", "device", "fetch", "id", "index", "known", "lane", "small")
 
-    def __init__(self, lane: "Lane", id: int, known: Any) -> None:
+    def __init__(self, lane: "Lane", id: int, known: Any, device: str) -> None:
+        self.device = device
         self.lane = lane
         self.id = id
         self.known = known
@@ -42,13 +44,13 @@ class Alias(Remote):
     __slots__ = ("_owner",)
 
     def __init__(self, remote: Remote) -> None:
-        super().__init__(remote.lane, remote.id, remote.known)
+        super().__init__(remote.lane, remote.id, remote.known, remote.device)
         self.index, self.small = remote.index, remote.small
         self._owner: Remote = remote._owner if isinstance(remote, Alias) else remote
 
 
 class Node:
-    __slots__ = ("fields", "inputs", "limits", "name", "small")
+    __slots__ = ("device", "fields", "inputs", "limits", "name", "small")
 
     def __init__(
         self,
@@ -58,6 +60,8 @@ class Node:
         limits: Limits,
         small: bool = False,
     ) -> None:
+        self.device = CPU
+        """Where its outputs will be."""
         self.name = name
         self.fields = fields
         self.inputs = inputs
@@ -124,9 +128,9 @@ class Lane(Party):
         link, limits = self.link, node.limits
         first = link.new_ids(len(known))
         if len(known) == 1:
-            outputs = [Remote(self, first, known[0])]
+            outputs = [Remote(self, first, known[0], node.device)]
         else:
-            outputs = [Remote(self, id, each) for id, each in enumerate(known, first)]
+            outputs = [Remote(self, id, each, node.device) for id, each in enumerate(known, first)]
         tail = (first, layout, None if staging is None else staging.body, *node.fields)
         timeout = None if limits is UNLIMITED else limits.remaining()
         message = (node.name, self.id, timeout, limits.token_name, *tail)

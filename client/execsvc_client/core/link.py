@@ -40,6 +40,8 @@ class Link(ABC):
         self.closed_on_purpose = False
         self.inherited = False
         """True in a forked child, which must leave all of this to its parent."""
+        self.uses_devices = False
+        """Until it does, no node needs placing."""
         self.forks = 0
         self.heard = 0.0
         self.departed = 0

@@ -3,9 +3,11 @@
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from execsvc.checks import check_count
+from execsvc.devices import CPU
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.batches import check_pad
@@ -19,13 +21,14 @@ from execsvc.queues.settings import BatchRule
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core import knowledge
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes, split_inputs, to_array
+from execsvc_client.core.inputs import cut_holes, remote_of, split_inputs, to_array
 from execsvc_client.core.lane import Lane, Node, Remote
-from execsvc_client.core.limits import Limits, limits_of
+from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.models import BaseModel, model_of
-from execsvc_client.core.modes import MODE, Mode, in_mode
+from execsvc_client.core.modes import MODE, Mode, current_mode, in_mode
 from execsvc_client.core.party import Steps
+from execsvc_client.core.placement import Placer, check_device, forced
 from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.tokens import BaseToken
@@ -46,13 +49,20 @@ class BaseStream(ABC, Generic[HandleT]):
     """Weak, or the pair would outlive its last user until a garbage collection."""
 
     def __init__(
-        self, source: LinkSource, in_flight: int, in_flight_bytes: int, cancel: BaseToken | None
+        self,
+        source: LinkSource,
+        in_flight: int,
+        in_flight_bytes: int,
+        cancel: BaseToken | None,
+        device: str | None = None,
+        placement: str | None = None,
     ) -> None:
         in_flight = check_count("in_flight", in_flight, most=MAX_WINDOW_ITEMS)
         in_flight_bytes = check_count("in_flight_bytes", in_flight_bytes)
         token = Limits(None, cancel).token_name
         self._source = source
         self._link = link = source.link()
+        self._placer = Placer(link, device, placement)
         self._lane = lane = Lane(link, in_flight, in_flight_bytes)
         with link.lock:
             link.track(self, lane.id)
@@ -61,6 +71,11 @@ class BaseStream(ABC, Generic[HandleT]):
 
     @abstractmethod
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]: ...
+
+    @property
+    def device(self) -> str | None:
+        """Where its ops run. With None, each runs where its inputs are."""
+        return self._placer.device
 
     def tensor(
         self, value: Any, *, timeout: float | None = None, cancel: BaseToken | None = None
@@ -92,6 +107,8 @@ class BaseStream(ABC, Generic[HandleT]):
         if type(op) is not str and hasattr(op, "_run"):
             return op._run(self, inputs, attributes, limits)
         record = find_op(op)
+        if "device" in attributes:
+            return self._apply_on_its_device(record, inputs, attributes, limits)
         return self._apply(record, *record.bind(inputs, attributes), limits)
 
     @property
@@ -166,7 +183,7 @@ class BaseStream(ABC, Generic[HandleT]):
         if body is not None and not holes:
             core.settings.check_item(body.layout, body.nbytes)
         node = Node("node.enqueue", (holes, core.id), remotes, limits_of(timeout, cancel))
-        return self._one(node, type(None), body)
+        return self._one(node, NoneType, body)
 
     def dequeue(
         self, queue: BaseQueue, *, timeout: float | None = None, cancel: BaseToken | None = None
@@ -213,11 +230,72 @@ class BaseStream(ABC, Generic[HandleT]):
         outputs = {name: Spec(spec.dtype, None) for name, spec in model.outputs.items()}
         return self._one(node, knowledge.from_spec(outputs) if outputs else None, body)
 
+    def save(
+        self,
+        path: str,
+        tensors: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+        **options: Any,
+    ) -> HandleT:
+        """Submit a node that writes a checkpoint, whole or not at all."""
+        from execsvc_client.core.checkpoints import save
+
+        _refuse_in_a_function("save")
+        handle: HandleT = save(self, path, tensors, limits_of(timeout, cancel), **options)
+        return handle
+
+    def load(
+        self,
+        path: str,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+        **options: Any,
+    ) -> HandleT:
+        """Submit a node that reads a checkpoint."""
+        from execsvc_client.core.checkpoints import load
+
+        _refuse_in_a_function("load")
+        handle: HandleT = load(self, path, limits_of(timeout, cancel), **options)
+        return handle
+
     def __repr__(self) -> str:
-        return f"<execsvc stream, {self._lane.submitted - self._lane.finished} nodes unfinished>"
+        place = "" if self.device is None else f" on {self.device}"
+        unfinished = self._lane.submitted - self._lane.finished
+        return f"<execsvc stream{place}, {unfinished} nodes unfinished>"
 
     def _one(self, node: Node, known: Any, body: Body | None) -> HandleT:
-        return self._handle(self, self._submit(node, (known,), body)[0])
+        (output,) = self._submit(node, (known,), body)
+        if self._link.uses_devices and known is not NoneType and self._placer.home != CPU:
+            output = self._copy(output, self._placer.home)
+        return self._handle(self, output)
+
+    def _copy(self, remote: Remote, device: str) -> Remote:
+        self._link.uses_devices = True
+        node = Node("node.copy", (device, remote.id), (remote,), UNLIMITED, remote.small)
+        node.device = device
+        return self._submit(node, (remote.known,), None)[0]
+
+    def _move(self, handle: BaseHandle, device: Any) -> Any:
+        mode = current_mode()
+        if check_device(device, self._link) == handle.device or mode.recording is not None:
+            return handle
+        moved = self._handle(self, self._copy(remote_of(handle, self._link), device))
+        identity = find_op("broadcast_arrays")
+        mode.tell(lambda observer: observer.on_op(self, identity, (handle,), b"", (moved,)))
+        return moved
+
+    def _apply_on_its_device(
+        self, op: Op, args: tuple[Any, ...], attributes: dict[str, Any], limits: Limits
+    ) -> Any:
+        """For a call with a `device` attribute."""
+        inputs, attrs = op.bind(args, attributes)
+        if (device := attributes["device"]) is None:
+            return self._apply(op, inputs, attrs, limits)
+        with forced(device, self._link):
+            return self._apply(op, inputs, attrs, limits)
 
     def _apply(self, op: Op, inputs: Sequence[Any], attrs: bytes, limits: Limits) -> Any:
         if (mode := MODE.get()) is not None:
@@ -234,6 +312,8 @@ class BaseStream(ABC, Generic[HandleT]):
         else:
             return self._apply(op, [_with_shape(each) for each in inputs], attrs, limits)
         node = Node("node.run", (op.name, named, attrs, len(known)), remotes, limits, small)
+        if self._link.uses_devices:
+            self._placer.place(node, op.name)
         outputs = self._submit(node, known, encode(tuple(arrays)) if arrays else None)
         if op.several:
             return tuple(self._handle(self, output) for output in outputs)

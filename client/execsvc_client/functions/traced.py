@@ -71,6 +71,8 @@ class Traced:
         named, _, remotes, carried = split_inputs(arrays, stream._link)
         fields = (function.id, named, len(self._known))
         node = Node("node.call", fields, [function, *remotes], limits, self._small)
+        if stream._link.uses_devices:
+            stream._placer.place(node, "the function")
         outputs = stream._submit(node, self._known, encode(tuple(carried)) if carried else None)
         return [stream._handle(stream, output) for output in outputs]
 

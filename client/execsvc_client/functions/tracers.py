@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError
 from execsvc_client.core import knowledge
 from execsvc_client.core.handles import BaseHandle
@@ -25,6 +26,9 @@ class Symbol:
     """Takes the place of a `Remote`."""
 
     __slots__ = ("__weakref__", "id", "known", "recording")
+
+    device = CPU
+    """One trace serves every device, and the whole function runs on that of its call."""
 
     def __init__(self, recording: "Recording", id: int, known: Any) -> None:
         self.recording = recording

@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+from execsvc.checks import check_name
+from execsvc.devices import DeviceInfo
 from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
@@ -33,12 +35,23 @@ class BaseClient:
     def __repr__(self) -> str:
         return f"<execsvc client of {self.target}>"
 
-    def _ask(self, name: str, limits: Limits) -> Steps[Any]:
+    def _ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         link = yield from open_link(self._endpoint, limits)
-        return (yield from request(link, name, limits))
+        return (yield from request(link, name, limits, *fields))
 
     def _cache_stats(self, limits: Limits) -> Steps[dict[str, Any]]:
         return dict(_with_lists((yield from self._ask("cache.stats", limits))))
+
+    def _devices(self, limits: Limits) -> Steps[list[DeviceInfo]]:
+        listed = yield from self._ask("device.list", limits)
+        return [DeviceInfo._make(map(each.get, DeviceInfo._fields)) for each in listed]
+
+    def _inspect_backend(self, name: str, limits: Limits) -> Steps[dict[str, Any]]:
+        facts = yield from self._ask("backend.open", limits, check_name("back end", name))
+        return dict(_with_lists(facts))
+
+    def _reset_backend(self, name: str, limits: Limits) -> Steps[int]:
+        return int((yield from self._ask("backend.reset", limits, check_name("back end", name))))
 
     def _ping(self, limits: Limits) -> Steps[float]:
         link = yield from open_link(self._endpoint, limits)

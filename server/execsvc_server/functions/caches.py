@@ -17,10 +17,12 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
     library, plans = daemon.functions.library, plan.cache_info()
     by_label: defaultdict[str, list[Entry]] = defaultdict(list)
     devices: Counter[str] = Counter()
+    programs = 0
     for entry in library.entries():
         by_label[entry.label].append(entry)
         if (compiled := entry.compiled) is not None:
-            devices[compiled.facts["device"]] += 1
+            programs += 1
+            devices.update({compiled.facts["device"], *compiled.placed.copy()})
     parties = [party for each in daemon.connections for party in each.parties.values()]
     yield {
         "context_id": library.context_id,
@@ -30,7 +32,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
             "hits": plans.hits,
             "misses": plans.misses,
         },
-        "programs": {"size": devices.total(), "limit": MAX_PROGRAMS},
+        "programs": {"size": programs, "limit": MAX_PROGRAMS},
         "plugins": daemon.functions.compiler.plugin_stats(),
         "functions": {},
         "devices": dict(devices),

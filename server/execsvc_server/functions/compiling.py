@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from execsvc.devices import CPU
 from execsvc.errors import UnimplementedError
 from execsvc.graph.graph import Graph
 from execsvc.graph.passes.names import BUILT_IN, check_names
@@ -51,7 +52,7 @@ class Compiler:
         choices = {**self._choices, **entry.options.optimizers}
         work = Optimization(entry.label, entry.definition.graph, choices, self._plugins)
         work.rewrite(budget)
-        compiled, facts = None, {"device": "cpu:0", "jit": False}
+        compiled, facts = None, {"device": CPU, "jit": False}
         if self._jit if entry.options.jit is None else entry.options.jit:
             self._has_used_xla = True
             try:
@@ -60,7 +61,7 @@ class Compiler:
                 facts["jit_refusal"] = str(refusal)
         if compiled is None:
             work.reuse_buffers()
-            compiled = Compiled(NumpyProgram(work.graph), facts)
+            compiled = Compiled(NumpyProgram(work.graph), work.graph, {}, facts)
         compiled.facts.update(
             nodes_run=len(work.graph.nodes), optimizers=work.reports, failures=work.failures
         )
@@ -76,4 +77,5 @@ def _compile_with_xla(graph: Graph, budget: Budget) -> Compiled:
     program = compile_with_xla(graph, whole.limit)
     copies = Charge(budget, program.held_bytes, "XLA's copy of a function's constants")
     # The constants too, since those that an optimizer made are charged for as long as they live.
-    return Compiled(program, {"device": program.device, "jit": True}, (copies, graph.constants))
+    facts = {"device": program.device, "jit": True}
+    return Compiled(program, graph, {}, facts, (copies, graph.constants))

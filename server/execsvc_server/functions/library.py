@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from execsvc.errors import NotFoundError
 from execsvc.graph.checking import infer_types
 from execsvc.graph.definition import Definition, Signature, describe_signature
+from execsvc.graph.graph import Graph
 from execsvc.graph.options import MAX_SIGNATURES, Options
 from execsvc.items.arraytype import ArrayType
 from execsvc_server.functions.program import Program
@@ -20,6 +21,10 @@ MAX_PROGRAMS = 256
 
 class Compiled(NamedTuple):
     program: Program
+    graph: Graph
+    """As the optimizers left it."""
+    placed: dict[str, Any]
+    """By name, its programs for the devices that run it op by op."""
     facts: dict[str, Any]
     """What `cache_stats` says of it."""
     keeps: object = None

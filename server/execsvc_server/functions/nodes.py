@@ -90,28 +90,31 @@ class CallNode(CommittingNode):
 
     def compute(self, only_if_cheap: bool) -> bool:
         (function, *inputs), outputs = self.inputs, self.outputs
-        entry = function.data
-        if type(entry) is not Entry:
-            raise InvalidArgumentError("a call's function must be the output of node.define")
-        cheap = None
+        entry, cheap = self.entry_of(function), None
         if only_if_cheap and (cheap := self._functions.cheap_program(entry)) is None:
             return False
-        operands = tuple([value.operand for value in inputs])
-        if operands != entry.argument_types and not _are_numbers_for(entry, inputs):
-            raise mismatch(entry, operands)
-        if len(outputs) != entry.definition.result_count:
-            raise InvalidArgumentError(
-                f"function {entry.label!r} has {entry.definition.result_count} results, "
-                f"not {len(outputs)}"
-            )
+        self.check(entry, tuple([value.operand for value in inputs]), outputs)
         arrays = [np.asarray(value.data) for value in inputs]
         results = self._functions.call(entry, arrays, self, self._budget, cheap)
         for output, held in zip(outputs, results, strict=True):
             output.fill(*held)
         return True
 
+    def entry_of(self, function: Value) -> Entry:
+        if type(entry := function.data) is not Entry:
+            raise InvalidArgumentError("a call's function must be the output of node.define")
+        return entry
 
-def _are_numbers_for(entry: Entry, inputs: Sequence[Value]) -> bool:
+    def check(self, entry: Entry, operands: tuple[Any, ...], outputs: Sequence[Value]) -> None:
+        if operands != entry.argument_types and not _are_numbers_for(entry, operands):
+            raise mismatch(entry, operands)
+        if len(outputs) != entry.definition.result_count:
+            raise InvalidArgumentError(
+                f"function {entry.label!r} has {entry.definition.result_count} results, "
+                f"not {len(outputs)}"
+            )
+
+
+def _are_numbers_for(entry: Entry, operands: Sequence[Any]) -> bool:
     """A number out of a nested item looks like a 0-d array to the client."""
-    operands: list[Any] = [value.operand for value in inputs]
     return None not in operands and tuple(map(as_array_type, operands)) == entry.argument_types

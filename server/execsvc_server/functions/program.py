@@ -46,7 +46,7 @@ class NumpyProgram:
     def __init__(self, graph: Graph) -> None:
         types = infer_types(graph)
         plans = [plan_of(node, types) for node in graph.nodes]
-        ends = _last_uses(graph)
+        ends = last_uses(graph)
         assembly = _Assembly(graph, types)
         self._steps = list(map(assembly.step, graph.nodes, plans, ends))
         self._registers = assembly.registers
@@ -124,7 +124,7 @@ class _Assembly:
         return len(self.registers) - 1
 
 
-def _last_uses(graph: Graph) -> list[list[int]]:
+def last_uses(graph: Graph) -> list[list[int]]:
     """For each node, the values that nodes made and that nothing needs after it."""
     last: dict[int, int] = {}
     for position, node in enumerate(graph.nodes):

@@ -7,6 +7,7 @@ import numpy as np
 from execsvc.errors import InvalidArgumentError
 from execsvc.graph.definition import Update
 from execsvc.items.arraytype import ArrayType
+from execsvc_server.devices.leaving import host_item, is_at_hand
 from execsvc_server.functions.variables import Held, VariableTable
 from execsvc_server.memory.budget import Budget
 from execsvc_server.streams.nodes import CommittingNode, ComputeNode
@@ -53,8 +54,11 @@ class AssignNode(CommittingNode):
         (value,), (name, adds) = self.inputs, self._update
         if only_if_cheap and adds and not self._variables.is_cheap_to_add(name):
             return False
-        if value.operand is None:
+        if only_if_cheap and not is_at_hand(value):
+            return False
+        item = host_item(value)
+        if not isinstance(item, np.ndarray | np.generic | int | float | complex):
             raise InvalidArgumentError(f"variable {name!r} takes an array, not a nested item")
-        held = Held(np.asarray(value.data), value.owner)
+        held = Held(np.asarray(item), value.owner)
         self._variables.update([self._update], [held], self._budget, self)
         return True

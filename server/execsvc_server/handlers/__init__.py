@@ -3,6 +3,7 @@
 from execsvc_server.handlers import (
     basics,
     cells,
+    devices,
     functions,
     inspection,
     leases,
@@ -19,6 +20,7 @@ from execsvc_server.handlers import (
 __all__ = [
     "basics",
     "cells",
+    "devices",
     "functions",
     "inspection",
     "leases",

@@ -2,8 +2,12 @@
 
 from execsvc.checks import check_count
 from execsvc.errors import Error, error_to_wire
+from execsvc.items.arraytype import ArrayType
 from execsvc.items.codec import encode
+from execsvc.items.layout import pack_array_type
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
+from execsvc_server.devices.leaving import wait_for_item
+from execsvc_server.devices.places import Resident
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
@@ -49,7 +53,8 @@ def fetch(
     connection: Connection, id: int, timeout: float | None, token: WireToken, handle: int
 ) -> None:
     value = connection.value_of(handle)
-    if value.happened and value.error is None and timeout is None and token is None:
+    plain = value.happened and value.error is None and type(value.data) is not Resident
+    if plain and timeout is None and token is None:
         body = encode(value.data)
         # Nothing to wait for and little to copy, which is most fetches: no job is needed.
         if body.nbytes < INLINE_BYTES:
@@ -59,7 +64,7 @@ def fetch(
     call = Call(connection, id, timeout, token)
 
     def packed() -> Steps[Payload]:
-        return (yield from call.pack((yield from value.wait())))
+        return (yield from call.pack((yield from wait_for_item(value, connection.threads))))
 
     call.run("waiting for a result", packed(), call.answer_with_item, ("handle", handle))
 
@@ -69,6 +74,12 @@ def describe(call: Call, handle: int) -> None:
     value = call.connection.value_of(handle)
 
     def answer(item: object) -> None:
+        if type(item) is Resident:
+            item.check()
+            if isinstance(item.operand, ArrayType):
+                call.answer(pack_array_type(item.operand))
+                return
+            item = item.buffer
         call.answer(encode(item).layout)
 
     call.run("waiting for a shape", value.wait(), answer, ("handle", handle))

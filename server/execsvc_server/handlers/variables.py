@@ -7,6 +7,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.graph.definition import Update
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.layout import pack_array_type, parse_layout
+from execsvc_server.devices.leaving import wait_for_item
 from execsvc_server.functions.variable_nodes import AssignNode, ReadNode
 from execsvc_server.handlers.nodes import handles_node, input_values
 from execsvc_server.net.bodies import WireBody
@@ -67,7 +68,7 @@ def open_variable(
     def steps() -> Steps[bytes]:
         if initial is None:
             return pack_array_type(variables.find(name).type)
-        array = yield from initial.wait()
+        array = yield from wait_for_item(initial, connection.threads)
         return pack_array_type(variables.open(name, array, initial.owner, connection.client.queues))
 
     call.run(

@@ -144,6 +144,7 @@ class Handshake:
             "max_memory": daemon.budget.limit,
             "shared_memory": 0,
             **connection.limit_facts(),
+            **daemon.devices.facts,
         }
         peer = liveness.local_peer(connection.socket)
         if peer is not None and not self._inheritable:

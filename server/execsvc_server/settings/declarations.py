@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, get_type_hints
 
 from execsvc.address import Address
+from execsvc.devices import PLACEMENTS
 from execsvc_server.settings import tables, values
 from execsvc_server.settings.limits import Limits
 from execsvc_server.settings.option import Option, Topic
@@ -179,6 +180,27 @@ class Settings(Limits):
         ),
     ] = None
 
+    cpu_devices: Annotated[
+        int,
+        Option(
+            Topic.DEVICES,
+            values.count_up_to(256),
+            "COUNT",
+            "how many CPU devices each back end offers (default: 1)",
+        ),
+    ] = 1
+
+    placement: Annotated[
+        str,
+        Option(
+            Topic.DEVICES,
+            values.one_of(PLACEMENTS),
+            "POLICY",
+            f"for an input on another device than its op: {', '.join(PLACEMENTS)} "
+            "(default: silent)",
+        ),
+    ] = "silent"
+
     jit: Annotated[
         bool,
         Option(
@@ -226,7 +248,7 @@ class Settings(Limits):
         str,
         Option(
             Topic.RUNNING,
-            values.parse_log_format,
+            values.one_of(values.LOG_FORMATS),
             "text|json",
             "the form of each line of the log (default: text)",
         ),

@@ -14,6 +14,7 @@ class Topic(enum.Enum):
     SECURITY = "security"
     MODELS = "models"
     QUEUES = "queues and pipes"
+    DEVICES = "devices"
     FUNCTIONS = "functions and plugins"
     RUNNING = "logs and stopping"
     LIMITS = "limits of the daemon"

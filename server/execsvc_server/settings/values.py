@@ -73,11 +73,13 @@ def parse_log_level(value: object, folder: str) -> str:
     return level
 
 
-def parse_log_format(value: object, folder: str) -> str:
-    word = str(value).strip().lower()
-    if word not in LOG_FORMATS:
-        raise InvalidArgumentError(f"{value!r} is not one of {', '.join(LOG_FORMATS)}")
-    return word
+def one_of(words: tuple[str, ...]) -> Callable[[object, str], str]:
+    def parse(value: object, folder: str) -> str:
+        if (word := str(value).strip().lower()) not in words:
+            raise InvalidArgumentError(f"{value!r} is not one of {', '.join(words)}")
+        return word
+
+    return parse
 
 
 def parse_host_names(value: object, folder: str) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from execsvc.errors import CancelledError, InvalidArgumentError
 from execsvc.ops.plan import plan
 from execsvc.ops.table import find_op
+from execsvc_server.devices.places import Resident
 from execsvc_server.kernels.run import run_kernel
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import Guard, Steps
@@ -118,7 +119,8 @@ class KernelNode(ComputeNode):
         inputs, outputs = self.inputs, self.outputs
         operands: tuple[Any, ...] = tuple(map(_OPERAND, inputs))
         if None in operands:
-            part = self._select(inputs)
+            item = next(value.data for value in inputs if value.operand is None)
+            part = select(self.op, self._attrs, item, len(inputs))
             for output in outputs:
                 output.fill(part, inputs[0].owner)
             return True
@@ -126,9 +128,7 @@ class KernelNode(ComputeNode):
         if only_if_cheap and not planned.cheap:
             return False
         if len(planned.outputs) != len(outputs):
-            raise InvalidArgumentError(
-                f"{self.op} has {len(planned.outputs)} outputs here, not {len(outputs)}"
-            )
+            check_outputs(self.op, len(planned.outputs), outputs)
         charge = Charge(self._budget, planned.nbytes, self.op)
         arrays = run_kernel(np, planned, list(map(_DATA, inputs)))
         if planned.exact and len(arrays) == 1:
@@ -144,21 +144,28 @@ class KernelNode(ComputeNode):
         for output, array in zip(outputs, arrays, strict=True):
             output.fill(array, Charge(self._budget, array.nbytes, self.op))
 
-    def _select(self, inputs: Sequence[Value]) -> Any:
-        """Index a nested item. Every other op needs arrays."""
-        item = next(value.data for value in inputs if value.operand is None)
-        if self.op != "getitem" or len(inputs) != 1 or not isinstance(item, dict | tuple | list):
-            raise InvalidArgumentError(
-                f"{self.op} needs arrays or numbers, but an input is a {type(item).__name__}; "
-                'pick an array out of a nested item first, as in item["image"]'
-            )
-        key = find_op("getitem").parse_attrs(self._attrs)["key"]
-        try:
-            (part,) = key
-            return item[part]
-        except (LookupError, TypeError, ValueError):
-            holds = f"keys {list(item)}" if isinstance(item, dict) else f"length {len(item)}"
-            shown = key[0] if len(key) == 1 else key
-            raise InvalidArgumentError(
-                f"cannot index a {type(item).__name__} of {holds:.200} with {shown!r}"
-            ) from None
+
+def check_outputs(op: str, count: int, outputs: Sequence[Value]) -> None:
+    if count != len(outputs):
+        raise InvalidArgumentError(f"{op} has {count} outputs here, not {len(outputs)}")
+
+
+def select(op: str, attrs: bytes, item: Any, input_count: int) -> Any:
+    """Index a nested item. Every other op needs arrays."""
+    if type(item) is Resident:
+        raise InvalidArgumentError(f"an input of {op} is on {item.place.name}; use node.run_on")
+    if op != "getitem" or input_count != 1 or not isinstance(item, dict | tuple | list):
+        raise InvalidArgumentError(
+            f"{op} needs arrays or numbers, but an input is a {type(item).__name__}; "
+            'pick an array out of a nested item first, as in item["image"]'
+        )
+    key = find_op("getitem").parse_attrs(attrs)["key"]
+    try:
+        (part,) = key
+        return item[part]
+    except (LookupError, TypeError, ValueError):
+        holds = f"keys {list(item)}" if isinstance(item, dict) else f"length {len(item)}"
+        shown = key[0] if len(key) == 1 else key
+        raise InvalidArgumentError(
+            f"cannot index a {type(item).__name__} of {holds:.200} with {shown!r}"
+        ) from None

@@ -9,6 +9,7 @@ from execsvc.items.batches import stack_items
 from execsvc.items.codec import encode
 from execsvc.queues.settings import BatchRule
 from execsvc.serving.tensors import arrays_from, item_from, nbytes_of
+from execsvc_server.devices.leaving import host_item, with_host_items
 from execsvc_server.memory.arena import Slots
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_body
@@ -32,11 +33,15 @@ class Template:
         self.inputs = [carried, *(value for _, value in holes)]
         self._holes = holes
 
+    def filled(self, workers: Workers) -> Steps[Any]:
+        return (yield from with_host_items(self.inputs, self.fill, workers))
+
     def fill(self) -> Any:
+        """On a thread, since a value may have to leave its device. The loop uses `filled`."""
         item = self.inputs[0].data
         for path, value in self._holes:
             try:
-                item = _with_part(item, path, value.data)
+                item = _with_part(item, path, host_item(value))
             except (LookupError, TypeError, RecursionError):
                 raise InvalidArgumentError(f"the item has no place {path!r:.80}") from None
         return item
@@ -55,7 +60,7 @@ def _with_part(item: Any, path: Sequence[Any], part: Any) -> Any:
 def enqueue_node(
     queue: HostedQueue, item: Template, slots: Slots | None, budget: Budget, workers: Workers
 ) -> Steps[Output]:
-    body = encode(item.fill())
+    body = encode((yield from item.filled(workers)))
     queue.settings.check_item(body.layout, body.nbytes)
     yield from enqueue(queue, [(yield from pack_body(body, slots, budget, workers))])
     return None, None
@@ -99,7 +104,8 @@ def infer_node(
     model: Model, version: int | None, inputs: Template, budget: Budget, workers: Workers
 ) -> Steps[Output]:
     deployment = yield from model.loaded(version)
-    outputs = yield from deployment.infer(arrays_from(inputs.fill(), "input"), keeps=inputs)
+    arrays = arrays_from((yield from inputs.filled(workers)), "input")
+    outputs = yield from deployment.infer(arrays, keeps=inputs)
     # A view would keep its whole batch alive, for as long as the handle lives.
     owned = {name: _unshared(array) for name, array in outputs.items()}
     return item_from(owned), Charge(budget, nbytes_of(owned), f"the output of model {model.name!r}")
