@@ -11,6 +11,7 @@ from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
 from execsvc_server.devices.table import DeviceTable
+from execsvc_server.files.table import FileTable
 from execsvc_server.functions.running import Functions
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
@@ -51,6 +52,7 @@ class Daemon:
         )
         self.cells = CellTable()
         self.devices = DeviceTable(settings)
+        self.files = FileTable(settings, reactor)
         self.functions = Functions(settings)
         self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
         self.models = ModelTable(functools.partial(launcher, self), reactor)
@@ -112,6 +114,7 @@ class Daemon:
             },
             "shared_memory": _NO_SHARED_MEMORY if self.arena is None else self.arena.stats(),
             "pipes": self.pipes.stats(),
+            "files": self.files.stats(),
             **self.fronts,
             "data_dir": self.settings.data_dir,
             "limits": self.allowances.stats(),

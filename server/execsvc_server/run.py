@@ -106,6 +106,7 @@ async def _serve(
                 nursery.start_soon(accept_all, listener, serve)
                 logger.info("listening on %s", address)
             try:
+                daemon.files.sweep()
                 await start_configured(daemon, nursery, on_load_failed)
                 await _start_fronts(daemon, nursery)
                 daemon.started = True

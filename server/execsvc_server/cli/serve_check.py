@@ -14,6 +14,7 @@ from execsvc_server.settings import Settings
 from execsvc_server.settings.declarations import OPTIONS, SECRETS
 from execsvc_server.settings.loading import ARGUMENTS, ENVIRONMENT
 from execsvc_server.settings.option import Topic, flag_for, variable_for
+from execsvc_server.settings.roots import DeclaredRoot
 from execsvc_server.settings.tables import DeclaredModel, DeclaredPipe
 
 _HIDDEN = "<hidden>"
@@ -72,6 +73,9 @@ def _table(declared: object) -> object:
         if parameters := table.get("parameters"):  # They are where a model's own keys go.
             table["parameters"] = dict.fromkeys(parameters, _HIDDEN)
         return table
+    if isinstance(declared, DeclaredRoot):
+        options = dict.fromkeys(declared.options, _HIDDEN)
+        return {"url": declared.shown, "options": options} if options else declared.shown
     if isinstance(declared, DeclaredPipe):
         return {key: value for key, value in dataclasses.asdict(declared).items() if value}
     if isinstance(declared, Mapping) and "spec" in declared:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_type_hints
 
 from execsvc.address import Address
 from execsvc.devices import PLACEMENTS
-from execsvc_server.settings import tables, values
+from execsvc_server.settings import roots, tables, values
 from execsvc_server.settings.limits import Limits
 from execsvc_server.settings.option import Option, Topic
 
@@ -179,6 +179,68 @@ class Settings(Limits):
             "where durable queues are kept; it is made if missing (default: no durable queues)",
         ),
     ] = None
+
+    root: Annotated[
+        Mapping[str, roots.DeclaredRoot],
+        Option(
+            Topic.FILES,
+            roots.parse_roots,
+            "NAME=PATH|URL",
+            "a folder or URL that clients may read and write, as NAME/FILE (default: none)",
+            repeatable=True,
+        ),
+    ] = field(default_factory=dict)
+
+    read_root: Annotated[
+        Mapping[str, roots.DeclaredRoot],
+        Option(
+            Topic.FILES,
+            roots.parse_roots,
+            "NAME=PATH|URL",
+            "a folder or URL that clients may only read (default: none)",
+            repeatable=True,
+        ),
+    ] = field(default_factory=dict)
+
+    file_cache_bytes: Annotated[
+        int,
+        Option(
+            Topic.FILES,
+            values.parse_size,
+            "SIZE",
+            "the most memory for blocks of remote files; 0 keeps none (default: 256MiB)",
+        ),
+    ] = 2**28
+
+    file_block_bytes: Annotated[
+        int,
+        Option(
+            Topic.FILES,
+            values.size_between(2**10, 2**30),
+            "SIZE",
+            "how much of a remote file is fetched and kept as one block (default: 4MiB)",
+        ),
+    ] = 2**22
+
+    file_staleness: Annotated[
+        float,
+        Option(
+            Topic.FILES,
+            values.parse_time,
+            "TIME",
+            "how long a remote file is taken to be unchanged without asking (default: 5s)",
+        ),
+    ] = 5.0
+
+    max_file_threads: Annotated[
+        int,
+        Option(
+            Topic.FILES,
+            values.parse_count,
+            "COUNT",
+            "file operations that run at once in each root (default: 16)",
+        ),
+    ] = 16
 
     cpu_devices: Annotated[
         int,

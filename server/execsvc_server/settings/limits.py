@@ -117,6 +117,16 @@ class Limits:
         int, _count("max_client_calls", "waiting calls, leases and sessions", Topic.CLIENT_LIMITS)
     ] = _DERIVED
 
+    max_client_files: Annotated[
+        int,
+        Option(
+            Topic.CLIENT_LIMITS,
+            values.parse_count,
+            "COUNT",
+            "open files and transactions, and files that wait in those (default: 256)",
+        ),
+    ] = 256
+
     max_client_threads: Annotated[
         int,
         Option(

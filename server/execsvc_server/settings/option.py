@@ -14,6 +14,7 @@ class Topic(enum.Enum):
     SECURITY = "security"
     MODELS = "models"
     QUEUES = "queues and pipes"
+    FILES = "files"
     DEVICES = "devices"
     FUNCTIONS = "functions and plugins"
     RUNNING = "logs and stopping"

@@ -1,0 +1,60 @@
+"""An open file of a local root."""
+
+import fcntl
+import os
+
+from execsvc_server.files.root import Bytes
+from execsvc_server.files.walking import sync_folder
+
+
+class LocalFile:
+    def __init__(self, descriptor: int, folder: int | None = None) -> None:
+        """Takes both descriptors over. `folder` holds a name that may not be on disk yet."""
+        self.fileno = descriptor
+        self._folder = folder
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.fileno).st_size
+
+    def readinto_at(self, buffer: memoryview, offset: int) -> int:
+        done = 0
+        while done < len(buffer):
+            if not (count := os.preadv(self.fileno, [buffer[done:]], offset + done)):
+                break
+            done += count
+        return done
+
+    def write_at(self, data: Bytes, offset: int) -> None:
+        view, done = memoryview(data), 0
+        while done < len(view):
+            done += os.pwrite(self.fileno, view[done:], offset + done)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.fileno, size)
+
+    def flush(self) -> None:
+        """The system has every write already."""
+
+    def sync(self) -> None:
+        if full := getattr(fcntl, "F_FULLFSYNC", None):
+            fcntl.fcntl(self.fileno, full)  # On macOS, fsync stops at the drive's cache.
+        else:
+            os.fsync(self.fileno)
+        if self._folder is not None:
+            sync_folder(self._folder)
+
+    def close(self) -> None:
+        descriptor, self.fileno = self.fileno, -1
+        if descriptor >= 0:
+            if self._folder is not None:
+                os.close(self._folder)
+            os.close(descriptor)
+
+
+class AppendedFile(LocalFile):
+    def write_at(self, data: Bytes, offset: int) -> None:
+        """At the end, wherever other writers have moved it."""
+        view = memoryview(data)
+        while view:
+            view = view[os.write(self.fileno, view) :]
