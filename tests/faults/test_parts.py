@@ -8,8 +8,10 @@ import socket
 import numpy as np
 import pytest
 
+import execsvc
 from scripts.faults import leaks
 from scripts.faults.children import fork
+from scripts.faults.daemon import Daemon
 from scripts.faults.history import DAEMON, HUNG, KILLED, OK, Fault, History, QueuePlan
 from scripts.faults.items import WORDS, is_intact, make_item
 from scripts.faults.journal import Journal, read_calls
@@ -107,3 +109,13 @@ def test_one_more_descriptor_is_a_leak_and_a_longer_log_is_not():
     before = {"descriptors": 9, "bytes on disk": 0}
     [leak] = leaks.excess(before, {"descriptors": 10, "bytes on disk": 2**20})
     assert leak.what == "descriptors: 9 before, and 10 once drained"
+
+
+def test_the_ids_that_a_drained_queue_remembers_are_no_leak(tmp_path):
+    with contextlib.closing(Daemon(tmp_path)) as daemon:
+        with execsvc.connect(f"127.0.0.1:{daemon.start()}") as svc:
+            queue, before = svc.queue("q"), leaks.measure(svc, daemon)
+            queue.enqueue_batch(np.arange(1000), ids=list(range(1000)))
+            queue.dequeue_batch(1000)
+            assert leaks.find_leaks(svc, daemon, before) == []
+            assert svc.stats()["memory"]["ids"] > 0
