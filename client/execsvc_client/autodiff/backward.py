@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from execsvc.autodiff.call import Array
 from execsvc_client.autodiff.ops import StreamOps
-from execsvc_client.autodiff.slices import accumulate, dense
+from execsvc_client.autodiff.slices import dense
 from execsvc_client.autodiff.values import ValueType
 
 
@@ -15,6 +15,8 @@ class Entry(NamedTuple):
     inputs: Sequence[int | None]
     outputs: Sequence[int | None]
     types: Sequence[Any]
+    device: str
+    """Where it ran, and so where its rules run."""
 
     pull: Callable[[StreamOps, Sequence[Array], Sequence[bool]], Sequence[Array]]
     """From the outputs' cotangents to the wanted inputs' gradients. It holds the activations."""
@@ -38,10 +40,11 @@ def _step(
     ]
     if all(each is None for each in given):
         return
-    gradients = entry.pull(xp, given, [value in needed for value in entry.inputs])
+    with xp.on(entry.device):
+        gradients = entry.pull(xp, given, [value in needed for value in entry.inputs])
     for value, like, gradient in zip(entry.inputs, entry.types, gradients, strict=False):
         if value in needed and gradient is not None:
-            cotangents[value] = accumulate(cotangents.get(value), xp.fit(gradient, like))
+            cotangents[value] = xp.add_to(cotangents.get(value), gradient, like)
 
 
 def _prune(entries: list[Entry], targets: set[Any], sources: set[int]) -> set[int]:
@@ -62,6 +65,6 @@ def _prune(entries: list[Entry], targets: set[Any], sources: set[int]) -> set[in
 def filled(xp: StreamOps, given: Sequence[Array], types: Sequence[ValueType]) -> list[Array]:
     """Return handles that a user's function may change in place, with zeros for None."""
     return [
-        xp.zeros_as(like) if each is None else each._snapshot()
+        xp.zeros_for(like) if each is None else each._snapshot()
         for each, like in zip(given, types, strict=True)
     ]

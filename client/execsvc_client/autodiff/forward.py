@@ -1,5 +1,6 @@
 """Forward mode: an op on a value with a tangent is followed at once by the ops for its own."""
 
+import copy
 import functools
 import weakref
 from collections.abc import Callable, Sequence
@@ -61,7 +62,7 @@ class ForwardPass:
         if tangent is None:
             return primal._snapshot() if isinstance(primal, BaseHandle) else primal
         # A value of its own, since the same handle may be given twice, or captured as a constant.
-        own = self._xp.alias(primal)
+        own = copy.copy(primal) if self._is_placed(primal) else self._xp.alias(primal)
         if own._is_traced or is_trainable(own.dtype):
             self._set(own, self._xp.accept(tangent, ValueType(own), "a tangent"))
         return own
@@ -70,7 +71,7 @@ class ForwardPass:
         if not isinstance(output, BaseHandle) or not may_be_trainable(output):
             return None
         tangent = self._tangent_of(output)
-        return self._xp.zeros_as(ValueType(output)) if tangent is None else tangent._snapshot()
+        return self._xp.zeros_for(ValueType(output)) if tangent is None else tangent._snapshot()
 
     def on_op(
         self,
@@ -90,12 +91,13 @@ class ForwardPass:
         call = call_of(op, inputs, attrs, outputs)
         if derivative.is_constant(call.types):
             return
-        terms = derivative.forward(xp, xp.with_handles(call), tangents)
-        rows = [term if op.several else (term,) for term in terms if term is not None]
-        for output, like, *column in zip(outputs, call.out_types, *rows, strict=True):
-            total = functools.reduce(accumulate, column, None)
-            if total is not None and may_be_trainable(output):
-                self._set(output, xp.fit(total, like))
+        with xp.on(outputs[0].device):
+            terms = derivative.forward(xp, xp.with_handles(call), tangents)
+            rows = [term if op.several else (term,) for term in terms if term is not None]
+            for output, like, *column in zip(outputs, call.out_types, *rows, strict=True):
+                total = functools.reduce(accumulate, column, None)
+                if total is not None and may_be_trainable(output):
+                    self._set(output, xp.moved(xp.fit(total, like), like.device))
 
     def on_read(self, variable: str, output: BaseHandle) -> None:
         """A variable is no primal, so it is a constant here."""
@@ -107,8 +109,8 @@ class ForwardPass:
         tangents = [self._tangent_of(each) for each in inputs]
         if all(each is None for each in tangents):
             return
-        cotangents = [self._xp.zeros_as(ValueType(each)) for each in outputs]
-        with Tape(self._xp.stream) as tape:
+        cotangents = [self._xp.zeros_for(ValueType(each)) for each in outputs]
+        with Tape(self._xp.stream) as tape, self._xp.on(outputs[0].device):
             tape.watch(cotangents)
             gradients = backward([each._snapshot() for each in cotangents])
         pairs = zip(gradients, tangents, strict=True)
@@ -117,6 +119,10 @@ class ForwardPass:
         for output, tangent in zip(outputs, found, strict=True):
             if tangent is not None:
                 self._set(output, dense(tangent))
+
+    def _is_placed(self, primal: Any) -> bool:
+        """Whether an op would risk moving it to the stream's device."""
+        return isinstance(primal, BaseHandle) and self._xp.stream._link.uses_devices
 
     def _set(self, value: BaseHandle, tangent: Array) -> None:
         if may_be_trainable(value):

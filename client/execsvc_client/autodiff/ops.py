@@ -1,5 +1,6 @@
 """Runs the ops of derivative rules on one stream, or records them if a function is being traced."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,16 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.ops.conforming import summed_axes
 from execsvc.ops.op import Op
 from execsvc.ops.promotion import is_number
-from execsvc_client.autodiff.slices import IndexedSlices, dense
+from execsvc_client.autodiff.slices import IndexedSlices, accumulate, dense
 from execsvc_client.autodiff.values import NUMBERS, ValueType
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import UNLIMITED
+from execsvc_client.core.placement import forced
 
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
+
+_ANYWHERE = contextlib.nullcontext()
 
 
 class StreamOps:
@@ -34,6 +38,33 @@ class StreamOps:
 
     def apply(self, op: Op, inputs: Sequence[Array], attrs: bytes) -> Any:
         return self.stream._apply(op, inputs, attrs, UNLIMITED)
+
+    def on(self, device: str) -> contextlib.AbstractContextManager[None]:
+        """Run a block's ops there. No policy judges copies that the user did not write."""
+        link = self.stream._link
+        return forced(device, link) if link.uses_devices else _ANYWHERE
+
+    def moved(self, x: Array, device: str) -> Array:
+        """Return a gradient or a tangent on that device."""
+        if not self.stream._link.uses_devices or x.device == device:
+            return x
+        if isinstance(x, IndexedSlices):
+            return x._moved(device)
+        return self.stream._move(x, device)
+
+    def add_to(self, total: Array, term: Array, like: Any) -> Array:
+        """Return `total` plus a gradient for `like`, which is fitted where it is and then moved."""
+        if not self.stream._link.uses_devices:
+            return accumulate(total, self.fit(term, like))
+        with self.on(term.device if isinstance(term, BaseHandle) else like.device):
+            term = self.fit(term, like)
+        with self.on(like.device):
+            return accumulate(total, self.moved(term, like.device))
+
+    def zeros_for(self, like: ValueType) -> Array:
+        """Return the gradient of a value that nothing depends on."""
+        with self.on(like.device):
+            return self.zeros_as(like)
 
     def type_of(self, x: Array) -> ValueType:
         return ValueType(x)
@@ -91,14 +122,16 @@ class StreamOps:
 
     def accept(self, given: Any, like: ValueType, what: str, spreads: bool = True) -> Array:
         """Check a gradient or tangent from the user, and fit it. If `spreads`, a scalar will do."""
-        handle = self._as_handle(dense(given))
+        with self.on(like.device):
+            handle = self._as_handle(dense(given))
         found = ValueType(handle)
         if found.exact and like.exact:
             loses = found.may_be_complex and not like.may_be_complex
             fits = found.shape == like.shape or (spreads and not found.shape)
             if not fits or loses or not is_number(found.dtype):
                 raise InvalidArgumentError(f"{what} is {found.known}, for a value of {like.known}")
-        return self.fit(handle, like)
+        with self.on(like.device):
+            return self.fit(self.moved(handle, like.device), like)
 
     def _as_handle(self, x: Any) -> Any:
         return x if isinstance(x, BaseHandle) else self.stream.tensor(x)

@@ -37,9 +37,15 @@ class IndexedSlices:
     def dtype(self) -> np.dtype[Any]:
         return self._like.dtype
 
+    @property
+    def device(self) -> str:
+        device: str = self.values.device
+        return device
+
     def dense(self) -> Any:
         """Return a handle of the whole array."""
-        return self._added_to(self._xp.zeros_as(self._like))
+        with self._xp.on(self.device):
+            return self._added_to(self._xp.zeros_as(self._like))
 
     def __repr__(self) -> str:
         return f"<execsvc indexed slices of {self._like.known}>"
@@ -52,8 +58,9 @@ class IndexedSlices:
             return self.dense() + other
         if self._like.exact and other._like.exact and self._like.known != other._like.known:
             raise InvalidArgumentError(f"cannot add {self!r} and {other!r}")
-        indices = self._xp.concat([self.indices, other.indices])
-        values = self._xp.concat([self.values, other.values])
+        with self._xp.on(self.device):
+            indices = self._xp.concat([self.indices, other.indices])
+            values = self._xp.concat([self.values, other.values])
         return IndexedSlices(self._xp, indices, values, self._like)
 
     def __mul__(self, factor: Any) -> Any:
@@ -84,6 +91,10 @@ class IndexedSlices:
 
     def _added_to(self, array: Any) -> Any:
         return self._xp.fit(self._xp.add_at(array, self.indices, self.values), self._like)
+
+    def _moved(self, device: str) -> "IndexedSlices":
+        indices, values = (self._xp.moved(each, device) for each in (self.indices, self.values))
+        return IndexedSlices(self._xp, indices, values, self._like)
 
     def _snapshot(self) -> "IndexedSlices":
         indices, values = self.indices._snapshot(), self.values._snapshot()

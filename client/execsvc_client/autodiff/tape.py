@@ -97,7 +97,7 @@ class Tape:
         values = [self._values_of(each) for each in leaves_of(sources)]
         cotangents = self._seeds(target, output_gradients)
         backward(self._xp, self._take_entries(), cotangents, set(itertools.chain(*values)))
-        totals = [functools.reduce(accumulate, map(cotangents.get, each), None) for each in values]
+        totals = [self._total(each, cotangents) for each in values]
         return with_leaves(sources, [None if each is None else each._snapshot() for each in totals])
 
     def on_op(
@@ -136,7 +136,17 @@ class Tape:
     def _record(
         self, inputs: list[int | None], outputs: Sequence[BaseHandle], types: Any, pull: Any
     ) -> None:
-        self._entries.append(Entry(inputs, [self._follow(each) for each in outputs], types, pull))
+        values = [self._follow(each) for each in outputs]
+        self._entries.append(Entry(inputs, values, types, outputs[0].device, pull))
+
+    def _total(self, values: list[int], cotangents: dict[int, Array]) -> Array:
+        """A variable may have been read on several devices. Its gradient is on the first."""
+        found = [cotangents[value] for value in values if value in cotangents]
+        if not found:
+            return None
+        device = found[0].device
+        with self._xp.on(device):
+            return functools.reduce(accumulate, [self._xp.moved(each, device) for each in found])
 
     def _follow(self, handle: BaseHandle) -> int | None:
         if not may_be_trainable(handle):
@@ -160,7 +170,8 @@ class Tape:
             if not isinstance(leaf, BaseHandle):
                 raise InvalidArgumentError(f"a gradient's target is a handle, not {leaf!r:.80}")
             if (value := self._value_of(leaf)) is not None:
-                seeds[value] = accumulate(seeds.get(value), self._seed(leaf, weight))
+                with self._xp.on(leaf.device):
+                    seeds[value] = accumulate(seeds.get(value), self._seed(leaf, weight))
         return seeds
 
     def _seed(self, target: BaseHandle, weight: Any) -> Array:

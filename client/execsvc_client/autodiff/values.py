@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from execsvc.autodiff.call import Call
+from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH
@@ -20,14 +21,14 @@ NUMBERS = (bool, int, float, complex)
 class ValueType:
     """It keeps the value itself only if its shape depends on the data."""
 
-    __slots__ = ("exact", "known", "value")
+    __slots__ = ("device", "exact", "known", "value")
 
     def __init__(self, value: Any) -> None:
         if isinstance(value, BaseHandle):
-            self.known = value._remote.known
+            self.known, self.device = value._remote.known, value._remote.device
         else:
             array = np.asarray(value)
-            self.known = ArrayType(array.dtype, array.shape)
+            self.known, self.device = ArrayType(array.dtype, array.shape), CPU
         self.exact = type(self.known) is ArrayType
         self.value: Any = None if self.exact else value._snapshot()
 
