@@ -112,10 +112,12 @@ def test_one_more_descriptor_is_a_leak_and_a_longer_log_is_not():
 
 
 def test_the_ids_that_a_drained_queue_remembers_are_no_leak(tmp_path):
-    with contextlib.closing(Daemon(tmp_path)) as daemon:
-        with execsvc.connect(f"127.0.0.1:{daemon.start()}") as svc:
-            queue, before = svc.queue("q"), leaks.measure(svc, daemon)
-            queue.enqueue_batch(np.arange(1000), ids=list(range(1000)))
-            queue.dequeue_batch(1000)
-            assert leaks.find_leaks(svc, daemon, before) == []
-            assert svc.stats()["memory"]["ids"] > 0
+    with (
+        contextlib.closing(Daemon(tmp_path)) as daemon,
+        execsvc.connect(f"127.0.0.1:{daemon.start()}") as svc,
+    ):
+        queue, before = svc.queue("q"), leaks.measure(svc, daemon)
+        queue.enqueue_batch(np.arange(1000), ids=list(range(1000)))
+        queue.dequeue_batch(1000)
+        assert leaks.find_leaks(svc, daemon, before) == []
+        assert svc.stats()["memory"]["ids"] > 0
