@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from execsvc.errors import Error
 
-BLOCK_BYTES = 2**20
-_BLOCKS_PER_FETCH = 16
+FETCH_BYTES = 2**24
+"""The most that one request asks for, unless a block is larger."""
 # What a block's entry weighs, so that tiny files cannot outgrow the limit.
 _ENTRY_BYTES = 512
 
@@ -22,6 +22,8 @@ class Version(NamedTuple):
     """One content of a file. Blocks are filed under it, so two contents cannot mix."""
 
     url: str
+    root: str
+    """Two roots may have the same URL on different servers, or with different rights."""
     tag: str
     size: int
 
@@ -36,7 +38,7 @@ class BlockCache:
         self,
         max_bytes: int,
         max_age: float,
-        block_bytes: int = BLOCK_BYTES,
+        block_bytes: int,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._max_bytes = max_bytes
@@ -61,13 +63,13 @@ class BlockCache:
                 position, skipped = position + len(piece), 0
         return position - offset
 
-    def whole_version(self, url: str) -> Version | None:
+    def whole_version(self, url: str, root: str) -> Version | None:
         """The version of a file that can be read to its end without asking the server."""
         with self._lock:
             if url not in self._held:
                 return None
             version, indices = self._held[url]
-            if len(indices) * self._block_bytes < version.size:
+            if version.root != root or len(indices) * self._block_bytes < version.size:
                 return None
             fresh = all(self._is_fresh(self._blocks[version, index]) for index in indices)
             return version if fresh else None
@@ -108,7 +110,8 @@ class BlockCache:
 
     def _claim(self, version: Version, first: int, last: int) -> dict[int, Future[bytes]]:
         claimed: dict[int, Future[bytes]] = {}
-        for index in range(first, min(last + 1, first + _BLOCKS_PER_FETCH)):
+        most = max(1, FETCH_BYTES // self._block_bytes)
+        for index in range(first, min(last + 1, first + most)):
             if (version, index) in self._fetching or self._find(version, index) is not None:
                 break
             claimed[index] = self._fetching[version, index] = Future()

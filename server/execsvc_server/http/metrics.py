@@ -50,6 +50,12 @@ _QUEUE_GAUGES = {
     "waiting_dequeues": "Consumers that wait for items.",
     "closed": "1 if the queue is closed.",
 }
+_FILE_CACHE_COUNTERS = {
+    "hits": "Blocks of remote files that were read without a fetch of their own.",
+    "misses": "Blocks of remote files that had to be fetched.",
+    "fetches": "Requests for runs of missing blocks.",
+    "evictions": "Blocks that were dropped to make room.",
+}
 
 
 def metrics_response(commons: Commons) -> Steps[Response]:
@@ -60,6 +66,8 @@ def metrics_response(commons: Commons) -> Steps[Response]:
     _add_connections(page, commons)
     _add_pipes(page, daemon)
     _add_streams(page, daemon)
+    if daemon.files.cache is not None:
+        _add_file_cache(page, daemon.files.cache.stats())
     page.gauge("clients", "Connected native clients.", {}, len(daemon.connections))
     page.gauge("memory_used_bytes", "Bytes counted against max_memory.", {}, daemon.budget.used)
     page.gauge("memory_limit_bytes", "The setting max_memory.", {}, daemon.budget.limit)
@@ -190,3 +198,10 @@ def _add_streams(page: _Page, daemon: Daemon) -> None:
     page.gauge("streams_failed", "Open streams that an error has stopped.", {}, failed)
     page.gauge("stream_nodes_accepted", "Nodes that the open streams have taken.", {}, accepted)
     page.gauge("stream_nodes_pending", "Nodes that have not finished.", {}, pending)
+
+
+def _add_file_cache(page: _Page, stats: Mapping[str, int]) -> None:
+    for key, help in _FILE_CACHE_COUNTERS.items():
+        page.counter(f"file_cache_{key}", help, {}, stats[key])
+    page.gauge("file_cache_used_bytes", "Bytes of cached blocks.", {}, stats["bytes"])
+    page.gauge("file_cache_limit_bytes", "The setting file_cache_bytes.", {}, stats["limit"])
