@@ -41,5 +41,10 @@ class Backend(Protocol):
     def inspect(self) -> dict[str, Any]:
         """Plain data about the client, with at least its library's `version`."""
 
+    def cached(self) -> int:
+        """How many compiled kernels it keeps. This and `clear_caches` run on the loop."""
+
+    def clear_caches(self) -> None: ...
+
     def close(self) -> None:
         """Let go of the client, so that the next `start` makes a new one."""

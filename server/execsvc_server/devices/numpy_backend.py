@@ -38,6 +38,12 @@ class NumpyBackend:
     def inspect(self) -> dict[str, Any]:
         return {"version": np.__version__}
 
+    def cached(self) -> int:
+        return 0
+
+    def clear_caches(self) -> None:
+        """Its kernels are not compiled."""
+
     def close(self) -> None:
         """NumPy has no client."""
 

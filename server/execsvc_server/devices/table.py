@@ -31,7 +31,7 @@ class _Slot:
 
 
 class DeviceTable:
-    """All but `facts`, `ready` and `warn_once` may import a library, and so need a thread."""
+    """All but `facts`, `ready`, `running` and `warn_once` may import, and so need a thread."""
 
     def __init__(self, settings: Settings) -> None:
         self.placement = settings.placement
@@ -53,6 +53,9 @@ class DeviceTable:
 
     def ready(self, name: str) -> Place | None:
         return self._places.get(name)
+
+    def running(self) -> list[Backend]:
+        return [backend for slot in self._slots.values() if (backend := slot.backend) is not None]
 
     def find(self, name: str) -> Place:
         if (place := self._places.get(name)) is None and backend_of(name) in self._slots:

@@ -33,6 +33,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
             "misses": plans.misses,
         },
         "programs": {"size": programs, "limit": MAX_PROGRAMS},
+        "executables": sum(each.cached() for each in daemon.devices.running()),
         "plugins": daemon.functions.compiler.plugin_stats(),
         "functions": {},
         "devices": dict(devices),
@@ -47,5 +48,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
 
 def clear_caches(daemon: "Daemon") -> int:
     plan.cache_clear()
+    for backend in daemon.devices.running():
+        backend.clear_caches()
     daemon.functions.library.clear_caches()
     return daemon.functions.library.context_id

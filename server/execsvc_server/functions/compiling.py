@@ -1,6 +1,7 @@
 """From a definition to a program: the optimizers, and then XLA or NumPy."""
 
 import logging
+import sys
 from typing import Any
 
 from execsvc.devices import CPU
@@ -20,7 +21,7 @@ logger = logging.getLogger("execsvc")
 class Compiler:
     def __init__(self, settings: Settings) -> None:
         self._jit = settings.jit
-        self._has_used_xla = False
+        self._cpu_devices = settings.cpu_devices
         self._choices = {
             name: word == "on" for name, word in settings.optimizer.items() if word != "default"
         }
@@ -31,7 +32,7 @@ class Compiler:
     @property
     def is_in_xla(self) -> bool:
         """A compilation that was given up goes on, on a thread that the reactor does not know."""
-        if not self._has_used_xla:
+        if "jax" not in sys.modules:
             return False
         from execsvc_server.functions.xla.patience import is_compiling
 
@@ -54,9 +55,8 @@ class Compiler:
         work.rewrite(budget)
         compiled, facts = None, {"device": CPU, "jit": False}
         if self._jit if entry.options.jit is None else entry.options.jit:
-            self._has_used_xla = True
             try:
-                compiled = _compile_with_xla(work.graph, budget)
+                compiled = _compile_with_xla(work.graph, budget, self._cpu_devices)
             except (UnimplementedError, OverBudget) as refusal:
                 facts["jit_refusal"] = str(refusal)
         if compiled is None:
@@ -68,13 +68,13 @@ class Compiler:
         return compiled
 
 
-def _compile_with_xla(graph: Graph, budget: Budget) -> Compiled:
+def _compile_with_xla(graph: Graph, budget: Budget, cpu_devices: int) -> Compiled:
     from execsvc_server.functions.xla import compile_with_xla
 
     whole = budget
     while whole.whole is not None:
         whole = whole.whole
-    program = compile_with_xla(graph, whole.limit)
+    program = compile_with_xla(graph, whole.limit, cpu_devices)
     copies = Charge(budget, program.held_bytes, "XLA's copy of a function's constants")
     # The constants too, since those that an optimizer made are charged for as long as they live.
     facts = {"device": program.device, "jit": True}

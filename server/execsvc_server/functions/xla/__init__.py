@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from execsvc_server.functions.xla.program import XlaProgram
 
 
-def compile_with_xla(graph: Graph, max_memory: int) -> "XlaProgram":
+def compile_with_xla(graph: Graph, max_memory: int, cpu_devices: int = 1) -> "XlaProgram":
     """Takes seconds. Raises UnimplementedError, with the reason, if NumPy must run the graph."""
     check_graph(graph, max_memory)
-    start_jax()
+    start_jax(cpu_devices)
     from execsvc_server.functions.xla.program import XlaProgram
 
     return within_time_limit(functools.partial(XlaProgram, graph))

@@ -14,7 +14,7 @@ MAX_EDGES = 4 * MAX_NODES
 # Nor can a compiled call. These are NumPy's seconds, by estimates that lean high.
 MAX_SECONDS_OF_WORK = 600
 
-_DTYPES = frozenset([*map(np.dtype, "?bhiqBHIQefdFD"), np.dtype(ml_dtypes.bfloat16)])
+DTYPES = frozenset([*map(np.dtype, "?bhiqBHIQefdFD"), np.dtype(ml_dtypes.bfloat16)])
 
 
 def check_graph(graph: Graph, max_memory: int) -> None:
@@ -32,7 +32,7 @@ def check_graph(graph: Graph, max_memory: int) -> None:
         if any(types[value] is None for value in node.outputs):
             raise UnimplementedError(f"the shape that {node.op} gives depends on the data")
     for kind in types.values():
-        if isinstance(kind, ArrayType) and kind.dtype not in _DTYPES:
+        if isinstance(kind, ArrayType) and kind.dtype not in DTYPES:
             raise UnimplementedError(f"the dtype {kind.dtype!s:.80} is not compiled")
         # On some ops, XLA's compiler divides by such a length, which would kill the daemon.
         if isinstance(kind, ArrayType) and not kind.size:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from execsvc.errors import UnimplementedError
@@ -17,6 +18,10 @@ def within_time_limit(compile: Callable[[], _T]) -> _T:
     """One at a time, since no limit counts the compiler's memory."""
     with _turn:
         return _wait_for(compile)
+
+
+def between_compilations() -> AbstractContextManager[Any]:
+    return _turn
 
 
 def _wait_for(compile: Callable[[], _T]) -> _T:

@@ -1,7 +1,7 @@
 """A graph compiled by XLA, with NumPy at hand for the calls on which the two would disagree."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -38,11 +38,12 @@ class XlaProgram:
         self._feed_bytes = sum(kind.nbytes for kind in rest.feeds.values())
         rest, large = _with_large_constants_fed(rest)
         with jax.enable_x64(True):
-            self._executable = _compile(rest)
+            self._executable = compile_lowered(lambda: lower(rest))
             self._constants = jax.device_put(large)
-        device, memory = jax.devices()[0], self._executable.memory_analysis()
+        device = jax.devices(jax.config.jax_default_device)[0]
+        memory = self._executable.memory_analysis()
         self.device = f"jax:{device.platform}:{device.id}"
-        self.held_bytes = sum(each.nbytes for each in large if _is_copied(each))
+        self.held_bytes = sum(each.nbytes for each in large if is_copied(each))
         """Its copies of constants, which last as long as it does."""
         self.reruns = 0
         """How many calls NumPy had to run again."""
@@ -70,7 +71,7 @@ class XlaProgram:
             feeds = [*feeds, *map(np.asarray, self._prelude.run(feeds, caller, budget))]
         if caller.over:
             raise CancelledError("the function was cancelled")
-        copied = sum(each.nbytes for each in feeds if _is_copied(each))
+        copied = sum(each.nbytes for each in feeds if is_copied(each))
         room = Charge(budget, copied, "aligning a compiled function's arguments")
         try:
             with jax.enable_x64(True):
@@ -79,7 +80,7 @@ class XlaProgram:
                 return None
             return list(map(np.asarray, fetched))
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" in str(error):
+            if is_out_of_memory(error):
                 raise ResourceExhaustedError(f"{self.device} is out of memory") from None
             raise
         finally:
@@ -88,7 +89,11 @@ class XlaProgram:
             del room
 
 
-def _is_copied(array: Any) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
+    return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+
+
+def is_copied(array: Any) -> bool:
     return not array.flags.c_contiguous or array.ctypes.data % _ALIGNMENT != 0
 
 
@@ -105,9 +110,9 @@ def _with_large_constants_fed(graph: Graph) -> tuple[Graph, list[Any]]:
     return graph._replace(feeds={**graph.feeds, **types}, constants=small), list(large.values())
 
 
-def _compile(graph: Graph) -> Any:
+def compile_lowered(lowering: Callable[[], Any]) -> Any:
     try:
-        return lower(graph).compile(_OPTIONS)
+        return lowering().compile(_OPTIONS)
     except UnimplementedError as refusal:
         reason = str(refusal)
     except Exception as error:  # jax refuses with errors of every class.

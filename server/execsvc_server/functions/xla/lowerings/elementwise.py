@@ -1,5 +1,6 @@
 """Elementwise ops, in the dtypes of the loops that NumPy would choose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +16,19 @@ _SAFE_FOR_COMPLEX = {"add", "subtract", "negative", "positive", "conj", "isfinit
 _MAX_INTEGER_EXPONENT = 63
 
 
-def _in_loop_dtypes(site: Site, inputs: tuple[Any, ...]) -> list[Array]:
+def loop_dtypes(ufunc: str, inputs: Sequence[Any]) -> list[Any]:
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs]
-    *dtypes, _ = getattr(np, site.op.name).resolve_dtypes((*given, None))
+    *dtypes, _ = getattr(np, ufunc).resolve_dtypes((*given, None))
+    return dtypes
+
+
+def is_small_power(exponent: Any) -> bool:
+    """Whether multiplying does it, which is many times faster."""
+    return type(exponent) in (int, float) and exponent in (2, 3)
+
+
+def _in_loop_dtypes(site: Site, inputs: tuple[Any, ...]) -> list[Array]:
+    dtypes = loop_dtypes(site.op.name, inputs)
     return [site.cast(x, dtype) for x, dtype in zip(inputs, dtypes, strict=True)]
 
 
@@ -51,7 +62,7 @@ def _divide_whole(site: Site, x1: Array, x2: Array) -> Array:
 
 def _pow(site: Site, x1: Array, x2: Array) -> Array:
     exponent = site.given[1]
-    if type(exponent) in (int, float) and exponent in (2, 3) and x1.dtype.kind != "c":
+    if is_small_power(exponent) and x1.dtype.kind != "c":
         return lax.integer_pow(x1, int(exponent))
     if x1.dtype.kind in "iu":
         site.doubt((x2 < 0) | (x2 > _MAX_INTEGER_EXPONENT))
