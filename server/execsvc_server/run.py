@@ -49,6 +49,11 @@ def run_daemon(settings: Settings, owner: Owner | None = None) -> None:
     _raise_descriptor_limit()
     # Such as the mean of nothing: the client gets NaN, and nobody would read the warning.
     warnings.simplefilter("ignore", RuntimeWarning)
+    if settings.root or settings.read_root:
+        # Only now, since the checks take a while to import.
+        from execsvc_server.preflight.roots import check_roots
+
+        check_roots(settings)
     tls = server_context(settings) is not None
     with contextlib.ExitStack() as stack:
         storage = None if settings.data_dir is None else _open_storage(settings.data_dir, stack)

@@ -1,6 +1,7 @@
 """Connecting."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+import functools
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -29,6 +30,8 @@ from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from execsvc_client.aio.functions import AsyncFunction, AsyncVariable
+    from execsvc_client.aio.parallel import AsyncParallelDevice
+    from execsvc_client.files.aio import AsyncFiles
     from execsvc_client.functions.function import BaseFunction
 
 
@@ -132,6 +135,13 @@ class AsyncClient(BaseClient):
         """Return the names of the daemon's queues."""
         return list(await run(self._ask("queue.list", Limits(timeout, cancel))))
 
+    @property
+    def files(self) -> "AsyncFiles":
+        """The files in the roots that the daemon's operator named."""
+        from execsvc_client.files.aio import AsyncFiles
+
+        return AsyncFiles(self._endpoint)
+
     async def latest(self, name: str) -> AsyncCell:
         """Return the cell of that name, which holds only the latest item set."""
         return AsyncCell(await run(CellCore.open(self._endpoint, name)))
@@ -154,6 +164,15 @@ class AsyncClient(BaseClient):
                 "streaming_enqueue=False do not apply; await handle.result() or stream.drain()"
             )
         return AsyncStream(self._endpoint, in_flight, in_flight_bytes, cancel, device, placement)
+
+    def parallel_device(
+        self, devices: Sequence[str], *, in_flight: int = 256, cancel: BaseToken | None = None
+    ) -> "AsyncParallelDevice":
+        """Return a device that runs each op on all of `devices`, each on a stream of its own."""
+        from execsvc_client.aio.parallel import AsyncParallelDevice
+
+        new_stream = functools.partial(self.stream, in_flight=in_flight, cancel=cancel)
+        return AsyncParallelDevice(new_stream, devices)
 
     async def devices(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

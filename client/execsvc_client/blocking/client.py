@@ -1,6 +1,7 @@
 """Connecting."""
 
-from collections.abc import Callable, Iterable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -27,6 +28,8 @@ from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from execsvc_client.blocking.functions import Function, Variable
+    from execsvc_client.blocking.parallel import ParallelDevice
+    from execsvc_client.files.blocking import Files
     from execsvc_client.functions.function import BaseFunction
 
 
@@ -117,6 +120,13 @@ class Client(BaseClient):
         """Return the names of the daemon's queues."""
         return list(run(self._ask("queue.list", Limits(timeout, cancel))))
 
+    @property
+    def files(self) -> "Files":
+        """The files in the roots that the daemon's operator named."""
+        from execsvc_client.files.blocking import Files
+
+        return Files(self._endpoint)
+
     def latest(self, name: str) -> Cell:
         """Return the cell of that name, which holds only the latest item set."""
         return Cell(run(CellCore.open(self._endpoint, name)))
@@ -147,6 +157,15 @@ class Client(BaseClient):
             device,
             placement,
         )
+
+    def parallel_device(
+        self, devices: Sequence[str], *, in_flight: int = 256, cancel: BaseToken | None = None
+    ) -> "ParallelDevice":
+        """Return a device that runs each op on all of `devices`, each on a stream of its own."""
+        from execsvc_client.blocking.parallel import ParallelDevice
+
+        new_stream = functools.partial(self.stream, in_flight=in_flight, cancel=cancel)
+        return ParallelDevice(new_stream, devices)
 
     def devices(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

@@ -32,6 +32,11 @@ ANSWERS: dict[str, Any] = {
     "device.list": [
         {"name": str, "kind": str, "memory_bytes": int, "incarnation": int, "backend": str}
     ],
+    **dict.fromkeys(("file.open", "file.size"), int),
+    **{name: [str] for name in ("path.list", "path.glob")},
+    "path.stat": (str, int, int | float | None),
+    "path.exists": bool,
+    "path.delete_tree": (int, int),
     "backend.open": dict,
     "backend.reset": int,
     "queue.open": {"id": int, "settings": _QUEUE_SETTINGS},

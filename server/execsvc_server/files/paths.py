@@ -1,17 +1,16 @@
 """Checks the paths that clients give: ROOT/NAME/NAME."""
 
 from execsvc.errors import InvalidArgumentError, PermissionDeniedError
+from execsvc.wire.file_messages import MAX_PATH_BYTES
 
 STAGING_PREFIX = ".execsvc-"
 """Names that begin with this are the daemon's own. No client can list or reach them."""
 
-_MAX_PATH_BYTES = 4096
-
 
 def split_path(path: str) -> tuple[str, str]:
     """Return the root's name, and the path inside it."""
-    if len(path.encode(errors="replace")) > _MAX_PATH_BYTES:
-        raise InvalidArgumentError(f"the path {path!r:.80} is over {_MAX_PATH_BYTES} bytes long")
+    if len(path.encode(errors="replace")) > MAX_PATH_BYTES:
+        raise InvalidArgumentError(f"the path {path!r:.80} is over {MAX_PATH_BYTES} bytes long")
     if "\0" in path:
         raise InvalidArgumentError(f"the path {path!r} holds a NUL character")
     names = [name for name in path.split("/") if name not in ("", ".")]

@@ -33,6 +33,8 @@ class Client:
         self.handles = limits.handles.for_client()
         self.queues = limits.queues.for_client()
         self.tokens = limits.tokens.for_client()
+        self.files = 0
+        """Open files and transactions."""
         # Not the pid of a remote client, which is only its word.
         self.origin = host or pid
         self._table = table

@@ -31,5 +31,6 @@ MORE_WORK = frozenset(
 NEW_WORK = MORE_WORK | {
     *("queue.open", "cell.set", "cell.get", "enqueue", "writer.open", "put", "put.tagged"),
     *("model.open", "infer", "generate", "variable.open"),
+    *("file.open", "transaction.begin"),
 }
 STOPPING = UnavailableError(SHUTTING_DOWN)

@@ -6,6 +6,7 @@ from execsvc_server.preflight.functions import examine_functions
 from execsvc_server.preflight.limits import examine_limits
 from execsvc_server.preflight.models import examine_models
 from execsvc_server.preflight.queues import examine_data_dir, examine_pipes, examine_queues
+from execsvc_server.preflight.roots import examine_roots
 from execsvc_server.settings import Settings
 
 
@@ -16,6 +17,7 @@ def examine(settings: Settings) -> Findings:
     examine_limits(settings, findings)
     models = examine_models(settings, findings)
     examine_data_dir(settings, findings)
+    examine_roots(settings, findings)
     examine_queues(settings, findings)
     examine_pipes(settings, models, findings)
     examine_functions(settings, findings)

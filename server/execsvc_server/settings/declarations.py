@@ -326,6 +326,9 @@ class Settings(Limits):
         ),
     ] = 25.0
 
+    config_file: str | None = field(default=None, compare=False, repr=False)
+    """Not a setting, but the file that some came from."""
+
     origins: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Not a setting, but where each was given: for errors that only the running daemon finds."""
 
@@ -335,7 +338,7 @@ OPTIONS: Mapping[str, Option] = {
     name: hint.__metadata__[0]
     for topic in Topic
     for name, hint in _HINTS.items()
-    if name != "origins" and hint.__metadata__[0].topic is topic
+    if name not in ("origins", "config_file") and hint.__metadata__[0].topic is topic
 }
 
 SECRETS = ("auth", "inference_auth")

@@ -51,7 +51,9 @@ def load_settings(
     _check_together(chosen, origins, mistakes)
     if mistakes.left_out:
         chosen["pipe"] = _without_loose_ends(chosen.get("pipe", {}), mistakes.left_out)
-    return Settings(**chosen, origins=origins)
+    return Settings(
+        **chosen, origins=origins, config_file=None if config is None else sources[0][0]
+    )
 
 
 def _displaced_by(parsed: Mapping[str, object], source: str, mistakes: Mistakes) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""`svc.files`: the files in the daemon's roots."""
