@@ -7,6 +7,7 @@ import torch
 
 from execsvc.errors import Error, InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 
+_NO_MEMORY = (MemoryError, torch.OutOfMemoryError)
 # Only CUDA's caching allocator has an exception of its own.
 _SIGNS_OF_NO_MEMORY = (
     "allocate memory",
@@ -45,7 +46,8 @@ def translating(
 
 def _is_lack_of_memory(error: Exception) -> bool:
     text = str(error).lower()
-    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    # The guard of a plugin's kernel wraps what that raised.
+    is_typed = any(isinstance(each, _NO_MEMORY) for each in (error, error.__context__))
     return is_typed or any(sign in text for sign in _SIGNS_OF_NO_MEMORY)
 
 

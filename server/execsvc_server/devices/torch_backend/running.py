@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from array_api_compat import torch as xp
 from torch import Tensor
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import Plan
-from execsvc.plugins.ops import plugin_kernel
 from execsvc_server.devices.torch_backend.lowerings import CHECKING_VALUES, LOWERINGS
+from execsvc_server.devices.torch_backend.plugins import run_plugin
 from execsvc_server.devices.torch_backend.site import Site
 from execsvc_server.devices.torch_backend.tensors import release_base, torch_dtype
 
@@ -30,17 +29,14 @@ def run_plan(plan: Plan, inputs: Sequence[Any], device: torch.device) -> list[Te
             value if dtype is None else site.constant(value, dtype)
             for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
         ]
-    result = lowering(site, *inputs) if lowering else _run_plugin(site, inputs)
-    results = result if plan.op.several else (result,)
+    if lowering is None:
+        results = run_plugin(plan, inputs, device)
+    else:
+        results = lowering(site, *inputs) if plan.op.several else [lowering(site, *inputs)]
     return [
         _finish(tensor, output, plan.exact)
         for tensor, output in zip(results, plan.outputs, strict=True)
     ]
-
-
-def _run_plugin(site: Site, inputs: Sequence[Any]) -> Any:
-    with site.device, torch.no_grad():
-        return plugin_kernel(site.name)(xp, *inputs, **site.attributes)
 
 
 def _finish(tensor: Tensor, output: ArrayType, exact: bool) -> Tensor:

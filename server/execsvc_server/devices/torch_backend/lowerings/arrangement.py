@@ -72,7 +72,10 @@ def _diff(site: Site, x: Tensor, *ends: Tensor) -> Tensor:
     edge = replace_axis(tuple(x.shape), axis, (1,))
     parts = [site.operand(end if end.ndim else end.expand(edge)) for end in ends]
     parts.insert(int(site.attributes["has_prepend"]), site.operand(x))
-    return torch.diff(torch.cat(parts, axis) if ends else parts[0], n, axis)
+    x = torch.cat(parts, axis) if ends else parts[0]
+    if x.is_complex():  # Or an infinite part would make NaN of the other.
+        return torch.complex(x.real.diff(n, axis), x.imag.diff(n, axis))
+    return x.diff(n, axis)
 
 
 def _conform_like(site: Site, x: Tensor, like: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from execsvc.ops.elementwise import OPS
 from execsvc.ops.promotion import DType, narrows_to
+from execsvc_server.devices.torch_backend.lowerings.complexes import COMPLEX_LOWERINGS
+from execsvc_server.devices.torch_backend.lowerings.unsigned import UINT64_LOWERINGS
 from execsvc_server.devices.torch_backend.site import (
     Lowering,
     Site,
@@ -24,7 +26,6 @@ from execsvc_server.devices.torch_backend.site import (
 _RANKINGS = ("less", "less_equal", "greater", "greater_equal")
 _COMPARISONS = ("equal", "not_equal", *_RANKINGS)
 _KEEPING_INTEGERS = ("ceil", "floor", "trunc", "positive", "conj")
-_LACKING_UINT64 = ("floor_divide", "remainder", "pow", "bitwise_right_shift", "reciprocal")
 
 
 def _loop_dtypes(site: Site, inputs: Sequence[Any]) -> list[DType]:
@@ -41,11 +42,12 @@ def _in_loop_dtypes(site: Site, inputs: Sequence[Any]) -> list[Tensor]:
 
 def _ufunc(site: Site, *inputs: Any) -> Any:
     tensors = _in_loop_dtypes(site, inputs)
-    if site.dtype == np.uint64 and site.name in _LACKING_UINT64:
-        raise NotImplementedError("torch does not divide, raise or shift down uint64")
+    if site.dtype == np.uint64 and site.name in UINT64_LOWERINGS:
+        return UINT64_LOWERINGS[site.name](site, *map(signed, tensors))
     if site.dtype.kind in "biu" and site.name in _KEEPING_INTEGERS:
         return tensors[0]
-    return _SPECIAL.get(site.name, _same_name)(site, *map(widened, tensors))
+    special = COMPLEX_LOWERINGS if tensors[0].is_complex() else _SPECIAL
+    return special.get(site.name, _same_name)(site, *map(widened, tensors))
 
 
 def _same_name(site: Site, *tensors: Tensor) -> Any:
@@ -76,13 +78,6 @@ def _extreme(site: Site, *inputs: Any) -> Tensor:
     return from_ordered(_same_name(site, *map(ordered, _in_loop_dtypes(site, inputs))), site.dtype)
 
 
-def _by_parts(site: Site, *tensors: Tensor) -> Any:
-    """torch would multiply a complex addend by 1, which makes NaN of an infinity."""
-    if not tensors[0].is_complex():
-        return _same_name(site, *tensors)
-    return torch.view_as_complex(_same_name(site, *map(torch.view_as_real, tensors)).contiguous())
-
-
 def _divide_whole(site: Site, x1: Tensor, x2: Tensor) -> Any:
     if x1.is_floating_point():
         if site.name == "floor_divide":
@@ -97,9 +92,6 @@ def _divide_whole(site: Site, x1: Tensor, x2: Tensor) -> Any:
 def _pow(site: Site, x1: Tensor, x2: Tensor) -> Tensor:
     if site.dtype.kind == "i" and (x2 < 0).any():
         raise ValueError("Integers to negative integer powers are not allowed.")
-    if x1.is_complex():
-        powers = torch.where((x1 == 0) & (x2.real > 0), 0, torch.pow(x1, x2))
-        return torch.where(x2 == 0, 1, powers)
     if x1.is_floating_point() and not x2.ndim and (exponent := x2.item()) in (0.5, 2, 3):
         return torch.pow(x1, exponent)  # Many times faster.
     return torch.pow(x1, x2)
@@ -110,21 +102,20 @@ def _reciprocal(site: Site, x: Tensor) -> Tensor:
         return torch.reciprocal(x)
     with np.errstate(all="ignore"):  # NumPy's answer for 0 depends on the processor.
         of_zero = site.operand(np.reciprocal(site.dtype.type(0)))
-    return torch.where(x == 0, of_zero, torch.where(x.abs() == 1, x, 0))
+    is_own_inverse = (x.abs() if site.dtype.kind == "i" else x) == 1
+    return torch.where(x == 0, of_zero, torch.where(is_own_inverse, x, 0))
 
 
 def _sign(site: Site, x: Tensor) -> Tensor:
     if site.dtype.kind == "u":
         return x != 0
-    return torch.sgn(x) if x.is_complex() else torch.where(x.isnan(), x, torch.sign(x))
-
-
-def _expm1(site: Site, x: Tensor) -> Tensor:
-    return torch.where(x.isfinite(), x.expm1(), x.exp() - 1) if x.is_complex() else x.expm1()
+    return torch.where(x.isnan(), x, torch.sign(x))
 
 
 def _round(site: Site, x: Tensor) -> Any:
-    return x if site.dtype.kind in "iu" else _by_parts(site, site.operand(x))
+    if x.is_complex():
+        return COMPLEX_LOWERINGS["round"](site, x)
+    return x if site.dtype.kind in "iu" else site.operand(x).round()
 
 
 def _where(site: Site, condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
@@ -155,13 +146,11 @@ def _clip(site: Site, x: Tensor, *bounds: Any) -> Tensor:
 
 
 _SPECIAL: dict[str, Lowering] = {
-    **each("add subtract negative", _by_parts),
     **each("floor_divide remainder", _divide_whole),
     "abs": lambda site, x: x if site.dtype.kind in "bu" else x.abs(),
     "pow": _pow,
     "reciprocal": _reciprocal,
     "sign": _sign,
-    "expm1": _expm1,
 }
 
 LOWERINGS: dict[str, Lowering] = {
