@@ -17,6 +17,7 @@ INPUTS = {
     "targets": 2000,
     "settings": 600,
     "model-config": 1000,
+    "checkpoints": 1000,
     "client": 200,
 }
 

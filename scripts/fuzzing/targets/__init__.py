@@ -15,6 +15,7 @@ TARGETS = {
         "targets": "addresses:Addresses",
         "settings": "settings:Sources",
         "model-config": "model_config:Configs",
+        "checkpoints": "checkpoints:Checkpoints",
         "client": "client:Replies",
     }.items()
 }

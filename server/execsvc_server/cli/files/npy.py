@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from execsvc_server.checkpoints.npy import dtype_after_saving
 from execsvc_server.cli.notation import DoesNotFit
 
-MAGIC = b"\x93NUMPY"
+MAGIC = npy_format.MAGIC_PREFIX
 # NumPy's own limit would refuse the widest structured dtypes that an item may have.
 _MAX_HEADER_BYTES = 2**22
 
@@ -32,18 +33,6 @@ def decode_npy(data: bytes) -> list[Any]:
     while file.tell() < len(data):
         arrays.append(read_array(file))
     return arrays
-
-
-def dtype_after_saving(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
-    """None if no equal dtype comes back: NumPy saves bfloat16 as raw bytes, without a word."""
-    if dtype.hasobject:
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            loaded = npy_format.descr_to_dtype(npy_format.dtype_to_descr(dtype))
-    except (TypeError, ValueError):
-        return None
-    return loaded if loaded == dtype else None
 
 
 def write_array(file: IO[bytes], array: NDArray[Any]) -> None:

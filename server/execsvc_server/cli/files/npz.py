@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from execsvc.items.dtypes import describe_dtype, parse_dtype
-from execsvc_server.cli.files.npy import dtype_after_saving, read_array, write_array
+from execsvc_server.checkpoints.npy import dtype_after_saving
+from execsvc_server.cli.files.npy import read_array, write_array
 from execsvc_server.cli.notation import Place, from_notation, to_notation
 
 MAGIC = b"PK"

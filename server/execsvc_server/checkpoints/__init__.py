@@ -1,0 +1,1 @@
+"""Checkpoints: their file formats, and the nodes that save and load them."""
