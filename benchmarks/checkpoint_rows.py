@@ -18,7 +18,7 @@ CHECKPOINT_ROWS = (
         (trial("safetensors", "library_load"),),
         Goal("≥", 0.9),
     ),
-    Row("checkpoint-load", "Peak memory of that load", "× its size", LOAD, goal=Goal("<", 1.2)),
+    Row("checkpoint-load", "Peak memory of that load", "times its size", LOAD, goal=Goal("<", 1.2)),
     Row(
         "checkpoint-save",
         "Saving a 1 GB local checkpoint, synced to disk",
@@ -26,5 +26,7 @@ CHECKPOINT_ROWS = (
         SAVE,
         (trial("safetensors, then fsync", "library_save"),),
     ),
-    Row("checkpoint-save", "More memory for that save", "× its size", SAVE, goal=Goal("<", 0.1)),
+    Row(
+        "checkpoint-save", "More memory for that save", "times its size", SAVE, goal=Goal("<", 0.1)
+    ),
 )

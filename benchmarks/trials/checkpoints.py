@@ -27,7 +27,7 @@ def load(effort: Effort) -> Figures:
         loaded, rate = _timed(path, lambda: _loaded(stream))
         rise = peak_megabytes(svc.pid) - before
         _check(lambda name: loaded[name].result())
-        return {"MB/s": rate, "× its size": rise / _megabytes(path)}
+        return {"MB/s": rate, "times its size": rise / _megabytes(path)}
 
 
 def library_load(effort: Effort) -> Figures:
@@ -46,7 +46,7 @@ def save(effort: Effort) -> Figures:
         _, rate = _timed(path, lambda: stream.save(f"data/{NAME}", loaded).result())
         rise = peak_megabytes(svc.pid) - before
     _check(load_file(path).__getitem__)
-    return {"MB/s": rate, "× its size": rise / _megabytes(path)}
+    return {"MB/s": rate, "times its size": rise / _megabytes(path)}
 
 
 def library_save(effort: Effort) -> Figures:
