@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from execsvc_client.aio.functions import AsyncFunction, AsyncVariable
     from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
     from execsvc_client.aio.models import AsyncGeneration, AsyncModel, AsyncPending
+    from execsvc_client.aio.parallel import AsyncParallelDevice
     from execsvc_client.aio.pipes import AsyncPipe
     from execsvc_client.aio.queues import AsyncQueue
     from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from execsvc_client.blocking.functions import Function, Variable
     from execsvc_client.blocking.leases import Lease, LeaseBatch
     from execsvc_client.blocking.models import Generation, Model, Pending
+    from execsvc_client.blocking.parallel import ParallelDevice
     from execsvc_client.blocking.pipes import Pipe
     from execsvc_client.blocking.queues import Queue
     from execsvc_client.blocking.sessions import Reader, Writer
@@ -68,6 +70,7 @@ __all__ = [
     "AsyncLease",
     "AsyncLeaseBatch",
     "AsyncModel",
+    "AsyncParallelDevice",
     "AsyncPending",
     "AsyncPipe",
     "AsyncQueue",
@@ -94,6 +97,7 @@ __all__ = [
     "LeaseBatch",
     "Model",
     "NotFoundError",
+    "ParallelDevice",
     "Peeked",
     "Pending",
     "PermissionDeniedError",
@@ -127,6 +131,7 @@ _LAZY = {
     "execsvc_client.aio.functions": ["AsyncFunction", "AsyncVariable"],
     "execsvc_client.aio.leases": ["AsyncLease", "AsyncLeaseBatch"],
     "execsvc_client.aio.models": ["AsyncGeneration", "AsyncModel", "AsyncPending"],
+    "execsvc_client.aio.parallel": ["AsyncParallelDevice"],
     "execsvc_client.aio.pipes": ["AsyncPipe"],
     "execsvc_client.aio.queues": ["AsyncQueue"],
     "execsvc_client.aio.sessions": ["AsyncReader", "AsyncWriter"],
@@ -140,6 +145,7 @@ _LAZY = {
     "execsvc_client.blocking.functions": ["Function", "Variable"],
     "execsvc_client.blocking.leases": ["Lease", "LeaseBatch"],
     "execsvc_client.blocking.models": ["Generation", "Model", "Pending"],
+    "execsvc_client.blocking.parallel": ["ParallelDevice"],
     "execsvc_client.blocking.pipes": ["Pipe"],
     "execsvc_client.blocking.queues": ["Queue"],
     "execsvc_client.blocking.sessions": ["Reader", "Writer"],

@@ -1,4 +1,4 @@
-"""All that a plugin needs. An entry point names an `OpPlugin` or an `OptimizerPlugin`."""
+"""All that a plugin needs. An entry point names an op's, an optimizer's or a device's plugin."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from execsvc.graph.graph import Graph, Node
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.attributes import FLAG, INTEGER, REAL, Attribute
 from execsvc.ops.op import Op, Prediction
+from execsvc.plugins.devices import CustomDevice, Work, known_type
 
 __all__ = [
     "FLAG",
@@ -19,7 +20,9 @@ __all__ = [
     "REAL",
     "ArrayType",
     "Attribute",
+    "CustomDevice",
     "Derivative",
+    "DevicePlugin",
     "Elementwise",
     "Graph",
     "Node",
@@ -27,7 +30,9 @@ __all__ = [
     "OpPlugin",
     "OptimizerPlugin",
     "Prediction",
+    "Work",
     "infer_types",
+    "known_type",
 ]
 
 INTERFACE_VERSION = 1
@@ -54,3 +59,12 @@ class OptimizerPlugin:
     optimize: Callable[[Graph], Graph]
     switches_off: Collection[str] = ()
     """Built-in passes that do not run after it, unless it fails or they are switched on by name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DevicePlugin:
+    """For the group `execsvc.devices`, under the first part of its devices' names."""
+
+    interface_version: int
+    open: Callable[[str], CustomDevice[Any]]
+    """Called when a client first uses a name, such as "logging:0"."""

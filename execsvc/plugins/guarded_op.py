@@ -50,6 +50,8 @@ def _predict(rule: Callable[..., Prediction], /, *operands: Any, **attributes: A
 def _run(op: Op, kernel: Callable[..., Any], xp: Any, /, *inputs: Any, **attributes: Any) -> Any:
     try:
         result = kernel(xp, *map(read_only, inputs), **attributes)
+        if xp is not np:
+            return result  # Its back end knows these arrays, and checks them.
         arrays = [np.asarray(each) for each in (result if op.several else [result])]
     except MemoryError:
         raise

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 OPS_GROUP = "execsvc.ops"
 OPTIMIZERS_GROUP = "execsvc.optimizers"
+DEVICES_GROUP = "execsvc.devices"
 
 MISHAPS = (Exception, SystemExit)
 """What a plugin's code may raise without harm to its host."""

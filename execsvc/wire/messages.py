@@ -1,5 +1,6 @@
 """Every message, declared once. Validation and docs/protocol.md both come from these tables."""
 
+from execsvc.wire.checkpoint_messages import CHECKPOINT_MESSAGES
 from execsvc.wire.declaration import (
     ANY,
     ARRAY,
@@ -242,6 +243,12 @@ TO_DAEMON = _by_name(
         in_flight_bytes=INT,
         token=optional(TOKEN),
     ),
+    message(
+        "stream.join",
+        "stream",
+        "Joins the group of stream `other`. A member's failed node fails all from its number on.",
+        other=INT,
+    ),
     call(
         "stream.sync",
         "Waits for the first `upto` nodes. Answers nil, or the first failure's error map.",
@@ -394,6 +401,7 @@ TO_DAEMON = _by_name(
     call("worker.failed", "The worker could not load it. The connection ends.", error=MAP),
     *DEVICE_MESSAGES,
     *FILE_MESSAGES,
+    *CHECKPOINT_MESSAGES,
 )
 
 TO_CLIENT = _by_name(

@@ -55,7 +55,7 @@ _TASKS = [
 ]
 _UNANSWERED = (
     *("cancel", "free", "slot.return", "burst", "unpin", "token.create", "ack", "give_back"),
-    *("stream.open", "stream.cancel", "stream.resume"),
+    *("stream.open", "stream.join", "stream.cancel", "stream.resume"),
 )
 
 STOCK: list[list[Any]] = [

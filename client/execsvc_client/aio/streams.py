@@ -12,7 +12,8 @@ from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.queues import Arrays
 from execsvc_client.core.staging import Staging
-from execsvc_client.core.streams import BaseStream, sync_lanes
+from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 

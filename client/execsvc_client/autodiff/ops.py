@@ -17,7 +17,8 @@ from execsvc_client.autodiff.slices import IndexedSlices, accumulate, dense
 from execsvc_client.autodiff.values import NUMBERS, ValueType
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import UNLIMITED
-from execsvc_client.core.placement import forced
+from execsvc_client.core.modes import current_mode
+from execsvc_client.core.placement import CustomName, forced
 
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
@@ -48,6 +49,10 @@ class StreamOps:
         """Return a gradient or a tangent on that device."""
         if not self.stream._link.uses_devices or x.device == device:
             return x
+        if type(x.device) is CustomName and current_mode().recording is None:
+            from execsvc_client.devices.moving import gradient_out
+
+            return gradient_out(self.stream, dense(x), device)
         if isinstance(x, IndexedSlices):
             return x._moved(device)
         return self.stream._move(x, device)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from execsvc.autodiff.call import Array, Call
+from execsvc.devices import CPU
 from execsvc.errors import FailedPreconditionError, InvalidArgumentError
 from execsvc.ops.op import Op
 from execsvc_client.autodiff.backward import Entry, backward, filled
@@ -26,6 +27,7 @@ from execsvc_client.autodiff.values import (
 )
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.modes import Backward, current_mode, start_observing, stop_observing
+from execsvc_client.core.placement import CustomName
 from execsvc_client.functions.tracers import TracingError
 from execsvc_client.functions.variables import BaseVariable
 
@@ -97,7 +99,10 @@ class Tape:
         values = [self._values_of(each) for each in leaves_of(sources)]
         cotangents = self._seeds(target, output_gradients)
         backward(self._xp, self._take_entries(), cotangents, set(itertools.chain(*values)))
-        totals = [self._total(each, cotangents) for each in values]
+        totals = [
+            self._total(source, [cotangents[value] for value in each if value in cotangents])
+            for source, each in zip(leaves_of(sources), values, strict=True)
+        ]
         return with_leaves(sources, [None if each is None else each._snapshot() for each in totals])
 
     def on_op(
@@ -139,12 +144,13 @@ class Tape:
         values = [self._follow(each) for each in outputs]
         self._entries.append(Entry(inputs, values, types, outputs[0].device, pull))
 
-    def _total(self, values: list[int], cotangents: dict[int, Array]) -> Array:
+    def _total(self, source: Any, found: list[Array]) -> Array:
         """A variable may have been read on several devices. Its gradient is on the first."""
-        found = [cotangents[value] for value in values if value in cotangents]
         if not found:
             return None
         device = found[0].device
+        if isinstance(source, BaseVariable) and type(device) is CustomName:
+            device = CPU  # Its read was copied in, and that copy has a derivative too.
         with self._xp.on(device):
             return functools.reduce(accumulate, [self._xp.moved(each, device) for each in found])
 

@@ -16,7 +16,8 @@ from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import Arrays
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import Staging
-from execsvc_client.core.streams import BaseStream, sync_lanes
+from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 _NEEDS_A_COPY = "a handle's value is in the daemon, so it cannot be had without a copy"

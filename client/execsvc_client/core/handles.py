@@ -13,7 +13,7 @@ from execsvc.items.spec import Spec
 from execsvc.ops.table import find_op
 from execsvc_client.core import knowledge
 from execsvc_client.core.calls import Call, request
-from execsvc_client.core.lane import Alias, Remote
+from execsvc_client.core.lane import Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.modes import current_mode
 from execsvc_client.core.party import Steps
@@ -127,7 +127,7 @@ class BaseHandle:
         if self._is_traced or (mode.recording is not None and not is_nest):
             traced: Self = self._stream._apply(identity, (self,), b"", UNLIMITED)[0]
             return traced
-        copy = type(self)(self._stream, Alias(self._remote))
+        copy = type(self)(self._stream, self._remote.alias())
         mode.tell(lambda observer: observer.on_op(self._stream, identity, (self,), b"", (copy,)))
         return copy
 

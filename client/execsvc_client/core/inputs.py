@@ -9,9 +9,11 @@ from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.items.arrays import as_array
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH, NESTED_TOO_DEEP
+from execsvc.items.spec import Spec
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.lane import Remote
 from execsvc_client.core.link import Link
+from execsvc_client.core.placement import CustomName
 
 _NUMBERS = (bool, int, float)
 
@@ -19,6 +21,9 @@ _NUMBERS = (bool, int, float)
 def remote_of(handle: BaseHandle, link: Link) -> Remote:
     remote = handle._remote
     if remote.lane.link is not link:
+        if type(remote.device) is CustomName:
+            remote.device.host.check_client(link)
+            return remote_of(remote.device.host.copy_out(handle._stream, handle), link)
         remote.lane.link.check()
         raise InvalidArgumentError(
             "the handle belongs to another client; pass its result(), or send it through a queue"
@@ -70,7 +75,7 @@ def split_inputs(
         if isinstance(given, BaseHandle):
             remote = given._remote
             if remote.lane.link is not link:
-                remote_of(given, link)
+                remote = remote_of(given, link)
             named.append(remote.id)
             operands.append(remote.known if type(remote.known) is ArrayType else None)
             remotes.append(remote)
@@ -86,6 +91,14 @@ def split_inputs(
             operands.append(ArrayType(array.dtype, array.shape))
             arrays.append(array)
     return named, operands, remotes, arrays
+
+
+def known_of(inputs: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    """Return the operands of `split_inputs`, with a Spec where that much is known."""
+    return [
+        given._remote.known if operand is None and type(given._remote.known) is Spec else operand
+        for given, operand in zip(inputs, operands, strict=True)
+    ]
 
 
 def cut_holes(item: Any, link: Link) -> tuple[Any, list[tuple[Any, int]], list[Remote]]:

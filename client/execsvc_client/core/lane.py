@@ -37,6 +37,9 @@ class Remote:
         self.index = 0
         """The place of its node in the stream."""
 
+    def alias(self) -> "Remote":
+        return Alias(self)
+
 
 class Alias(Remote):
     """The same value in the daemon, which a tape takes for another."""
@@ -94,6 +97,10 @@ class Lane(Party):
         self.failed: int | None = None
         self.private = False
         """True if its failure reaches the user some other way, so `Client.sync` leaves it out."""
+        self.group: object = None
+        """Streams of one group report a failure that they share only once."""
+        self.in_step = False
+        """True if the daemon fails it together with others of its group."""
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
         """The first held node whose deadline or token has ended it, before the daemon knows."""

@@ -8,7 +8,7 @@ import random
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from execsvc.wire.outbox import Outbox
 from execsvc_client.core.bursts import Bursts
 from execsvc_client.core.party import Party, Tracker
 from execsvc_client.core.shared_memory import SharedMemory
+
+if TYPE_CHECKING:
+    from execsvc_client.devices.host import Host
 
 FREES_WORTH_A_MESSAGE = 16
 
@@ -42,6 +45,8 @@ class Link(ABC):
         """True in a forked child, which must leave all of this to its parent."""
         self.uses_devices = False
         """Until it does, no node needs placing."""
+        self.custom_devices: dict[str, Host] | None = None
+        """Those of plugins, by name. None until any custom device is used."""
         self.forks = 0
         self.heard = 0.0
         self.departed = 0

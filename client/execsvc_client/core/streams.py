@@ -2,13 +2,14 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
 from types import NoneType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from execsvc.checks import check_count
 from execsvc.devices import CPU
-from execsvc.errors import Error, InvalidArgumentError
+from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.batches import check_pad
 from execsvc.items.codec import Body, encode
@@ -21,14 +22,12 @@ from execsvc.queues.settings import BatchRule
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core import knowledge
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes, remote_of, split_inputs, to_array
+from execsvc_client.core.inputs import cut_holes, known_of, remote_of, split_inputs, to_array
 from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
-from execsvc_client.core.link import Link
 from execsvc_client.core.models import BaseModel, model_of
 from execsvc_client.core.modes import MODE, Mode, current_mode, in_mode
-from execsvc_client.core.party import Steps
-from execsvc_client.core.placement import Placer, check_device, forced
+from execsvc_client.core.placement import CustomName, Placer, check_device, forced
 from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.tokens import BaseToken
@@ -39,8 +38,6 @@ if TYPE_CHECKING:
     from execsvc_client.functions.variables import BaseVariable
 
 HandleT = TypeVar("HandleT", bound=BaseHandle)
-
-_ERRORS_IN_A_MESSAGE = 5
 
 
 class BaseStream(ABC, Generic[HandleT]):
@@ -232,33 +229,50 @@ class BaseStream(ABC, Generic[HandleT]):
 
     def save(
         self,
-        path: str,
+        path: str | PathLike[str],
         tensors: Any,
         *,
+        metadata: Mapping[str, str] | None = None,
+        compress: bool = False,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-        **options: Any,
     ) -> HandleT:
-        """Submit a node that writes a checkpoint, whole or not at all."""
+        """Submit a node that writes handles, arrays and variables, whole or not at all."""
         from execsvc_client.core.checkpoints import save
 
         _refuse_in_a_function("save")
-        handle: HandleT = save(self, path, tensors, limits_of(timeout, cancel), **options)
+        handle: HandleT = save(self, path, tensors, limits_of(timeout, cancel), metadata, compress)
         return handle
 
     def load(
         self,
-        path: str,
+        path: str | PathLike[str],
         *,
+        names: Iterable[str] | None = None,
+        metadata: bool = False,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-        **options: Any,
     ) -> HandleT:
-        """Submit a node that reads a checkpoint."""
+        """Submit a node that reads a checkpoint. Index its handle with an array's name."""
         from execsvc_client.core.checkpoints import load
 
         _refuse_in_a_function("load")
-        handle: HandleT = load(self, path, limits_of(timeout, cancel), **options)
+        handle: HandleT = load(self, path, limits_of(timeout, cancel), names, metadata)
+        return handle
+
+    def restore(
+        self,
+        path: str | PathLike[str],
+        variables: Any,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that assigns a checkpoint's arrays to variables, to all or to none."""
+        from execsvc_client.core.checkpoints import restore
+
+        _refuse_in_a_function("restore")
+        handle: HandleT = restore(self, path, variables, limits_of(timeout, cancel))
         return handle
 
     def __repr__(self) -> str:
@@ -268,8 +282,11 @@ class BaseStream(ABC, Generic[HandleT]):
 
     def _one(self, node: Node, known: Any, body: Body | None) -> HandleT:
         (output,) = self._submit(node, (known,), body)
-        if self._link.uses_devices and known is not NoneType and self._placer.home != CPU:
-            output = self._copy(output, self._placer.home)
+        if self._link.uses_devices and known is not NoneType and (home := self._placer.home) != CPU:
+            if type(home) is CustomName:
+                brought: HandleT = home.host.bring(self, self._handle(self, output))
+                return brought
+            output = self._copy(output, home)
         return self._handle(self, output)
 
     def _copy(self, remote: Remote, device: str) -> Remote:
@@ -280,9 +297,15 @@ class BaseStream(ABC, Generic[HandleT]):
 
     def _move(self, handle: BaseHandle, device: Any) -> Any:
         mode = current_mode()
-        if check_device(device, self._link) == handle.device or mode.recording is not None:
+        device = check_device(device, self._link)
+        if device == handle.device or mode.recording is not None:
             return handle
-        moved = self._handle(self, self._copy(remote_of(handle, self._link), device))
+        if CustomName in (type(device), type(handle.device)):
+            from execsvc_client.devices.moving import copied
+
+            moved = copied(self, handle, device)
+        else:
+            moved = self._handle(self, self._copy(remote_of(handle, self._link), device))
         identity = find_op("broadcast_arrays")
         mode.tell(lambda observer: observer.on_op(self, identity, (handle,), b"", (moved,)))
         return moved
@@ -300,6 +323,12 @@ class BaseStream(ABC, Generic[HandleT]):
     def _apply(self, op: Op, inputs: Sequence[Any], attrs: bytes, limits: Limits) -> Any:
         if (mode := MODE.get()) is not None:
             return mode.apply(self, op, inputs, attrs, limits)
+        places = self._link.uses_devices
+        if places and self._link.custom_devices is not None:
+            from execsvc_client.devices.dispatch import apply
+
+            if (made := apply(self, op, inputs, attrs, limits)) is not NotImplemented:
+                return made
         named, operands, remotes, arrays = split_inputs(inputs, self._link)
         small = False
         known: Sequence[Any]
@@ -307,12 +336,12 @@ class BaseStream(ABC, Generic[HandleT]):
             planned = plan(op.name, tuple(operands), attrs)
             small = planned.cheap and planned.nbytes < INLINE_BYTES
             known = planned.outputs if planned.exact else knowledge.outputs_of(planned)
-        elif (partly := knowledge.predict(op, _known_of(inputs, operands), attrs)) is not None:
+        elif (partly := knowledge.predict(op, known_of(inputs, operands), attrs)) is not None:
             known = partly
         else:
             return self._apply(op, [_with_shape(each) for each in inputs], attrs, limits)
         node = Node("node.run", (op.name, named, attrs, len(known)), remotes, limits, small)
-        if self._link.uses_devices:
+        if places:
             self._placer.place(node, op.name)
         outputs = self._submit(node, known, encode(tuple(arrays)) if arrays else None)
         if op.several:
@@ -363,51 +392,8 @@ def _refuse_in_a_function(what: str) -> None:
         )
 
 
-def _known_of(inputs: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
-    return [
-        given._remote.known if operand is None and type(given._remote.known) is Spec else operand
-        for given, operand in zip(inputs, operands, strict=True)
-    ]
-
-
 def _with_shape(given: Any) -> Any:
     """The number of outputs depends on the shapes, so wait for them."""
     if isinstance(given, BaseHandle) and type(given._remote.known) is not ArrayType:
         given._remote.known = ArrayType(given.dtype, given.shape)
     return given
-
-
-def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = None) -> Steps[None]:
-    """Wait for the streams, then raise and clear their errors. A timeout clears nothing.
-
-    With `nodes`, those limits are the nodes' own, and the daemon already enforces them.
-    """
-    failed: list[tuple[Lane, int, Error]] = []
-    for lane in lanes:
-        upto = lane.submitted
-        if (error := (yield from lane.sync(upto, limits, nodes or limits))) is not None:
-            failed.append((lane, upto, error))
-    for lane, upto, _ in failed:
-        lane.resume(upto)
-    if failed:
-        # Never in a variable: its traceback would keep the caller's handles until a collection.
-        raise _combined(tuple(error for _, _, error in failed))
-
-
-def _combined(errors: tuple[Error, ...]) -> Error:
-    if len(errors) == 1:
-        combined = errors[0].copy()
-    else:
-        shown = "; ".join(map(str, errors[:_ERRORS_IN_A_MESSAGE]))
-        combined = type(errors[0])(f"{len(errors)} streams failed: {shown}")
-        combined.__cause__ = errors[0]
-    combined.errors = errors
-    return combined
-
-
-def lanes_of(link: Link) -> list[Lane]:
-    return [party for party in list(link.parties.values()) if isinstance(party, Lane)]
-
-
-def has_unreported_nodes(link: Link) -> bool:
-    return any(lane.finished < lane.submitted or lane.failed is not None for lane in lanes_of(link))

@@ -106,6 +106,11 @@ class BaseFunction:
         mode = MODE.get()
         if mode is not None and mode.recording is not None and self._python is not None:
             return mode.recording.inline(self._python, args, kwargs)
+        if stream is not None and stream._link.custom_devices is not None:
+            from execsvc_client.devices.dispatch import call
+
+            if (made := call(stream, self, args, kwargs, limits)) is not NotImplemented:
+                return made
         given, signature, arrays = split_call(args, kwargs)
         traced = self._traced.get(signature)
         if traced is None or not traced.is_defined:

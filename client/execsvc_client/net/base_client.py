@@ -9,7 +9,7 @@ from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import open_link
-from execsvc_client.core.streams import lanes_of, sync_lanes
+from execsvc_client.core.syncing import lanes_of, sync_lanes
 from execsvc_client.net.endpoint import Endpoint
 
 
@@ -43,8 +43,11 @@ class BaseClient:
         return dict(_with_lists((yield from self._ask("cache.stats", limits))))
 
     def _devices(self, limits: Limits) -> Steps[list[DeviceInfo]]:
+        from execsvc_client.devices import installed
+
         listed = yield from self._ask("device.list", limits)
-        return [DeviceInfo._make(map(each.get, DeviceInfo._fields)) for each in listed]
+        devices = [DeviceInfo._make(map(each.get, DeviceInfo._fields)) for each in listed]
+        return devices + installed.listed(self.incarnation)
 
     def _inspect_backend(self, name: str, limits: Limits) -> Steps[dict[str, Any]]:
         facts = yield from self._ask("backend.open", limits, check_name("back end", name))

@@ -27,6 +27,11 @@ def open_stream(
     connection.add(id, Stream(connection, id, in_flight, in_flight_bytes, scope))
 
 
+@handles("stream.join")
+def join(connection: Connection, id: int, other: int) -> None:
+    connection.find(id, Stream).join(connection.find(other, Stream))
+
+
 @handles_call("stream.sync")
 def sync(call: Call, stream: int, upto: int) -> None:
     # An answer, not an error, so that a node's deadline is never mistaken for this call's.

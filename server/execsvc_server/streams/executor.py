@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from execsvc.cancellation import Scope
@@ -28,6 +28,8 @@ class Poison(NamedTuple):
     first_node: int
     error: Error
     inherited: Error
+    spared: int = 0
+    """Nodes with lower numbers still run, although they have yet to arrive."""
 
 
 class Executor:
@@ -38,6 +40,7 @@ class Executor:
         self.accepted = 0
         self.finished_bytes = 0
         self.poison: Poison | None = None
+        self.on_failure: Callable[[int, Error], None] | None = None
         self._scheduler = scheduler
         self._on_progress = on_progress
         self.nodes: deque[Node] = deque()
@@ -68,7 +71,7 @@ class Executor:
         self.accepted += 1
         if self._resume_at is not None and node.index >= self._resume_at:
             self.poison = self._resume_at = None
-        if self.poison is not None:
+        if self.poison is not None and node.index >= self.poison.spared:
             first = node.index == self.poison.first_node
             self._fail_one(node, self.poison.error if first else self.poison.inherited)
         else:
@@ -117,6 +120,20 @@ class Executor:
             if first < upto:
                 self.poison = Poison(first, error, inherit(error))
                 self._resume_at = None
+        elif self.accepted < min(upto, self.poison.spared):
+            self.poison = self.poison._replace(first_node=self.accepted, spared=0)
+
+    def fail_from(self, index: int, error: Error) -> None:
+        """Fail the unfinished nodes from that number on, even those that have yet to arrive."""
+        if (node := self._call_back(index, self.accepted)) is not None:
+            self._fail(node, error)
+        elif self._resume_at is not None:
+            self.poison = Poison(max(self.accepted, self._resume_at), error, inherit(error))
+            self._resume_at = None
+        elif self.poison is None or index < self.poison.first_node:
+            first = max(index, self.accepted)
+            first = first if self.poison is None else min(first, self.poison.first_node)
+            self.poison = Poison(first, error, inherit(error), spared=first)
 
     def stop_reporting(self) -> None:
         """Its stream has ended, and would otherwise be kept in a cycle with it."""
@@ -185,6 +202,8 @@ class Executor:
             if self._job is not None:
                 self._trace(node, self.since)
             self._stop_waiting(error)
+        if self.on_failure is not None:
+            self.on_failure(node.index, error)
         self._wake_syncs()
 
     def _guard(self, node: Node, timeout: float | None, scope: Scope | None) -> None:

@@ -1,13 +1,14 @@
 """A client's stream: an executor, its windows, and the progress that the client is told."""
 
 from execsvc.cancellation import Scope
-from execsvc.errors import CancelledError, Error, ResourceExhaustedError
+from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
 from execsvc.wire.limits import MAX_COUNT
 from execsvc_server.limits.blocks import BlockCharges
 from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.groups import Group
 from execsvc_server.streams.nodes import Node
 
 _NODE_BYTES = 1024
@@ -42,6 +43,7 @@ class Stream(Party):
         self._reported = 0
         self._reported_bytes = 0
         self._scope = scope
+        self._group: Group | None = None
         self._ended = self._report_due = False
         if scope is not None:
             scope.watch(self._cancel_all)
@@ -77,7 +79,19 @@ class Stream(Party):
         """A node that cannot be built still takes its place, and fails like any other."""
         self.submit(node, nbytes, None, _cancelled_by(error))
 
+    def join(self, other: "Stream") -> None:
+        if self._group is not None or other is self:
+            raise InvalidArgumentError("a stream can join only one group, that of another stream")
+        if other._group is None:
+            other._group = Group()
+            other._group.add(other.executor)
+        self._group = other._group
+        self._group.add(self.executor)
+
     def end(self) -> None:
+        if self._group is not None:
+            self._group.remove(self.executor)
+            self._group = None
         self._ended = True
         self._charge = None
         self._node_charges.shrink_to(0)

@@ -1,0 +1,48 @@
+"""The parallel device."""
+
+from types import TracebackType
+from typing import Self
+
+from execsvc_client.aio.driver import Sent, run
+from execsvc_client.aio.streams import AsyncHandle
+from execsvc_client.core.calls import confirm
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.syncing import sync_lanes
+from execsvc_client.core.tokens import BaseToken
+from execsvc_client.devices.parallel import BaseParallelDevice
+
+
+class AsyncParallelDevice(BaseParallelDevice[AsyncHandle]):
+    """Runs each op on several devices at once. A clean exit syncs; an exception cancels."""
+
+    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait for all components and raise the first error. All are usable afterwards."""
+        await run(sync_lanes(self._lanes, Limits(timeout, cancel)))
+
+    async def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
+        """Wait until no node waits in the client, and the next would not have to."""
+        limits = Limits(timeout, cancel)
+        for lane in self._lanes:
+            await run(lane.wait_for_room(0, limits))
+
+    def cancel(self) -> Sent:
+        """Cancel everything submitted so far. Awaiting the result is optional."""
+        self._cancel()
+        return Sent(lambda: confirm(self._host.link))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if self._host.link.inherited:
+            return
+        try:
+            if error is None:
+                await self.sync()
+        except BaseException:
+            self._abort()
+            raise
+        if error is not None:
+            self._abort()

@@ -1,0 +1,82 @@
+"""Waits for streams, and reports and clears their failures."""
+
+from collections.abc import Sequence
+
+from execsvc.errors import Error
+from execsvc_client.core.lane import Lane
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
+from execsvc_client.core.party import Steps
+
+_ERRORS_IN_A_MESSAGE = 5
+
+
+def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = None) -> Steps[None]:
+    """Wait for the streams, then raise and clear their errors. A timeout clears nothing.
+
+    With `nodes`, those limits are the nodes' own, and the daemon already enforces them.
+    """
+    if lanes and (hosts := lanes[0].link.custom_devices):
+        for host in list(hosts.values()):
+            host.release_dropped()
+    failed: list[tuple[Lane, int, Error]] = []
+    for lane in lanes:
+        upto = lane.submitted
+        if (error := (yield from lane.sync(upto, limits, nodes or limits))) is not None:
+            failed.append((lane, upto, error))
+    if failed:
+        _resume(lanes, failed)
+        # Never in a variable: its traceback would keep the caller's handles until a collection.
+        raise _combined(_distinct(failed))
+
+
+def join_lanes(in_step: Sequence[Lane], others: Sequence[Lane]) -> None:
+    """Have a failure that they share reported once. Those `in_step` fail together in the daemon."""
+    group = object()
+    leaders: dict[Link, Lane] = {}
+    for lane in (*in_step, *others):
+        lane.group = group
+    for lane in in_step:
+        lane.in_step = True
+        if (leader := leaders.setdefault(lane.link, lane)) is not lane:
+            lane.link.send(("stream.join", lane.id, leader.id))
+
+
+def lanes_of(link: Link) -> list[Lane]:
+    return [party for party in list(link.parties.values()) if isinstance(party, Lane)]
+
+
+def has_unreported_nodes(link: Link) -> bool:
+    return any(lane.finished < lane.submitted or lane.failed is not None for lane in lanes_of(link))
+
+
+def _resume(lanes: Sequence[Lane], failed: Sequence[tuple[Lane, int, Error]]) -> None:
+    groups = {lane.group for lane, _, _ in failed if lane.in_step}
+    for lane, upto, _ in failed:
+        if not lane.in_step:
+            lane.resume(upto)
+    for lane in lanes:
+        if lane.in_step and lane.group in groups and lane.id in lane.link.parties:
+            # One that had finished all its nodes holds the failure for the next.
+            lane.resume(lane.submitted + 1)
+
+
+def _distinct(failed: Sequence[tuple[Lane, int, Error]]) -> tuple[Error, ...]:
+    errors: dict[object, Error] = {}
+    for lane, _, error in failed:
+        cause = error.__cause__ or error
+        key = lane if lane.group is None else (lane.group, type(cause), str(cause))
+        if key not in errors or cause is error:
+            errors[key] = error
+    return tuple(errors.values())
+
+
+def _combined(errors: tuple[Error, ...]) -> Error:
+    if len(errors) == 1:
+        combined = errors[0].copy()
+    else:
+        shown = "; ".join(map(str, errors[:_ERRORS_IN_A_MESSAGE]))
+        combined = type(errors[0])(f"{len(errors)} streams failed: {shown}")
+        combined.__cause__ = errors[0]
+    combined.errors = errors
+    return combined

@@ -1,0 +1,1 @@
+"""Custom devices, which live in the client on top of ordinary streams."""
