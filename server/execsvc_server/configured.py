@@ -8,8 +8,9 @@ import trio
 from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
 from execsvc_server.functions.requirements import check_settings
+from execsvc_server.models.code_guard import CodeGuard
 from execsvc_server.models.model import Model
-from execsvc_server.models.sources import FileSource
+from execsvc_server.models.origins import origin_of
 from execsvc_server.pipes.naming import FUNCTION_PREFIX, names_a_function
 from execsvc_server.pipes.route import Route
 from execsvc_server.queues.hosting import HostedQueue
@@ -28,6 +29,7 @@ async def start_configured(
             on_load_failed(error)
 
     check_settings(daemon.settings)
+    CodeGuard(daemon.settings).check_import_path()
     models = _declare_models(daemon) + _open_repositories(daemon)
     # Before any queue is made, since a durable one would outlast the mistake.
     _check_pipes(daemon)
@@ -43,13 +45,13 @@ async def start_configured(
 
 
 def _declare_models(daemon: Daemon) -> list[Model]:
-    return [
-        daemon.models.declare(
-            name,
-            FileSource(given) if isinstance(given, str) else FileSource(given.source, given.config),
-        )
-        for name, given in daemon.settings.model.items()
-    ]
+    models = []
+    for name, given in daemon.settings.model.items():
+        source, config = (given, {}) if isinstance(given, str) else (given.source, given.config)
+        with _blamed_on(daemon.settings, "model", name):
+            origin = origin_of(daemon, "model", source)
+            models.append(daemon.models.declare(name, origin.as_model(config), origin.launcher))
+    return models
 
 
 def _open_repositories(daemon: Daemon) -> list[Model]:
@@ -58,7 +60,8 @@ def _open_repositories(daemon: Daemon) -> list[Model]:
         return []
     from execsvc_server.repository.repositories import Repositories
 
-    repositories = Repositories(settings.model_repository, daemon.models, daemon.reactor)
+    origins = [origin_of(daemon, "model_repository", each) for each in settings.model_repository]
+    repositories = Repositories(origins, daemon.models, daemon.reactor)
     models = repositories.declare_all()
     daemon.models.discover = repositories.discover
     if settings.model_poll is not None:

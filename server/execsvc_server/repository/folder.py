@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from execsvc.errors import InvalidArgumentError, NotFoundError
 from execsvc.serving.config import ModelConfig, plain_overrides
 from execsvc_server.models.instance import Instance, Launch
-from execsvc_server.models.model import Launcher
+from execsvc_server.models.origins import Origin
 from execsvc_server.models.sources import Plan, refuse_triton_python
 from execsvc_server.repository.layout import MODEL_FILES, Snapshot, model_file, snapshot_of
 from execsvc_server.repository.pbtxt import read_pbtxt
@@ -68,11 +68,16 @@ class FolderSource:
 class ModelFolder(FolderSource):
     """Also launches its versions, with the reshapes that it last read."""
 
-    def __init__(self, name: str, path: str, launcher: Launcher, workers: Workers) -> None:
+    def __init__(self, name: str, path: str, origin: Origin, workers: Workers) -> None:
         super().__init__(name, path)
         self.last_launched: int | None = None
-        self._launcher = launcher
+        self._origin = origin
+        self._launcher = origin.launcher
         self._workers = workers
+
+    def read(self) -> Plan:
+        self._origin.refresh()
+        return super().read()
 
     def launcher(self, name: str, version: int, path: str, config: ModelConfig) -> Launch:
         self.last_launched = version

@@ -1,11 +1,14 @@
 """The daemon's model repositories: which models they hold, as these come and go."""
 
 import logging
+import os
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from execsvc.errors import AlreadyExistsError, Error, NotFoundError
+from execsvc_server.models.code_guard import is_code
 from execsvc_server.models.model import Model
+from execsvc_server.models.origins import Origin
 from execsvc_server.models.table import ModelTable
 from execsvc_server.repository.folder import ModelFolder
 from execsvc_server.repository.layout import Snapshot, model_folders, snapshot_of
@@ -29,8 +32,8 @@ class Scan(NamedTuple):
 
 
 class Repositories:
-    def __init__(self, roots: Sequence[str], models: ModelTable, scheduler: Scheduler) -> None:
-        self._roots = roots
+    def __init__(self, origins: Sequence[Origin], models: ModelTable, scheduler: Scheduler) -> None:
+        self._roots = {origin.as_repository(): origin for origin in origins}
         self._models = models
         self._scheduler = scheduler
         self._reloaders: dict[str, Reloader] = {}
@@ -48,6 +51,7 @@ class Repositories:
         for path, (name, snapshot) in scan.models.items():
             if name in self._models.by_name:
                 raise AlreadyExistsError(self._clash(path, name))
+            self._check_code(path, snapshot)
             declared.append(self._declare(path, name, snapshot).model)
         if not declared:
             logger.warning(
@@ -95,10 +99,16 @@ class Repositories:
         self._complain(complaints)
 
     def _declare(self, path: str, name: str, snapshot: Snapshot | None) -> Reloader:
-        folder = ModelFolder(name, path, self._models.launcher, self._scheduler)
+        folder = ModelFolder(name, path, self._roots[os.path.dirname(path)], self._scheduler)
         model = self._models.declare(name, folder, folder.launcher)
         reloader = self._reloaders[path] = Reloader(model, folder, snapshot)
         return reloader
+
+    def _check_code(self, path: str, snapshot: Snapshot) -> None:
+        for stamp in snapshot.versions.values():
+            for file, *_ in stamp:
+                if is_code(file):
+                    self._roots[os.path.dirname(path)].check(file)
 
     def _remove(self, path: str) -> None:
         model = self._reloaders[path].model
@@ -109,10 +119,11 @@ class Repositories:
 
     def _scan(self) -> Scan:
         scan = Scan({}, {})
-        for root in self._roots:
+        for root, origin in self._roots.items():
             try:
+                origin.refresh()
                 folders = model_folders(root)
-            except NotFoundError as error:
+            except Error as error:
                 scan.unreadable[root] = str(error)
                 continue
             for name, path in folders.items():
