@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.array_rows import ARRAY_ROWS
 from benchmarks.checkpoint_rows import CHECKPOINT_ROWS
 from benchmarks.device_rows import DEVICE_ROWS
+from benchmarks.file_rows import FILE_ROWS
 from benchmarks.harness import machine
 from benchmarks.harness.comparison import compare
 from benchmarks.harness.report import Report, as_json, as_markdown
@@ -17,7 +18,7 @@ from benchmarks.scale_rows import SCALE_ROWS
 from benchmarks.trials.measuring import QUICK, Effort
 
 DEFAULT_REPEATS = 3
-ROWS = SPEED_AND_MEMORY_ROWS + ARRAY_ROWS + DEVICE_ROWS + CHECKPOINT_ROWS + SCALE_ROWS
+ROWS = SPEED_AND_MEMORY_ROWS + ARRAY_ROWS + DEVICE_ROWS + CHECKPOINT_ROWS + FILE_ROWS + SCALE_ROWS
 
 
 def parse_arguments() -> argparse.Namespace:
