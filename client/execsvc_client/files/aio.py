@@ -7,11 +7,11 @@ from typing import Any
 
 from execsvc.errors import InvalidArgumentError
 from execsvc_client.aio.driver import run
-from execsvc_client.files.aio_file import AsyncFile, AsyncTextFile
-from execsvc_client.files.file import Mode
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.tokens import BaseToken
+from execsvc_client.files.aio_file import AsyncFile, AsyncTextFile
 from execsvc_client.files.core import BaseFiles, FileInfo, Path, TextOptions, Undeleted, check_path
+from execsvc_client.files.file import Mode
 from execsvc_client.files.transactions import TransactionCore
 
 

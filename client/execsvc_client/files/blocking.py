@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from execsvc_client.blocking.driver import run
-from execsvc_client.files.blocking_file import File, TextFile
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.tokens import BaseToken
+from execsvc_client.files.blocking_file import File, TextFile
 from execsvc_client.files.core import BaseFiles, FileInfo, Path, TextOptions, Undeleted, check_path
 from execsvc_client.files.transactions import TransactionCore
 

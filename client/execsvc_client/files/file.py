@@ -58,6 +58,7 @@ class FileCore(Party):
         self.closed = False
         self.failure: Error | None = None
         """Set once a write may have been lost."""
+        self._is_staged = False
         self._position = 0
         self._size = 0
         """As far as this client knows."""
@@ -74,10 +75,12 @@ class FileCore(Party):
             self.link.tell(("cancel", self.id))
             raise
         self._position = self._size if mode == "a" else 0
+        self._is_staged = transaction is not None
 
     def close_when_dropped(self, holder: object) -> None:
-        self.link.parties[self.id] = self
-        self.link.track(holder, self.id)
+        if not self._is_staged:  # Its transaction closes that one, and must hear how it went.
+            self.link.parties[self.id] = self
+            self.link.track(holder, self.id)
 
     def on_dropped(self) -> None:
         link = self.link

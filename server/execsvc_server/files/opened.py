@@ -81,6 +81,10 @@ class OpenFile(Party):
             raise FailedPreconditionError(f"{self.shown} is open for reading only")
         return self._run(verb, lambda: work(cast(Writable, self._readable())))
 
+    def flush(self) -> Steps[None]:
+        """A staged file promises nothing before its commit, and zipfile flushes unasked."""
+        return self.change("flushing", lambda file: None if self._is_staged else file.flush())
+
     def write(self, work: Callable[[Writable], None]) -> Steps[None]:
         """After one has failed, later writes would leave a hole, so they fail too."""
 

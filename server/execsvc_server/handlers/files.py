@@ -99,7 +99,7 @@ def measure(call: Call, id: int) -> None:
 @handles_call("file.flush")
 def flush(call: Call, id: int) -> None:
     file = _file_of(call, id)
-    call.run(f"flushing {file.shown}", file.change("flushing", lambda target: target.flush()))
+    call.run(f"flushing {file.shown}", file.flush())
 
 
 @handles_call("file.sync")
