@@ -102,6 +102,26 @@ def test_an_op_agrees_on_ordinary_and_bad_values_and_edge_shapes(pair, ops, is_w
         pair.check([*cases, *bad, *edge_cases(op, None if is_wide else 1)])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["jax:cpu:1"])
+def test_jax_itself_computes_the_ordinary_calls(client, pair):
+    """Or NumPy, which stands in for XLA, would be compared with itself."""
+
+    def stand_ins():
+        counts = client.inspect_backend("jax")["run_on_numpy"]
+        return counts.get("not_compiled", 0) + counts.get("in_doubt", 0)
+
+    left_to_numpy = set()
+    for op in CALLS:
+        before = stand_ins()
+        for case in typed_cases(op, 1):
+            if isinstance(outcome(pair.reference, "cpu:0", case.run, case.arrays), list):
+                outcome(pair.tested, pair.device, case.run, case.arrays)
+        if stand_ins() > before:
+            left_to_numpy.add(op)
+    assert left_to_numpy == {"eig", "eigvals", "conform_like", "reshape_like"}
+
+
 @on_each_device(DIFFERENTIABLE)
 def test_gradients_and_tangents_agree(pair, ops, is_wide):
     for op in ops:

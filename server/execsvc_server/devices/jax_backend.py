@@ -16,7 +16,7 @@ from execsvc.errors import ResourceExhaustedError, UnimplementedError
 from execsvc.ops.plan import Plan
 from execsvc_server.functions.xla.admission import DTYPES
 from execsvc_server.functions.xla.prelude import NUMPY_FIRST
-from execsvc_server.functions.xla.program import is_copied, is_out_of_memory
+from execsvc_server.functions.xla.program import is_copied, is_out_of_memory, release_arguments
 from execsvc_server.functions.xla.single_op import OpCall, compile_op, is_fed, with_numbers_fed
 from execsvc_server.functions.xla.startup import open_accelerators, restart_jax, start_jax
 from execsvc_server.kernels.run import run_kernel
@@ -94,8 +94,10 @@ class JaxDevice:
     def copy_in(self, array: NDArray[Any]) -> jax.Array:
         self._check(array.dtype)
         with self._working("a copy"):
-            buffer: jax.Array = jax.device_put(array, self._device)
-            return buffer.block_until_ready()
+            buffer: jax.Array = jax.device_put(array, self._device).block_until_ready()
+        if not self.shares(array):
+            release_arguments(array.nbytes)
+        return buffer
 
     def copy_out(self, buffer: jax.Array) -> NDArray[Any]:
         return np.asarray(buffer)

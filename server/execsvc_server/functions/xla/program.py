@@ -84,9 +84,14 @@ class XlaProgram:
                 raise ResourceExhaustedError(f"{self.device} is out of memory") from None
             raise
         finally:
-            if self._feed_bytes > _WORTH_COLLECTING_BYTES:
-                gc.collect(0)  # jax holds on to the arguments until a collection, or its next call.
+            release_arguments(self._feed_bytes)
             del room
+
+
+def release_arguments(nbytes: int) -> None:
+    """jax holds on to the NumPy arrays that it was given until a collection, or its next call."""
+    if nbytes > _WORTH_COLLECTING_BYTES:
+        gc.collect(0)
 
 
 def is_out_of_memory(error: Exception) -> bool:
