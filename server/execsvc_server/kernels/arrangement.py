@@ -4,7 +4,14 @@ from typing import Any
 
 from execsvc.ops.keys import Key, Placeholder
 from execsvc.ops.shapes import Axes, Shape, broadcast, replace_axis
-from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
+from execsvc_server.kernels.kernel import (
+    Array,
+    Kernel,
+    Namespace,
+    from_namespace,
+    ordering,
+    release_base,
+)
 
 
 def _index(x: Array, key: tuple[Any, ...]) -> Array:
@@ -95,9 +102,11 @@ def _unique_values(xp: Namespace, x: Array) -> Array:
     return values
 
 
+_UNIQUE = from_namespace("unique_counts unique_inverse unique_all")
+
 KERNELS: dict[str, Kernel] = {
     **from_namespace("permute_dims matrix_transpose moveaxis expand_dims squeeze nonzero"),
-    **from_namespace("unique_counts unique_inverse unique_all"),
+    **{name: ordering(kernel) for name, kernel in _UNIQUE.items()},
     "reshape": _reshape,
     "flip": _flip,
     "broadcast_to": _broadcast_to,
@@ -108,7 +117,7 @@ KERNELS: dict[str, Kernel] = {
     "getitem": _getitem,
     "take": _take,
     "take_along_axis": _take_along_axis,
-    "unique_values": _unique_values,
-    "sort": _sort,
-    "argsort": _argsort,
+    "unique_values": ordering(_unique_values),
+    "sort": ordering(_sort),
+    "argsort": ordering(_argsort, gives_values=False),
 }

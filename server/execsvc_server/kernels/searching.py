@@ -1,6 +1,6 @@
 """Kernels that look values up."""
 
-from execsvc_server.kernels.kernel import Array, Kernel, Namespace
+from execsvc_server.kernels.kernel import Array, Kernel, Namespace, ordering
 from execsvc_server.kernels.sliced import blocks
 
 _VALUES_AT_ONCE = 2**18
@@ -24,4 +24,7 @@ def _isin(xp: Namespace, x1: Array, x2: Array, *, invert: bool) -> Array:
     return ~found if invert else found
 
 
-KERNELS: dict[str, Kernel] = {"searchsorted": _searchsorted, "isin": _isin}
+KERNELS: dict[str, Kernel] = {
+    "searchsorted": ordering(_searchsorted, arrays=2, gives_values=False),
+    "isin": ordering(_isin, arrays=2, gives_values=False),
+}
