@@ -102,6 +102,14 @@ def test_its_handles_go_wherever_others_do(svc, name):
     assert x[x > 2].shape == (1,)
 
 
+def test_its_handles_can_be_saved(start_daemon, tmp_path):
+    with execsvc.connect(start_daemon(f"--root=data={tmp_path}").unix) as svc:
+        with svc.stream(device="logging:0") as s:
+            s.save("data/x.safetensors", {"x": s.tensor(X) + 1})
+            loaded = s.load("data/x.safetensors")["x"]
+        assert (loaded.device, loaded.result().tolist()) == ("logging:0", [2, 3])
+
+
 def test_gradients_run_on_it_and_leave_it(svc, caplog):
     s = svc.stream(placement="explicit")
     x = s.tensor(X)

@@ -7,6 +7,7 @@ import execsvc
 from support.daemons import DaemonProcess
 from support.event_loops import on_both_loops
 from support.gates import Gate
+from support.waiting import eventually
 
 DEVICES = ["cpu:1", "cpu:2"]
 A, B, LONG = np.array([1.0, 5.0]), np.array([3.0, 5.0]), np.array([1.0, 2.0, 4.0])
@@ -83,6 +84,25 @@ def test_a_function_is_traced_for_each_shape_and_reads_variables(svc, p, name):
     function = svc.function(lambda x, *, by: {"y": x * s.read(variable) * by / x.shape[0]})
     check(p, function(p.pack([A, LONG]), by=6)["y"], [A * 6, LONG * 4])
     check(p, p.run(function, A, by=1)["y"], [A, A])
+
+
+def test_a_function_takes_dicts_and_sparse_gradients(svc, p):
+    double = svc.function(lambda item: item["x"] * 2)
+    check(p, double(p.pack([{"x": A}, {"x": LONG}])), [A * 2, LONG * 2])
+    x = p.pack([A, B])
+    with p.tape() as tape:
+        tape.watch(x)
+        picked = p.xp.take(x, p.pack([[0], [1]]), axis=0)
+    check(p, double({"x": tape.gradient(picked, x)}), [[2, 0], [0, 2]])
+
+
+def test_its_streams_end_with_its_last_handle(start_daemon):
+    with execsvc.connect(start_daemon().unix) as svc:
+        p = svc.parallel_device(["cpu:0", "cpu:0"])
+        x = p.all_reduce(p.pack([A, B]) * 2)
+        p.sync()
+        del p, x
+        eventually(lambda: svc.stats()["streams"] == 0)
 
 
 def test_a_function_that_updates_a_variable_is_refused(svc, p, name):

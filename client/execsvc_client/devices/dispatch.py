@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.op import Op
+from execsvc_client.autodiff.slices import dense
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.modes import MODE
@@ -35,14 +36,16 @@ def call(
     if (mode := MODE.get()) is not None and mode.recording is not None:
         return NotImplemented
     work = FunctionWork(function, args, kwargs, limits)
-    if (host := _choose(stream, work.name, work.inputs)) is None:
+    stored = [each.values if hasattr(each, "dense") else each for each in work.inputs]
+    if (host := _choose(stream, work.name, stored)) is None:
         return NotImplemented
     if mode is None:
-        return work.nest_of(host.execute(stream, work, work.inputs))
+        return work.nest_of(host.execute(stream, work, list(map(dense, work.inputs))))
     if function._python is None or not any(map(_lacks_a_shape, work.inputs)):
         return NotImplemented
     # A tape must see each op, and no one trace fits these arguments.
-    own = [x._snapshot() if isinstance(x, BaseHandle) else stream.tensor(x) for x in work.inputs]
+    inputs = map(dense, work.inputs)
+    own = [x._snapshot() if isinstance(x, BaseHandle) else stream.tensor(x) for x in inputs]
     args, kwargs = work.arguments(own)
     return function._python(*args, **kwargs)
 

@@ -73,6 +73,6 @@ async def _wait(self: CustomHandle, **limits: Any) -> None:
 
 
 @functools.cache
-def handle_class(face: type[BaseHandle]) -> Any:
+def handle_class(face: Any) -> Any:
     extra = {"wait": _wait} if hasattr(face, "wait") else {}
     return type(face.__name__, (CustomHandle, face), {"__slots__": (), **extra})

@@ -65,7 +65,8 @@ class Host:
         if self._releases:
             # A finalizer can strike anywhere, even inside the device's own code.
             weakref.finalize(placed, self._dropped.append, buffer)
-        return handle_class(stream._handle)(stream, placed)
+        face: Any = stream._handle
+        return handle_class(face)(stream, placed)
 
     def holds(self, given: Any) -> bool:
         return host_of(given) is self

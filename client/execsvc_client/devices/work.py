@@ -8,7 +8,7 @@ from execsvc.ops.op import Op
 from execsvc_client.core import knowledge
 from execsvc_client.core.inputs import known_of, split_inputs
 from execsvc_client.core.limits import Limits
-from execsvc_client.functions.arguments import split_call, unfolded
+from execsvc_client.functions.arguments import split_call
 
 if TYPE_CHECKING:
     from execsvc_client.functions.function import BaseFunction
@@ -39,7 +39,7 @@ class FunctionWork:
         self.inputs: list[Any] = []
         self._function = function
         self._limits = limits
-        self._given = unfolded((args, kwargs))
+        self._given = (args, kwargs)
         self._structure = nests.flatten(self._given, self.inputs, sort_keys=False)
         self._results: tuple[Any, nests.Structure] | None = None
 

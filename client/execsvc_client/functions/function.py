@@ -100,6 +100,9 @@ class BaseFunction:
         for leaf in leaves:
             if isinstance(leaf, BaseHandle):
                 return self._run(leaf._stream, args, kwargs, UNLIMITED)
+        for leaf in leaves:
+            if hasattr(leaf, "dense"):  # A sparse gradient's parts are handles.
+                return self._run(leaf.values._stream, args, kwargs, UNLIMITED)
         return self._run(None, args, kwargs, UNLIMITED)
 
     def _run(self, stream: BaseStream[Any] | None, args: Any, kwargs: Any, limits: Limits) -> Any:
