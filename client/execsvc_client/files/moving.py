@@ -41,7 +41,7 @@ def download(
             call, count = calls[0]
             yield from call.answer(limits)
             calls.popleft()
-            data = memoryview(call.first_item()[1])
+            data = np.frombuffer(call.first_item()[1], np.uint8).data
             if len(data) > count:
                 raise link.garbled("answer to file.read")
             take(data)

@@ -10,6 +10,8 @@ from execsvc.errors import (
     UnavailableError,
 )
 from execsvc.serving.config import ModelConfig
+from execsvc_server.models.code_guard import CodeGuard
+from execsvc_server.models.places import place_of
 from execsvc_server.models.sources import FileSource, Plan, refuse_triton_python
 from execsvc_server.preflight.findings import Findings, need_module
 from execsvc_server.repository.folder import FolderSource
@@ -30,16 +32,20 @@ def examine_models(settings: Settings, findings: Findings) -> Collection[str]:
             if source.location.startswith("hf:"):
                 _check_runner(source.location)
                 _check_on_hub(source.location)
+            elif (place := place_of(source.location, settings)).is_remote:
+                _check_runner(place.path)
             else:
-                _check_plan(source.read(), findings)
+                CodeGuard(settings).check("model", place.path)
+                _check_plan(FileSource(place.path, source.config).read(), findings)
     names = set(settings.model)
     for root in settings.model_repository:
         with findings.about("model_repository"):
-            _examine_repository(root, names, findings)
+            if not (place := place_of(root, settings)).is_remote:
+                _examine_repository(place.path, names, CodeGuard(settings), findings)
     return names
 
 
-def _examine_repository(root: str, names: set[str], findings: Findings) -> None:
+def _examine_repository(root: str, names: set[str], guard: CodeGuard, findings: Findings) -> None:
     before = len(names)
     for name, path in model_folders(root).items():
         with findings.about("model_repository", f"the model {name!r}"):
@@ -48,7 +54,10 @@ def _examine_repository(root: str, names: set[str], findings: Findings) -> None:
             if name in names:
                 raise AlreadyExistsError(f"{path} has the same name as another model")
             names.add(name)
-            _check_plan(FolderSource(name, path).read(), findings)
+            plan = FolderSource(name, path).read()
+            for file in plan.files.values():
+                guard.check("model_repository", file)
+            _check_plan(plan, findings)
     if len(names) == before:
         findings.warnings.append(f"there is no model in {root}; one looks like NAME/1/model.onnx")
 

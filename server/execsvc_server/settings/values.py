@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from execsvc import units
 from execsvc.address import Address, parse_address, split_addresses
 from execsvc.errors import InvalidArgumentError
+from execsvc_server.models.spelling import GivenPath
 
 LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 LOG_FORMATS = ("text", "json")
@@ -188,7 +189,8 @@ def _path_of(kind: str, value: object, folder: str) -> str:
 
 
 def parse_folders(value: object, folder: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(parse_folder(entry, folder) for entry in one_or_many(value)))
+    paths = (GivenPath.of(entry, parse_folder(entry, folder)) for entry in one_or_many(value))
+    return tuple(dict.fromkeys(paths))
 
 
 def absolute_path(path: str, folder: str) -> str:
@@ -211,7 +213,7 @@ def model_source(name: str, source: object, folder: str) -> str:
         )
     source = source.strip()
     if not source.startswith(_HUB_PREFIX):
-        return absolute_path(source, folder)
+        return GivenPath.of(source, absolute_path(source, folder))
     parts = source.removeprefix(_HUB_PREFIX).split("/")
     if len(parts) < 3 or not all(parts):
         raise InvalidArgumentError(
