@@ -137,7 +137,7 @@ def test_loaded_arrays_outlive_their_file_and_are_freed_one_by_one(svc, s, folde
     def used():
         return svc.stats()["memory"]["used"]
 
-    arrays = {"kept": np.ones(2**20, "u1"), "dropped": np.ones(2**26, "u1")}
+    arrays = {"kept": np.ones(2**23, "u1"), "dropped": np.ones(2**26, "u1")}
     safetensors_numpy.save_file(arrays, folder / "a.safetensors")
     loaded = s.load(folder("a.safetensors"))
     kept = loaded["kept"]
@@ -145,7 +145,7 @@ def test_loaded_arrays_outlive_their_file_and_are_freed_one_by_one(svc, s, folde
     assert used() > 2**26
     (folder / "a.safetensors").write_bytes(b"")
     del loaded
-    eventually(lambda: 2**20 < used() < 2**26, describe=used)
+    eventually(lambda: 2**23 < used() < 2**26, describe=used)
     assert kept.result().all()
 
 

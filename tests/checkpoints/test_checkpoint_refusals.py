@@ -63,6 +63,7 @@ LIES = [
     ("safetensors", "at most 4096", tensors(b'{"a":' + b"[" * 10**6)),
     ("safetensors", "a string", tensors({"__metadata__": {"a": 1}})),
     ("safetensors", "valid string", tensors({"\ud800": entry(0, 0)})),
+    ("safetensors", "65536 keys", tensors({"__metadata__": dict.fromkeys(range(2**16 + 1), "")})),
     ("npy", "does not begin", b"\x80\x04 a pickle"),
     ("npy", "truncated", npy((2**40,), 8)),
     ("npy", "never loaded", npy((1,), 8, "|O")),

@@ -1,10 +1,11 @@
 """What the formats share when they read: a file, the arrays it lists, and memory for them."""
 
+import mmap
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +20,7 @@ MAX_HEADER_BYTES = 16 * 2**20
 
 _ALIGNMENT = 64  # What XLA asks of memory that it is to share.
 _OVERHEAD_BYTES = 512  # The padding and Python's objects, which even an empty array has.
+_NUMPY_HUGE_PAGE_BYTES = 4 * 2**20
 _PIECE_BYTES = 8 * 2**20
 _TWO_THREADS_BYTES = 32 * 2**20
 _OBJECT_BYTES_PER_HEADER_BYTE = 16
@@ -92,9 +94,9 @@ class Source:
 
     def _aligned(self, nbytes: int, what: str) -> Array:
         charge = Charge(self._budget, nbytes + _OVERHEAD_BYTES, what)
-        # NumPy asks for huge pages for a large block, and touches none of them.
-        block = np.empty(nbytes + _ALIGNMENT, np.uint8)
-        weakref.finalize(block, id, charge)  # Every view, however it is made, keeps this block.
+        memory = _untouched(nbytes + _ALIGNMENT)
+        weakref.finalize(memory, id, charge)  # Every view, however it is made, keeps this alive.
+        block = np.frombuffer(memory, np.uint8)
         start = -block.ctypes.data % _ALIGNMENT
         return block[start : start + nbytes]
 
@@ -139,6 +141,13 @@ def check_array_count(count: int) -> None:
 def as_entry(block: Array, entry: Entry) -> Array:
     dtype, shape = entry.type
     return np.ndarray(shape, dtype, block, order="F" if entry.fortran_order else "C")
+
+
+def _untouched(nbytes: int) -> Any:
+    if nbytes < _NUMPY_HUGE_PAGE_BYTES:
+        return np.empty(nbytes, np.uint8)
+    # NumPy would ask for huge pages, whose first touch halved a load's speed in a virtual machine.
+    return mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
 
 
 def _take(pieces: deque[tuple[int, memoryview]]) -> tuple[int, memoryview] | None:

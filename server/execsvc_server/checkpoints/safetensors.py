@@ -21,6 +21,7 @@ from execsvc_server.checkpoints.writing import Draft, Write, write_elements
 METADATA = "__metadata__"
 
 _LENGTH_BYTES = 8
+_MAX_METADATA_KEYS = 2**16
 _DTYPES = {
     "BOOL": "bool",
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -64,8 +65,14 @@ class Safetensors:
                     raise Damaged(f"array {name!r:.80}: {error}") from None
                 check_array_count(len(self.entries))
             elif not header.skip("null"):
-                self.metadata = {key: header.string() for key in header.names()}
+                self._parse_metadata(header)
         header.finish()
+
+    def _parse_metadata(self, header: JsonHeader) -> None:
+        for key in header.names():
+            self.metadata[key] = header.string()
+            if len(self.metadata) > _MAX_METADATA_KEYS:
+                raise Damaged(f"its metadata has more than {_MAX_METADATA_KEYS} keys")
 
     def _check_tiling(self) -> None:
         end = self._start
@@ -110,6 +117,8 @@ def write_safetensors(write: Write, draft: Draft) -> None:
 def _header(draft: Draft, names: Sequence[str]) -> bytes:
     if METADATA in draft.tensors:
         raise InvalidArgumentError(f"no array may be named {METADATA!r}; pass metadata=")
+    if len(draft.metadata or ()) > _MAX_METADATA_KEYS:
+        raise InvalidArgumentError(f"metadata may have at most {_MAX_METADATA_KEYS} keys")
     members, end = {}, 0
     for name in names:
         kind = draft.tensors[name].type
