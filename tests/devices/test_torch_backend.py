@@ -1,7 +1,9 @@
 """What torch's devices do beyond the conformance suite: keys, layouts, memory and refusals."""
 
 import importlib.util
+import os
 import resource
+import subprocess
 import sys
 from pathlib import Path
 
@@ -127,3 +129,45 @@ def test_running_out_of_memory_fails_that_node_alone(svc, s, daemon):
     with pytest.raises(execsvc.ResourceExhaustedError):
         s.sync(timeout=60)
     assert (kept + 1).result(timeout=60).tolist() == [2, 2, 2]
+
+
+def test_a_window_that_overhangs_its_whole_input_pools_as_on_cpu_0(pair):
+    def pool(s, handles):
+        options = {"kernel_size": 7, "stride": 2**40, "ceil_mode": True}
+        return [s.run(op, *handles, **options) for op in ("max_pool2d", "avg_pool2d")]
+
+    assert pair.compare("avg_pool2d", pool, [BLOCK]) is None
+
+
+PLUGIN = """
+from execsvc.plugins import Op, OpPlugin, Prediction
+
+def kernel(xp, x):
+    assert "torch" in xp.__name__
+    return x + xp.ones(x.shape[-1], dtype=xp.float32)
+
+BUMP = Op("bump", ["x"], lambda x: Prediction((x,)))
+PLUGIN = OpPlugin(interface_version=1, op=BUMP, kernel=kernel)
+"""
+CLIENT = """
+import sys, numpy as np, execsvc, pytest
+
+with execsvc.connect(sys.argv[1]) as svc:
+    s = svc.stream(device="torch:cpu:0")
+    assert s.run("bump", np.float32([1, 2])).result().tolist() == [2, 3]
+    with pytest.raises(execsvc.InvalidArgumentError, match="its rule promised"):
+        s.run("bump", np.int8([1, 2])).result()
+    with pytest.raises(execsvc.InvalidArgumentError):
+        s.sync()
+"""
+
+
+@pytest.mark.slow
+def test_a_plugins_op_computes_with_torch_and_is_held_to_its_rule(start_daemon, tmp_path):
+    (tmp_path / "bump.py").write_text(PLUGIN)
+    (record := tmp_path / "bump-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: bump\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[execsvc.ops]\nbump = bump:PLUGIN\n")
+    env = {"PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", CLIENT, start_daemon("--plugin", "bump", env=env).unix]
+    subprocess.run(command, env=os.environ | env, check=True, timeout=60)

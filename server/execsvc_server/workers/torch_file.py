@@ -30,12 +30,17 @@ class TorchModel:
         given = {name: self._to_runtime(array) for name, array in inputs.items()}
         try:
             with torch.inference_mode():
-                return self._forward(given)
+                return self._to_host(self._forward(given))
         except (RuntimeError, AssertionError, IndexError, torch.jit.Error) as error:
             if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
                 raise
             # A graph has no bugs of its own to meet: its inputs were wrong.
             raise ValueError(str(error).strip().rpartition("\n")[2]) from error
+
+    def _to_host(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        if self._device == "cpu":
+            return outputs
+        return {name: x.cpu() if torch.is_tensor(x) else x for name, x in outputs.items()}
 
     def _to_runtime(self, array: Array) -> Any:
         return array.tolist() if array.dtype.kind in "TO" else to_torch(array).to(self._device)

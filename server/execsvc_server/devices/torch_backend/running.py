@@ -16,27 +16,31 @@ from execsvc_server.devices.torch_backend.tensors import release_base, torch_dty
 
 def run_plan(plan: Plan, inputs: Sequence[Any], device: torch.device) -> list[Tensor]:
     dtypes = [torch_dtype(output.dtype) for output in plan.outputs]
-    lowering = LOWERINGS.get(plan.op.name)
-    if lowering and plan.exact and not plan.nbytes and plan.op.name not in CHECKING_VALUES:
-        # Many of torch's ops refuse an empty tensor.
-        return [
+    if plan.scalar_dtypes:
+        inputs = [
+            value if dtype is None else Site(plan, device).constant(value, dtype)
+            for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
+        ]
+    if (lowering := LOWERINGS.get(plan.op.name)) is None:
+        results = run_plugin(plan, inputs, device)
+    elif _has_nothing_to_do(plan, inputs):  # Many of torch's ops refuse an empty tensor.
+        results = [
             torch.empty(output.shape, dtype=dtype, device=device)
             for output, dtype in zip(plan.outputs, dtypes, strict=True)
         ]
-    site = Site(plan, device)
-    if plan.scalar_dtypes:
-        inputs = [
-            value if dtype is None else site.constant(value, dtype)
-            for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
-        ]
-    if lowering is None:
-        results = run_plugin(plan, inputs, device)
     else:
-        results = lowering(site, *inputs) if plan.op.several else [lowering(site, *inputs)]
+        result = lowering(Site(plan, device), *inputs)
+        results = result if plan.op.several else [result]
     return [
         _finish(tensor, output, plan.exact)
         for tensor, output in zip(results, plan.outputs, strict=True)
     ]
+
+
+def _has_nothing_to_do(plan: Plan, inputs: Sequence[Any]) -> bool:
+    if plan.nbytes or not plan.exact or plan.op.name in CHECKING_VALUES:
+        return False
+    return all(isinstance(x, Tensor) for x in inputs)  # A Python int may be out of range.
 
 
 def _finish(tensor: Tensor, output: ArrayType, exact: bool) -> Tensor:

@@ -50,6 +50,7 @@ def _as_writable(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:
+    array: NDArray[Any]
     if tensor.dtype is torch.bfloat16:
         array = tensor.view(torch.int16).numpy(force=True).view(_BFLOAT16)
     else:

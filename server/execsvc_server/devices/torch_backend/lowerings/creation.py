@@ -57,7 +57,7 @@ LOWERINGS: dict[str, Lowering] = {
     **each("zeros zeros_like empty empty_like", partial(_filled, 0)),
     **each("ones ones_like full full_like", partial(_filled, 1)),
     **each("fftfreq rfftfreq", _frequencies),
-    **dict.fromkeys(random.KERNELS, _draw),
+    **each(" ".join(random.KERNELS), _draw),
     "eye": _eye,
     "arange": _arange,
     "linspace": _linspace,

@@ -24,7 +24,6 @@ from execsvc_server.devices.torch_backend.site import (
 )
 
 _RANKINGS = ("less", "less_equal", "greater", "greater_equal")
-_COMPARISONS = ("equal", "not_equal", *_RANKINGS)
 _KEEPING_INTEGERS = ("ceil", "floor", "trunc", "positive", "conj")
 
 
@@ -154,8 +153,8 @@ _SPECIAL: dict[str, Lowering] = {
 }
 
 LOWERINGS: dict[str, Lowering] = {
-    **{op.name: _ufunc for op in OPS if op.ufunc is not None},
-    **dict.fromkeys(_COMPARISONS, _compare),
+    **each(" ".join(op.name for op in OPS if op.ufunc is not None), _ufunc),
+    **each("equal not_equal less less_equal greater greater_equal", _compare),
     **each("maximum minimum", _extreme),
     **each("astype stop_gradient", lambda site, x: x),
     "expm1": _ufunc,

@@ -63,7 +63,8 @@ class Selection:
         else:
             if not part.ndim:
                 self._add_axis()
-            for indices in torch.atleast_1d(part).nonzero(as_tuple=True):
+                part = part[None]
+            for indices in part.nonzero(as_tuple=True):
                 self._note_gather(position, indices)
 
     def _add_axis(self) -> None:

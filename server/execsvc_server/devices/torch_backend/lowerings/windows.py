@@ -32,7 +32,9 @@ class _Layout:
         self.padding = [each.before for each in both]
         # What has no effect could be too large for torch's 32 bits.
         self.dilation = [each.dilation if each.size > 1 else 1 for each in both]
-        self.stride = [min(each.stride, each.length + 2 * each.before + 1) for each in both]
+        self.stride = [
+            min(each.stride, each.length + 2 * each.before + _reach(each)) for each in both
+        ]
         self.surplus = [max(_reach(each) - each.length - 2 * each.before, 0) for each in both]
         """torch pads both sides alike, but "same" may need one more element at the end."""
 
@@ -65,7 +67,8 @@ def _convolution(
 def _conv(site: Site, *inputs: Tensor) -> Tensor:
     x, weight, *bias = map(site.operand, inputs)
     layout, options = _convolution(site, x.shape, weight.shape)
-    return torch.conv2d(layout.extended(layout.images(x)), layout.images(weight), *bias, **options)
+    images = layout.extended(layout.images(x))
+    return torch.conv2d(images, layout.images(weight), bias[0] if bias else None, **options)
 
 
 def _conv_input_adjoint(site: Site, *inputs: Tensor) -> Any:
@@ -83,7 +86,7 @@ def _conv_weight_adjoint(site: Site, *inputs: Tensor) -> Any:
     return conv2d_weight(layout.extended(x), shape, y, **options)  # type: ignore[no-untyped-call]
 
 
-def _pooling(site: Site, shape: Sequence[int], **ndim: int) -> _Layout:
+def _pooling(site: Site, shape: Sequence[int], **ndim: Any) -> _Layout:
     geometry = site.attributes_but("count_include_pad", "shape")
     return _Layout(pooling_windows(tuple(shape), **geometry, **ndim))
 
