@@ -10,6 +10,7 @@ import pytest
 import execsvc
 from support.commands import run_command
 from support.repositories import QUICK_POLL, Repository, factor_of, multiplier, python_multiplier
+from support.s3 import environment_for
 from support.waiting import eventually
 
 
@@ -61,6 +62,7 @@ def test_a_remote_repository_is_followed_but_never_runs_uploaded_code(s3, start_
         assert s3.downloads(bucket, "all/m/1/model.onnx") == 0
         s3.put(bucket, "all/m/3/model.onnx", multiplier(3))
         eventually(lambda: factor_of(svc.model("m")) == 3)
+        eventually(lambda: len(list(tmp_path.glob("execsvc-model-*"))) == 1)
         s3.put(bucket, "all/m/4/model.py", python_multiplier(4))
         daemon.wait_for_log("model_repository would run r/all/m/4/model.py .* setting root")
         assert factor_of(svc.model("m")) == 3
@@ -68,6 +70,7 @@ def test_a_remote_repository_is_followed_but_never_runs_uploaded_code(s3, start_
     assert list(tmp_path.glob("execsvc-*")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -135,3 +138,11 @@ def test_a_path_that_is_both_local_and_in_a_root_must_be_spelt_out(tmp_path, soc
     flags = ("--read-root", "w=other", "--model", "m=w/net.onnx")
     said = refusal(*flags, cwd=tmp_path, socket_folder=socket_folder)
     assert "write root:w/net.onnx or ./w/net.onnx" in said
+
+
+def test_an_s3_root_without_its_extra_gives_the_install_command(tmp_path, socket_folder):
+    (tmp_path / "s3fs.py").write_text("raise ImportError")
+    env = environment_for("http://127.0.0.1:1") | {"PYTHONPATH": str(tmp_path)}
+    said = refusal("--read-root", "w=s3://b", cwd=tmp_path, socket_folder=socket_folder, env=env)
+    assert "pip install '.[s3]'" in said
+    assert "Traceback" not in said

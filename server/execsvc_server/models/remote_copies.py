@@ -16,6 +16,7 @@ from execsvc_server.files.paths import joined
 from execsvc_server.files.remote import RemoteRoot
 from execsvc_server.files.remote_store import is_plain_name
 from execsvc_server.models.code_guard import is_code, is_python
+from execsvc_server.models.scratch import scratch_folder
 from execsvc_server.models.sources import Plan
 
 # An entry of TensorProto.external_data (field 13) whose key is "location", up to its value.
@@ -51,7 +52,7 @@ class RemoteCopy:
     def local_path(self) -> str:
         with self._lock:
             if self._copy is None:
-                copy = tempfile.TemporaryDirectory(prefix="execsvc-model-")
+                copy = scratch_folder("model")
                 try:
                     self._fill(copy.name)
                 except BaseException:

@@ -7,6 +7,7 @@ from execsvc.errors import AlreadyExistsError, PermissionDeniedError, Unavailabl
 from execsvc.serving.config import ModelConfig, plain_overrides
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.model import Launcher, Model
+from execsvc_server.models.scratch import remove_scratch_folders
 from execsvc_server.models.sources import Source
 from execsvc_server.runtime.directory import Directory
 from execsvc_server.runtime.jobs import Steps, spawn
@@ -63,6 +64,7 @@ class ModelTable(Directory[Model]):
                 deployment.retire()
                 for runner in list(deployment.runners):
                     runner.instance.close()
+        remove_scratch_folders()
 
     def stats(self) -> dict[str, Any]:
         return {name: model.stats() for name, model in self.by_name.items()}

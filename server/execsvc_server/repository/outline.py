@@ -6,7 +6,6 @@ remote one does. The models themselves are fetched when they are launched, and s
 
 import contextlib
 import os
-import tempfile
 import threading
 
 from execsvc.errors import Error, UnavailableError
@@ -14,6 +13,7 @@ from execsvc_server.files.failures import translated
 from execsvc_server.files.paths import joined
 from execsvc_server.files.remote import RemoteRoot
 from execsvc_server.files.remote_store import Entry
+from execsvc_server.models.scratch import scratch_folder
 from execsvc_server.repository.layout import CONFIG_FILES
 
 _MAX_CONFIG_BYTES = 2**24
@@ -23,7 +23,7 @@ class Outline:
     def __init__(self, root: RemoteRoot, path: str) -> None:
         self._root = root
         self._path = path
-        self._home = tempfile.TemporaryDirectory(prefix="execsvc-repository-")
+        self._home = scratch_folder("repository")
         self._draft = os.path.join(self._home.name, ".draft")
         self._drawn: dict[str, Entry] = {}
         self._lock = threading.Lock()
