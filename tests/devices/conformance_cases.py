@@ -107,6 +107,9 @@ def with_bad_values(case):
     random = np.random.default_rng(0)
     for level in (0, 1) if case.arrays else ():
         changed = case.changed(functools.partial(awkward, level=level, random=random))
+        if case.op == "searchsorted":
+            haystack, *rest = changed.args
+            changed = changed._replace(args=(haystack[np.argsort(haystack.astype(complex))], *rest))
         if changed.is_valid():
             yield changed
 

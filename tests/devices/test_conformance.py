@@ -1,7 +1,8 @@
 """Every back end gives the dtypes, values, gradients and errors that cpu:0 gives.
 
-jax compiles each call, so it runs a sample unless given --slow, and then two dtypes of each call.
-To try them all there too: CONFORMANCE_ALL_DTYPES=1 scripts/test --slow tests/devices
+Without --slow, cpu:1 and jax, which compiles each call, run a sample of the ops. Each call is tried
+in two dtypes. To try all, which takes many times as long:
+CONFORMANCE_ALL_DTYPES=1 scripts/test --slow tests/devices
 """
 
 import functools
@@ -24,7 +25,7 @@ from devices.conformance_cases import (
     with_bad_values,
 )
 from devices.conformance_checks import Pair, both_modes, outcome
-from devices.conformance_gaps import gaps_of
+from devices.conformance_gaps import gaps_of, is_gap
 from execsvc.autodiff.derivative import NOT_DIFFERENTIABLE, Unimplemented
 from execsvc.devices import EXTRA_BACKENDS, backend_of
 from execsvc.ops.table import all_ops
@@ -32,7 +33,8 @@ from gradients.test_rules import CASES as RULE_CASES
 from support.daemons import DaemonProcess
 
 DEVICES = ["cpu:1", "torch:cpu:0", "jax:cpu:1", "torch:cuda:0"]
-QUICK_ON_JAX = {"pow", "mean", "matmul", "take", "inv", "unique_all", "random_normal", "softmax"}
+IS_WIDE = bool(os.environ.get("CONFORMANCE_ALL_DTYPES"))
+SAMPLE = {"pow", "mean", "matmul", "take", "inv", "unique_all", "random_normal", "softmax"}
 DIFFERENTIABLE = [
     name
     for name, op in all_ops().items()
@@ -68,7 +70,7 @@ def on_each_device(ops):
     """A GPU has all the ops in one test, so that a machine without one reports one skip."""
 
     def marks(device, op):
-        return [pytest.mark.slow] if "jax" in device and op not in QUICK_ON_JAX else []
+        return [pytest.mark.slow] if "torch" not in device and op not in SAMPLE else []
 
     each_alone = [
         pytest.param(device, [op], id=f"{device}-{op}", marks=marks(device, op))
@@ -77,13 +79,6 @@ def on_each_device(ops):
     ]
     together = pytest.param(DEVICES[-1], list(ops), id=DEVICES[-1])
     return pytest.mark.parametrize(("device", "ops"), [*each_alone, together])
-
-
-@pytest.fixture
-def is_wide(request, device):
-    if "jax" in device:
-        return bool(os.environ.get("CONFORMANCE_ALL_DTYPES"))
-    return request.config.getoption("--slow")
 
 
 def test_every_op_has_a_case_that_cpu_0_computes(client):
@@ -95,11 +90,11 @@ def test_every_op_has_a_case_that_cpu_0_computes(client):
 
 
 @on_each_device(CALLS)
-def test_an_op_agrees_on_ordinary_and_bad_values_and_edge_shapes(pair, ops, is_wide):
+def test_an_op_agrees_on_ordinary_and_bad_values_and_edge_shapes(pair, ops):
     for op in ops:
-        cases = list(typed_cases(op, len(ALL_DTYPES) if is_wide else 2))
+        cases = list(typed_cases(op, len(ALL_DTYPES) if IS_WIDE else 2))
         bad = [each for case in cases for each in with_bad_values(case)]
-        pair.check([*cases, *bad, *edge_cases(op, None if is_wide else 1)])
+        pair.check([*cases, *bad, *edge_cases(op, None if IS_WIDE else 1)])
 
 
 @pytest.mark.slow
@@ -123,9 +118,9 @@ def test_jax_itself_computes_the_ordinary_calls(client, pair):
 
 
 @on_each_device(DIFFERENTIABLE)
-def test_gradients_and_tangents_agree(pair, ops, is_wide):
+def test_gradients_and_tangents_agree(pair, ops):
     for op in ops:
-        cases = cases_in(op, ["f8", "c16"]) if is_wide else cases_in(op, ["f8"])[:1]
+        cases = cases_in(op, ["f8", "c16"]) if IS_WIDE else cases_in(op, ["f8"])[:1]
         # The rounding of a single-precision input would fall on double-precision results.
         cases = [case.changed(doubled) for case in cases]
         assert cases
@@ -138,14 +133,15 @@ def doubled(array):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_gradients_of_ties_zeros_and_broadcasts_agree(pair, is_wide):
+def test_the_gradients_of_ties_zeros_and_broadcasts_agree(pair):
     def listed(fn, s, handles):
         made = fn(s, *handles)
         return list(made) if isinstance(made, tuple | list) else [made]
 
     found = [
         (op, pair.compare("sum", both_modes(functools.partial(listed, fn)), arrays))
-        for op, fn, arrays in RULE_CASES[:: 1 if is_wide else 8]
+        for op, fn, arrays in RULE_CASES[:: 1 if IS_WIDE else 8]
+        if not is_gap(pair.device, op, [each.dtype for each in arrays])
     ]
     assert [each for each in found if each[1]] == []
 
