@@ -58,6 +58,11 @@ class Encoded:
         self._arrays = arrays
         self._trailer = trailer
 
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether `buffers` copies nothing."""
+        return all(array.flags.c_contiguous for array in self._arrays)
+
     def tobytes(self) -> bytes:
         if self.nbytes <= _SMALL_BYTES and len(self._arrays) == 1:
             return self._arrays[0].tobytes() + self._trailer

@@ -1,6 +1,7 @@
 """Every message, declared once. Validation and docs/protocol.md both come from these tables."""
 
 from execsvc.wire.checkpoint_messages import CHECKPOINT_MESSAGES
+from execsvc.wire.cluster_messages import CLUSTER_MESSAGES
 from execsvc.wire.declaration import (
     ANY,
     ARRAY,
@@ -399,6 +400,7 @@ TO_DAEMON = _by_name(
     ),
     call("worker.brief", "Answers what the worker is to load, as msgpack in a bin."),
     call("worker.failed", "The worker could not load it. The connection ends.", error=MAP),
+    *CLUSTER_MESSAGES,
     *DEVICE_MESSAGES,
     *FILE_MESSAGES,
     *CHECKPOINT_MESSAGES,

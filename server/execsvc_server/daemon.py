@@ -10,6 +10,7 @@ from typing import Any
 from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
+from execsvc_server.cluster.cluster import Cluster
 from execsvc_server.devices.table import DeviceTable
 from execsvc_server.files.table import FileTable
 from execsvc_server.functions.running import Functions
@@ -50,6 +51,7 @@ class Daemon:
         self.queues = QueueTable(
             reactor, journal, self.arena, self.budget, self.allowances.queues.whole
         )
+        self.cluster = Cluster(settings, reactor, self.budget, self.incarnation)
         self.cells = CellTable()
         self.devices = DeviceTable(settings)
         self.files = FileTable(settings, reactor)
@@ -80,6 +82,7 @@ class Daemon:
         return (
             self.started
             and not self.stopping
+            and self.cluster.has_joined
             and all(
                 not model.expected or model.state in ("ready", "unloaded")
                 for model in self.models.by_name.values()
@@ -115,6 +118,7 @@ class Daemon:
             "shared_memory": _NO_SHARED_MEMORY if self.arena is None else self.arena.stats(),
             "pipes": self.pipes.stats(),
             "files": self.files.stats(),
+            "cluster": self.cluster.stats(),
             **self.fronts,
             "data_dir": self.settings.data_dir,
             "limits": self.allowances.stats(),

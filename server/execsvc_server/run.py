@@ -93,6 +93,9 @@ async def _serve(
     def serve(sock: socket.socket) -> None:
         reactor.post(functools.partial(_connect, daemon, sock))
 
+    def on_expelled(error: Error | None) -> None:
+        stop.asked.set() if error is None else fail(error)
+
     def on_load_failed(error: Error) -> None:
         # A private daemon stays, since its owner learns the cause from `svc.model`.
         if owner is None:
@@ -111,6 +114,8 @@ async def _serve(
                 nursery.start_soon(accept_all, listener, serve)
                 logger.info("listening on %s", address)
             try:
+                daemon.cluster.on_expelled = on_expelled
+                daemon.cluster.start([address for _, address in listeners])
                 daemon.files.sweep()
                 await start_configured(daemon, nursery, on_load_failed)
                 await _start_fronts(daemon, nursery)
@@ -149,7 +154,8 @@ async def _start_fronts(daemon: Daemon, nursery: trio.Nursery) -> None:
 
 
 async def _announce_readiness(daemon: Daemon) -> None:
-    while any(model.state == "loading" for model in daemon.models.by_name.values()):
+    models = daemon.models.by_name
+    while not daemon.cluster.has_joined or any(each.state == "loading" for each in models.values()):
         await trio.sleep(_LOADING_POLL_SECONDS)
     if not daemon.stopping:
         notify("READY=1")

@@ -85,6 +85,7 @@ async def drain(daemon: Daemon) -> None:
 
 async def shut_down(daemon: Daemon, failure: Error | None) -> None:
     daemon.stopping = True
+    daemon.cluster.close()
     reason = "" if failure is None else f": {failure}"
     for connection in list(daemon.connections):
         connection.close(UnavailableError(f"{STOPPING}{reason}"))
@@ -101,7 +102,7 @@ async def shut_down(daemon: Daemon, failure: Error | None) -> None:
 
 
 def _refuse_new_work(daemon: Daemon) -> None:
-    daemon.stopping = True
+    daemon.stopping = daemon.cluster.stopping = True
     daemon.pipes.drain()
     for connection in list(daemon.connections):
         connection.refuse_new_work()

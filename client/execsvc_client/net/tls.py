@@ -38,9 +38,12 @@ class ClientTls(TlsTransport):
         super().__init__(sock, context, host)
         # The helper may still be at work for a caller that was interrupted.
         self._cipher_lock = threading.RLock()
+        self._has_helper = False
+        """The daemon starts none for its links to others, since its signal handlers never raise."""
         self._requests: SimpleQueue[threading.Lock | None] = SimpleQueue()
 
     def start_helper(self) -> None:
+        self._has_helper = True
         threading.Thread(target=self._help, name="execsvc decrypting", daemon=True).start()
 
     def stop_helper(self) -> None:
@@ -72,7 +75,8 @@ class ClientTls(TlsTransport):
             super()._seal(data)
 
     def _decrypt(self) -> None:
-        if threading.get_ident() != threading.main_thread().ident or sys.is_finalizing():
+        on_main_thread = threading.get_ident() == threading.main_thread().ident
+        if not (on_main_thread and self._has_helper) or sys.is_finalizing():
             self._decrypt_here()
             return
         done = threading.Lock()

@@ -140,6 +140,7 @@ class Handshake:
             "version": VERSION,
             "incarnation": daemon.incarnation,
             "pid": os.getpid(),
+            "worker": daemon.settings.name,
             "key": self._key,
             "max_memory": daemon.budget.limit,
             "shared_memory": 0,

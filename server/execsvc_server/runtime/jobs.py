@@ -6,7 +6,7 @@ what lets the daemon decide each race between a result and a cancellation.
 
 import logging
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from execsvc.cancellation import Scope, Watcher
 from execsvc.errors import (
@@ -33,6 +33,10 @@ class Event:
         self.happened = False
         self._listeners: dict[Callback, None] | None = None
 
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._listeners)
+
     def listen(self, callback: Callback) -> None:
         if self._listeners is None:
             self._listeners = {}
@@ -54,6 +58,33 @@ Steps = Generator[Event, None, T]
 
 DECIDED = Event()
 """A job yields this when its outcome is settled, after which no deadline or token may undo it."""
+
+
+class Promise(Event, Generic[T]):
+    """A result or an error that somebody else will supply. Only the first counts."""
+
+    __slots__ = ("_error", "_result")
+    _result: T
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._error: Error | None = None
+
+    def keep(self, result: T) -> None:
+        if not self.happened:
+            self._result = result
+            self.set()
+
+    def fail(self, error: Error) -> None:
+        if not self.happened:
+            self._error = error
+            self.set()
+
+    def wait(self) -> Steps[T]:
+        yield self
+        if self._error is not None:
+            raise self._error.copy()
+        return self._result
 
 
 class Guard:
@@ -183,22 +214,30 @@ def spawn(steps: Steps[Any]) -> Job:
 
 def shielded(steps: Steps[T]) -> Steps[T]:
     """Start a job at once, and return a wait for it whose cancellation leaves it running."""
-    done = Event()
-    outcome: list[Any] = []
+    outcome: Promise[T] = Promise()
 
     def finish(result: Any, error: Error | None) -> None:
-        outcome.extend((result, error))
-        done.set()
-
-    def wait() -> Steps[T]:
-        yield done
-        if outcome[1] is not None:
-            raise outcome[1].copy()
-        result: T = outcome[0]
-        return result
+        outcome.keep(result) if error is None else outcome.fail(error)
 
     Job(steps, finish).advance()
-    return wait()
+    return outcome.wait()
+
+
+def within(scheduler: Scheduler, seconds: float, late: Error, steps: Steps[T]) -> Steps[T]:
+    """Wait for `steps`, but cancel them with the error `late` after this long."""
+    outcome: Promise[T] = Promise()
+
+    def finish(result: Any, error: Error | None) -> None:
+        outcome.keep(result) if error is None else outcome.fail(error)
+
+    job = Job(steps, finish)
+    timer = scheduler.later(seconds, lambda: job.cancel(late))
+    try:
+        job.advance()
+        return (yield from outcome.wait())
+    finally:
+        timer.cancel()
+        job.cancel(CancelledError("nobody waits for it any more"))
 
 
 def gather(all_steps: Iterable[Steps[Any]]) -> Steps[None]:

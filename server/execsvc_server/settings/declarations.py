@@ -242,6 +242,56 @@ class Settings(Limits):
         ),
     ] = 16
 
+    name: Annotated[
+        str | None,
+        Option(
+            Topic.CLUSTER,
+            values.parse_worker_name,
+            "NAME",
+            "this daemon's name in a cluster; with no --join, it is the leader",
+        ),
+    ] = None
+
+    join: Annotated[
+        tuple[Address, ...],
+        Option(Topic.CLUSTER, values.parse_listen, "ADDRESS", "the leader's address"),
+    ] = ()
+
+    advertise: Annotated[
+        Address | None,
+        Option(
+            Topic.CLUSTER,
+            values.parse_one_address,
+            "ADDRESS",
+            "where the others reach this daemon; port 0 is that of --listen (default: from --listen)",
+        ),
+    ] = None
+
+    join_timeout: Annotated[
+        float,
+        Option(
+            Topic.CLUSTER,
+            values.time_from(0.05),
+            "TIME",
+            "how long to try for the first join, before giving up and stopping (default: 60s)",
+        ),
+    ] = 60.0
+
+    keep_alive: Annotated[
+        float,
+        Option(
+            Topic.CLUSTER,
+            values.time_from(0.05),
+            "TIME",
+            "how long another daemon may be silent before it counts as lost (default: 10s)",
+        ),
+    ] = 10.0
+
+    tls_ca: Annotated[
+        str | None,
+        _file("the authorities of other daemons' certificates (default: tls_client_ca)"),
+    ] = None
+
     cpu_devices: Annotated[
         int,
         Option(

@@ -12,6 +12,7 @@ class Topic(enum.Enum):
 
     ADDRESSES = "addresses"
     SECURITY = "security"
+    CLUSTER = "cluster"
     MODELS = "models"
     QUEUES = "queues and pipes"
     FILES = "files"

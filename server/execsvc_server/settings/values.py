@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 
 from execsvc import units
 from execsvc.address import Address, parse_address, split_addresses
+from execsvc.cluster.view import check_worker_name
 from execsvc.errors import InvalidArgumentError
 from execsvc_server.models.spelling import GivenPath
 
@@ -57,6 +58,25 @@ def count_up_to(most: int) -> Callable[[object, str], int]:
 
 def parse_time(value: object, folder: str) -> float:
     return units.parse_seconds(value)
+
+
+def time_from(least: float) -> Callable[[object, str], float]:
+    def parse(value: object, folder: str) -> float:
+        if (seconds := parse_time(value, folder)) < least:
+            raise InvalidArgumentError(f"{value!r} is less than {least:g}s")
+        return seconds
+
+    return parse
+
+
+def parse_worker_name(value: object, folder: str) -> str:
+    return check_worker_name(str(value).strip())
+
+
+def parse_one_address(value: object, folder: str) -> Address:
+    if len(addresses := parse_listen(value, folder)) != 1:
+        raise InvalidArgumentError(f"{value!r:.80} is not one address")
+    return addresses[0]
 
 
 def parse_positive_size(value: object, folder: str) -> int:

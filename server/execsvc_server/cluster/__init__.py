@@ -1,0 +1,1 @@
+"""This daemon's part in a cluster, and its links to the others."""

@@ -1,0 +1,132 @@
+"""The leader's side of membership. A worker is alive for as long as its connection lasts."""
+
+import functools
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from execsvc.cluster.view import MAX_WORKERS, ClusterView, Worker
+from execsvc.errors import (
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from execsvc_server.cluster.coordination import Coordination
+from execsvc_server.runtime.jobs import Steps, spawn
+
+if TYPE_CHECKING:
+    from execsvc_server.cluster.cluster import Cluster
+    from execsvc_server.net.connection import Connection
+
+logger = logging.getLogger("execsvc")
+
+
+class Leader:
+    def __init__(self, cluster: "Cluster") -> None:
+        self.coordination = Coordination(cluster.reactor)
+        self._cluster = cluster
+        self._connections: dict[str, Connection] = {}
+        self._save_due = False
+
+    def start(self) -> None:
+        cluster, view = self._cluster, None
+        if cluster.settings.data_dir is not None:
+            view = self.coordination.open_records(cluster.settings.data_dir)
+        if view is None or cluster.settings.name is None:
+            return
+        others = {name: each for name, each in view.workers.items() if name != view.leader}
+        workers = {**others, cluster.name: cluster.me}
+        self._publish(ClusterView(view.version + 1, cluster.name, workers, view.resets))
+        # They count as alive until they have had time to come back.
+        cluster.reactor.later(cluster.settings.keep_alive, self._lose_the_absent)
+
+    def join(self, connection: "Connection", worker: Worker, seen_version: int) -> Steps[None]:
+        """The new view's version is above `seen_version`, even if this leader lost its state."""
+        cluster = self._cluster
+        if cluster.settings.name is None:
+            raise FailedPreconditionError("the daemon there has no --name, so nobody can join it")
+        yield from self._check_name_is_free(worker)
+        if worker.name not in cluster.view.workers and len(cluster.view.workers) >= MAX_WORKERS:
+            raise ResourceExhaustedError(f"a cluster has at most {MAX_WORKERS} workers")
+        earlier = self._connections.get(worker.name)
+        self._connections[worker.name] = connection
+        if earlier is not connection:
+            connection.cleanups.append(functools.partial(self._on_closed, worker.name, connection))
+            if earlier is not None:
+                earlier.close(UnavailableError(f"worker {worker.name!r} has joined again"))
+        before, view = cluster.view.workers.get(worker.name), cluster.view.with_worker(worker)
+        if before is not None and before.incarnation != worker.incarnation:
+            self.coordination.lose(worker.name)
+        if view.version < seen_version:
+            view = view._replace(version=seen_version + 1)
+        self._publish(view)
+        logger.info("worker %r joined, at %s", worker.name, worker.address)
+
+    def leave(self, connection: "Connection") -> None:
+        for name in [name for name, each in self._connections.items() if each is connection]:
+            logger.info("worker %r left", name)
+            self._remove([name])
+
+    def update(self, remove: Sequence[str], reset: bool) -> Steps[None]:
+        """A worker that is alive stops when it sees a view without itself."""
+        cluster = self._cluster
+        if cluster.name in [cluster.view.find(name).name for name in remove]:
+            raise InvalidArgumentError(f"{cluster.name!r} is the leader, and cannot be removed")
+        self._remove(remove)
+        yield from self.coordination.save_view(lambda: cluster.view, reset)
+        if reset:
+            view = cluster.view
+            self._publish(view._replace(version=view.version + 1, resets=view.resets + 1))
+
+    def move_to(self, address: str) -> None:
+        self._publish(self._cluster.view.with_worker(self._cluster.me._replace(address=address)))
+
+    def _check_name_is_free(self, worker: Worker) -> Steps[None]:
+        """The name's holder may have died unnoticed, so it is asked."""
+        cluster, asked = self._cluster, None
+        while (holder := cluster.view.workers.get(worker.name)) not in (None, asked):
+            assert holder is not None
+            if not holder.alive or holder.incarnation == worker.incarnation:
+                return
+            if (yield from cluster.answers(holder)):
+                raise AlreadyExistsError(
+                    f"the cluster has a worker named {worker.name!r} already, at {holder.address}; "
+                    "give this one another --name"
+                )
+            asked = holder
+
+    def _remove(self, names: Sequence[str]) -> None:
+        self._publish(self._cluster.view.without(names))
+        for name in names:
+            self._connections.pop(name, None)
+            self.coordination.lose(name)
+
+    def _on_closed(self, name: str, connection: "Connection") -> None:
+        if self._connections.get(name) is connection:
+            del self._connections[name]
+            self._lose(name)
+
+    def _lose_the_absent(self) -> None:
+        for name in self._cluster.view.workers.keys() - self._connections - {self._cluster.name}:
+            self._lose(name)
+
+    def _lose(self, name: str) -> None:
+        view = self._cluster.view
+        if not self._cluster.stopping and view.workers[name].alive:
+            logger.warning("lost worker %r, at %s", name, view.workers[name].address)
+            self._publish(view.with_worker(view.workers[name]._replace(alive=False)))
+            self.coordination.lose(name)
+
+    def _publish(self, view: ClusterView) -> None:
+        if view is self._cluster.view:
+            return
+        self._cluster.adopt(view)
+        if not self._save_due:
+            self._save_due = True
+            spawn(self.coordination.save_view(self._view_to_save))
+
+    def _view_to_save(self) -> ClusterView:
+        self._save_due = False
+        return self._cluster.view

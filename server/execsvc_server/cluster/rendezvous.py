@@ -1,0 +1,119 @@
+"""Sends and receives. A tensor waits at its receiver, so a receive never crosses the network."""
+
+from typing import TYPE_CHECKING, Any
+
+from execsvc.cluster.rendezvous import GLOBAL_STEP, Match, Rendezvous, describe_step
+from execsvc.cluster.view import Worker
+from execsvc.errors import AbortedError, Error, FailedPreconditionError, NotFoundError, UnavailableError
+from execsvc.items.codec import Encoded, encode
+from execsvc_server.memory.budget import Budget
+from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_on_heap
+from execsvc_server.runtime.jobs import Promise, Steps
+from execsvc_server.runtime.scheduler import Workers
+
+if TYPE_CHECKING:
+    from execsvc_server.cluster.cluster import Cluster
+    from execsvc_server.cluster.link import PeerLink
+
+Parcel = tuple[Any, object]
+"""An item, and what it lives on."""
+
+
+class HostedRendezvous:
+    def __init__(self, cluster: "Cluster") -> None:
+        self.table: Rendezvous[Parcel, Promise[Parcel]] = Rendezvous(
+            cluster.settings.max_rendezvous_bytes
+        )
+        self._cluster = cluster
+
+    def stats(self) -> dict[str, int]:
+        table = self.table
+        return {
+            "unclaimed": table.unclaimed,
+            "bytes": table.nbytes,
+            "limit": table.max_bytes,
+            "waiting": table.waiting,
+        }
+
+    def send(
+        self,
+        parcel: Parcel,
+        key: str,
+        step: int,
+        to: str,
+        incarnation: int | None,
+        budget: Budget,
+        workers: Workers,
+    ) -> Steps[None]:
+        cluster, body = self._cluster, encode(parcel[0])
+        if to == cluster.name:
+            cluster.me.check(incarnation)
+            self.put(Match(to, key, step), parcel, body.nbytes)
+            return
+        link = yield from cluster.link_to(to, incarnation)
+        if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
+            body = encode((yield from pack_on_heap(body, budget, workers)).decode())
+        yield from self._put_over(link, key, body, step)
+
+    def put(self, match: Match, parcel: Parcel, nbytes: int) -> None:
+        if (waiter := self.table.put(match, parcel, nbytes)) is not None:
+            waiter.keep(parcel)
+
+    def receive(self, match: Match, incarnation: int | None) -> Steps[Parcel]:
+        cluster, link = self._cluster, None
+        if incarnation is not None:
+            yield from cluster.find(match.sender, incarnation)
+        if (parcel := self.table.take(match)) is not None:
+            return parcel
+        if match.sender != cluster.name:
+            # The link carries nothing. It tells of the sender's end, even with no leader.
+            try:
+                link = yield from cluster.link_to(match.sender, incarnation)
+            except (UnavailableError, NotFoundError):
+                if (parcel := self.table.take(match)) is None:
+                    raise
+            if (parcel := parcel or self.table.take(match)) is not None:
+                return parcel
+        return (yield from self._wait(match, link))
+
+    def abort(self, step: int, reason: str | None) -> None:
+        error = AbortedError(f"step {step} was aborted" + (f": {reason}" if reason else ""))
+        _fail(self.table.abort(step, error), error)
+
+    def reset(self, step: int | None, reason: str | None = None) -> None:
+        reason = reason or f"{describe_step(step if step is not None else GLOBAL_STEP)} was reset"
+        _fail(self.table.reset(step), AbortedError(reason))
+
+    def meet(self, worker: Worker) -> None:
+        waiters = self.table.meet(worker.name, worker.incarnation)
+        _fail(waiters, FailedPreconditionError(f"the sender, worker {worker.name!r}, was restarted"))
+
+    def _put_over(self, link: "PeerLink", key: str, body: Encoded, step: int) -> Steps[None]:
+        from execsvc_client.core.limits import UNLIMITED
+        from execsvc_client.core.staging import request_with_body
+
+        cluster = self._cluster
+        fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
+        yield from link.drive(request_with_body(link, "rendezvous.put", UNLIMITED, key, body, *fields))
+
+    def _wait(self, match: Match, link: "PeerLink | None") -> Steps[Parcel]:
+        waiter: Promise[Parcel] = Promise()
+
+        def on_link_ended() -> None:
+            assert link is not None
+            waiter.fail(UnavailableError(f"cannot receive {match}: {link.failure}"))
+
+        self.table.wait(match, waiter)
+        if link is not None:
+            link.ended.listen(on_link_ended)
+        try:
+            return (yield from waiter.wait())
+        finally:
+            self.table.withdraw(match, waiter)
+            if link is not None:
+                link.ended.ignore(on_link_ended)
+
+
+def _fail(waiters: list[Promise[Parcel]], error: Error) -> None:
+    for waiter in waiters:
+        waiter.fail(error)
