@@ -99,7 +99,9 @@ class Barriers(Generic[W]):
     def lose(self, party: str, now: float) -> list[Verdict[W]]:
         """Fail the rounds that wait for this party by name."""
         names = [name for name, round in self._rounds.items() if party in round.missing]
-        return [self._break(each, self._rounds.pop(each), f"{party} is gone", now) for each in names]
+        return [
+            self._break(each, self._rounds.pop(each), f"{party} is gone", now) for each in names
+        ]
 
     def clear(self, error: Error) -> list[Verdict[W]]:
         rounds, self._rounds, self._broken = self._rounds, {}, {}

@@ -53,7 +53,10 @@ class KeyValueStore(Generic[W]):
         """Raise unless `set` may follow. A commit to disk comes between the two."""
         if key in self.values:
             raise AlreadyExistsError(f"key {key!r:.200} is set already; delete it to set it again")
-        if len(self.values) >= MAX_KEYS or self.nbytes + _size(key) + _size(value) > MAX_STORE_BYTES:
+        if (
+            len(self.values) >= MAX_KEYS
+            or self.nbytes + _size(key) + _size(value) > MAX_STORE_BYTES
+        ):
             raise ResourceExhaustedError(
                 f"the key-value store holds at most {MAX_KEYS} keys and {MAX_STORE_BYTES} bytes; "
                 "delete some, and send data through a queue, svc.queue(name)"

@@ -70,7 +70,9 @@ class ClusterView(NamedTuple):
     def with_worker(self, worker: Worker) -> "ClusterView":
         if self.workers.get(worker.name) == worker:
             return self
-        return self._replace(version=self.version + 1, workers={**self.workers, worker.name: worker})
+        return self._replace(
+            version=self.version + 1, workers={**self.workers, worker.name: worker}
+        )
 
     def without(self, names: Collection[str]) -> "ClusterView":
         workers = {name: each for name, each in self.workers.items() if name not in names}

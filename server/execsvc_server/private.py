@@ -45,7 +45,9 @@ def main() -> None:
 def _serve_owner(pid: int, given: Mapping[str, Any]) -> None:
     # The variable names where the user's own daemon listens, and that address is taken.
     environ = {"EXECSVC_LOG_LEVEL": "ERROR"} | dict(os.environ)
-    environ.pop("EXECSVC_LISTEN", None)
+    # These describe the machine's own daemon, of which there can be only one.
+    for name in ("LISTEN", "NAME", "JOIN", "ADVERTISE"):
+        environ.pop(f"EXECSVC_{name}", None)
     settings = load_settings(given, environ)
     configure_logging(settings)
     with contextlib.ExitStack() as stack:

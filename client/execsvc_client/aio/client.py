@@ -17,6 +17,7 @@ from execsvc_client.aio.serving import serve
 from execsvc_client.aio.streams import AsyncStream
 from execsvc_client.aio.tokens import AsyncToken
 from execsvc_client.blocking.client import Client
+from execsvc_client.cluster.aio import AsyncClusterCalls
 from execsvc_client.core.cells import CellCore
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import BaseModel, ModelCore, load_model, unload_model
@@ -24,7 +25,6 @@ from execsvc_client.core.party import Steps
 from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
 from execsvc_client.core.tokens import BaseToken, TokenCore
-from execsvc_client.net.base_client import BaseClient
 from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.endpoint import Endpoint
 
@@ -81,7 +81,7 @@ class Connecting:
         await self._client.__aexit__(kind, error, traceback)
 
 
-class AsyncClient(BaseClient):
+class AsyncClient(AsyncClusterCalls):
     """A connection to a daemon. Tasks may share it. It unpickles as a blocking `Client`."""
 
     async def queue(

@@ -15,13 +15,13 @@ from execsvc_client.blocking.queues import Queue
 from execsvc_client.blocking.serving import serve
 from execsvc_client.blocking.streams import Stream
 from execsvc_client.blocking.tokens import Token
+from execsvc_client.cluster.blocking import ClusterCalls
 from execsvc_client.core.cells import CellCore
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import BaseModel, ModelCore, load_model, unload_model
 from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
 from execsvc_client.core.tokens import BaseToken, TokenCore
-from execsvc_client.net.base_client import BaseClient
 from execsvc_client.net.credentials import Credentials, FileName
 from execsvc_client.net.dial import Route
 from execsvc_client.net.endpoint import Endpoint
@@ -68,7 +68,7 @@ def connect(
     return Client(endpoint)
 
 
-class Client(BaseClient):
+class Client(ClusterCalls):
     """A connection to a daemon. Threads may share it, it survives a fork, and it pickles."""
 
     def queue(

@@ -21,6 +21,8 @@ _QUEUE_SETTINGS = {
     "exclusive": bool,
     "writers": int | None,
 }
+_WORKER = (str, str, int, bool)
+_VIEW = {"version": int, "leader": str, "workers": [_WORKER], "resets": int}
 _SPECS = [(str, bytes)]
 
 ANSWERS: dict[str, Any] = {
@@ -39,6 +41,11 @@ ANSWERS: dict[str, Any] = {
     "path.delete_tree": (int, int),
     "backend.open": dict,
     "backend.reset": int,
+    "kv.get": bytes | str,
+    "kv.list": [str],
+    **dict.fromkeys(("cluster.join", "cluster.view", "cluster.update"), _VIEW),
+    "cluster.find": _WORKER,
+    "cluster.probe": bool,
     "queue.open": {"id": int, "settings": _QUEUE_SETTINGS},
     "queue.stats": {"size": int, "closed": bool},
     "model.open": {

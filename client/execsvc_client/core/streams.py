@@ -227,6 +227,43 @@ class BaseStream(ABC, Generic[HandleT]):
         outputs = {name: Spec(spec.dtype, None) for name, spec in model.outputs.items()}
         return self._one(node, knowledge.from_spec(outputs) if outputs else None, body)
 
+    def send(
+        self,
+        item: Any,
+        key: str,
+        *,
+        to: str | None = None,
+        step: int | None = None,
+        incarnation: int | None = None,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that finishes once the worker `to`, or this daemon, holds the item."""
+        from execsvc_client.cluster.sending import route, send
+
+        _refuse_in_a_function("send")
+        limits = limits_of(timeout, cancel)
+        handle: HandleT = send(self, item, route(key, step, to, incarnation), limits)
+        return handle
+
+    def recv(
+        self,
+        key: str,
+        *,
+        source: str | None = None,
+        step: int | None = None,
+        incarnation: int | None = None,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> HandleT:
+        """Submit a node that takes what the worker `source`, or this daemon, sends."""
+        from execsvc_client.cluster.sending import receive, route
+
+        _refuse_in_a_function("recv")
+        limits = limits_of(timeout, cancel)
+        handle: HandleT = receive(self, route(key, step, source, incarnation), limits)
+        return handle
+
     def save(
         self,
         path: str | PathLike[str],

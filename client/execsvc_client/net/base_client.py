@@ -1,7 +1,7 @@
 """What both faces' clients share."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from execsvc.checks import check_name
 from execsvc.devices import DeviceInfo
@@ -11,6 +11,9 @@ from execsvc_client.core.party import Steps
 from execsvc_client.core.source import open_link
 from execsvc_client.core.syncing import lanes_of, sync_lanes
 from execsvc_client.net.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from execsvc_client.cluster.core import ClusterCore
 
 
 class BaseClient:
@@ -31,6 +34,13 @@ class BaseClient:
     def pid(self) -> int:
         """The daemon's process id."""
         return int(self._endpoint.fact("pid"))
+
+    @property
+    def name(self) -> str:
+        """The daemon's name as a worker."""
+        from execsvc.cluster.view import UNNAMED
+
+        return str(self._endpoint.fact("worker") or UNNAMED)
 
     def __repr__(self) -> str:
         return f"<execsvc client of {self.target}>"
@@ -66,6 +76,12 @@ class BaseClient:
         self._endpoint.report_lost_nodes()
         link = yield from open_link(self._endpoint, limits)
         yield from sync_lanes([lane for lane in lanes_of(link) if not lane.private], limits)
+
+
+def cluster_core(endpoint: Endpoint, timeout: Any, cancel: Any) -> "ClusterCore":
+    from execsvc_client.cluster.core import ClusterCore
+
+    return ClusterCore(endpoint, Limits(timeout, cancel))
 
 
 def _with_lists(value: Any) -> Any:

@@ -49,7 +49,7 @@ class Credentials:
 
     def daemon_settings(self) -> dict[str, str]:
         """Those that `connect("local")` hands to its daemon."""
-        names = ("auth", "auth_file", "tls_cert", "tls_key")
+        names = ("auth", "auth_file", "tls_ca", "tls_cert", "tls_key")
         return {name: value for name in names if (value := getattr(self, name))}
 
     def for_own_daemon(self, auth: str | None) -> "Credentials":

@@ -67,6 +67,8 @@ class Endpoint:
         self._lost_nodes: Connection | None = None
         self.facts: dict[str, Any] = {}
         """From the latest handshake."""
+        self.workers: dict[tuple[str, str], Endpoint] = {}
+        """By name and address, those that were reached through this one, and close with it."""
 
     @classmethod
     def to(
@@ -89,8 +91,9 @@ class Endpoint:
         route = Route((), given.with_environment(), keep_alive, shared_memory)
         if target == "local":
             endpoint = cls(route)
+            among_daemons = {"keep_alive": keep_alive} if keep_alive and "name" in settings else {}
             endpoint._dialer.daemon = private_daemon.PrivateDaemon(
-                {**settings, **given.daemon_settings()}
+                {**settings, **given.daemon_settings(), **among_daemons}
             )
             return endpoint
         if settings:
@@ -118,6 +121,15 @@ class Endpoint:
             if self._connection is None:
                 self._connection = self._start_connection()
             return self._connection
+
+    def to_worker(self, name: str, address: str) -> "Endpoint":
+        with forking.LOCK:
+            endpoint = self.workers.get((name, address))
+            if endpoint is None or endpoint._dialer.closed:
+                addresses = tuple(parse_targets(address))
+                route = replace(self.route, addresses=addresses, is_default=False)
+                endpoint = self.workers[name, address] = Endpoint(route)
+            return endpoint
 
     def fact(self, name: str) -> Any:
         """Return what the daemon said of itself, the last time that it was reached."""
@@ -154,6 +166,8 @@ class Endpoint:
             connection = self._connection
             owns_daemon = dialer.daemon in private_daemon.RUNNING
             dialer.closed = True
+        for worker in list(self.workers.values()):
+            worker.start_closing()
         if connection is not None:
             connection.close()
         if owns_daemon and (connection is None or connection.facts is None):
@@ -164,6 +178,8 @@ class Endpoint:
     def close(self) -> Steps[None]:
         if (connection := self.start_closing()) is not None:
             yield Wait(connection, connection.changes, lambda: connection.housekeeper_done)
+        for worker in list(self.workers.values()):
+            yield from worker.close()
         # Only if the connection had ended earlier, so that no housekeeper was left to do it.
         if (daemon := self._dialer.daemon) is not None and daemon in private_daemon.RUNNING:
             daemon.stop()

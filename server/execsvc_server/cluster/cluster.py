@@ -70,7 +70,9 @@ class Cluster:
         self.listening = listening
         if self.leader is not None:
             self.adopt(
-                self.view.with_worker(self.me._replace(address=own_address(self.settings, listening)))
+                self.view.with_worker(
+                    self.me._replace(address=own_address(self.settings, listening))
+                )
             )
             self.leader.start()
             return
@@ -99,7 +101,10 @@ class Cluster:
         }
         if self.leader is not None:
             coordination = self.leader.coordination
-            facts |= {"keys": len(coordination.store.values), "barriers": len(coordination.barriers)}
+            facts |= {
+                "keys": len(coordination.store.values),
+                "barriers": len(coordination.barriers),
+            }
         return facts
 
     def adopt(self, view: ClusterView, counts_resets: bool = True) -> None:
@@ -148,7 +153,9 @@ class Cluster:
             seconds = min(PROBE_SECONDS, self.settings.keep_alive / 8)
             with contextlib.suppress(UnavailableError):
                 asking = self.ask_leader("cluster.view", -1)
-                view = ClusterView.from_wire((yield from within(self.reactor, seconds, silent, asking)))
+                view = ClusterView.from_wire(
+                    (yield from within(self.reactor, seconds, silent, asking))
+                )
                 if view.version > self.view.version:
                     self.adopt(view)
 
@@ -162,7 +169,7 @@ class Cluster:
         return worker
 
     def link_to(self, name: str, incarnation: int | None = None) -> "Steps[PeerLink]":
-        """Return the link to a worker as it is now, which must be `incarnation` if that is given."""
+        """Return the link to a worker as it is now, which must be `incarnation` if given."""
         worker = yield from self.find(name, incarnation)
         try:
             return (yield from self._open(worker))
@@ -202,5 +209,7 @@ class Cluster:
         if (link := self.peers.at_hand(worker)) is not None:
             return link
         if not worker.alive:
-            raise UnavailableError(f"the leader has lost worker {worker.name!r} at {worker.address}")
+            raise UnavailableError(
+                f"the leader has lost worker {worker.name!r} at {worker.address}"
+            )
         return (yield from self.peers.open(worker))

@@ -46,8 +46,12 @@ class Follower:
             yield self._joined
         if not self.is_connected:
             cluster = self._cluster
-            down = UnavailableError(f"the leader, {cluster.view.leader!r}, is down: {self._trouble}")
-            yield from within(cluster.reactor, cluster.settings.keep_alive / 2, down, self._rejoin())
+            down = UnavailableError(
+                f"the leader, {cluster.view.leader!r}, is down: {self._trouble}"
+            )
+            yield from within(
+                cluster.reactor, cluster.settings.keep_alive / 2, down, self._rejoin()
+            )
         assert self._link is not None
         return self._link
 
@@ -124,4 +128,6 @@ class Follower:
     def _ended(self, _result: None, error: Error | None) -> None:
         if not isinstance(error, CancelledError):
             name = self._cluster.name
-            self._cluster.on_expelled(error and type(error)(f"worker {name!r} cannot join: {error}"))
+            self._cluster.on_expelled(
+                error and type(error)(f"worker {name!r} cannot join: {error}")
+            )

@@ -32,7 +32,7 @@ _IDLE_SECONDS = 60.0
 
 
 class PeerLink(Link):
-    """It takes messages at once, and sends them when the handshake is over. It never dials twice."""
+    """It takes messages at once, and sends them after the handshake. It never dials twice."""
 
     def __init__(self, reactor: Reactor, route: Route, budget: Budget, label: str) -> None:
         super().__init__(SEND_FLAGS)
@@ -156,7 +156,9 @@ class PeerLink(Link):
         except (EOFError, OSError) as error:
             self._lost(error)
         except Exception as error:
-            self.fail(UnavailableError(f"cannot handle a message from {self.label}: {error!r:.300}"))
+            self.fail(
+                UnavailableError(f"cannot handle a message from {self.label}: {error!r:.300}")
+            )
 
     def _flush_soon(self) -> None:
         if not self._flush_due:

@@ -4,7 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from execsvc.cluster.rendezvous import GLOBAL_STEP, Match, Rendezvous, describe_step
 from execsvc.cluster.view import Worker
-from execsvc.errors import AbortedError, Error, FailedPreconditionError, NotFoundError, UnavailableError
+from execsvc.errors import (
+    AbortedError,
+    Error,
+    FailedPreconditionError,
+    NotFoundError,
+    UnavailableError,
+)
 from execsvc.items.codec import Encoded, encode
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_on_heap
@@ -86,7 +92,9 @@ class HostedRendezvous:
 
     def meet(self, worker: Worker) -> None:
         waiters = self.table.meet(worker.name, worker.incarnation)
-        _fail(waiters, FailedPreconditionError(f"the sender, worker {worker.name!r}, was restarted"))
+        _fail(
+            waiters, FailedPreconditionError(f"the sender, worker {worker.name!r}, was restarted")
+        )
 
     def _put_over(self, link: "PeerLink", key: str, body: Encoded, step: int) -> Steps[None]:
         from execsvc_client.core.limits import UNLIMITED
@@ -94,7 +102,9 @@ class HostedRendezvous:
 
         cluster = self._cluster
         fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
-        yield from link.drive(request_with_body(link, "rendezvous.put", UNLIMITED, key, body, *fields))
+        yield from link.drive(
+            request_with_body(link, "rendezvous.put", UNLIMITED, key, body, *fields)
+        )
 
     def _wait(self, match: Match, link: "PeerLink | None") -> Steps[Parcel]:
         waiter: Promise[Parcel] = Promise()

@@ -36,7 +36,9 @@ def send(
 
     def program(workers: Workers) -> Steps[tuple[None, None]]:
         parcel = ((yield from item.filled(workers)), [value.owner for value in item.inputs])
-        yield from cluster.rendezvous.send(parcel, key, step, receiver, incarnation, budget, workers)
+        yield from cluster.rendezvous.send(
+            parcel, key, step, receiver, incarnation, budget, workers
+        )
         return None, None
 
     return JobNode(item.inputs, outputs, program)

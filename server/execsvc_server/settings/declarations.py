@@ -263,7 +263,7 @@ class Settings(Limits):
             Topic.CLUSTER,
             values.parse_one_address,
             "ADDRESS",
-            "where the others reach this daemon; port 0 is that of --listen (default: from --listen)",
+            "where the others reach this daemon; port 0 is its own (default: from --listen)",
         ),
     ] = None
 

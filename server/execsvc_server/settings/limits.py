@@ -80,6 +80,11 @@ class Limits:
     max_queues: Annotated[int, _count("max_queues", "queues")] = _DERIVED
     max_tokens: Annotated[int, _count("max_tokens", "cancellation tokens")] = _DERIVED
 
+    max_rendezvous_bytes: Annotated[
+        int,
+        _size("tensors that were sent here and not received (default: a quarter of max_memory)"),
+    ] = _DERIVED
+
     max_request_bytes: Annotated[
         int, _size("the largest HTTP or gRPC request, after decompression (default: 256MiB)")
     ] = 2**28
@@ -140,6 +145,7 @@ class Limits:
     def __post_init__(self) -> None:
         for name, (each, fewest) in _FROM_MEMORY.items():
             self._default_to(name, max(fewest, self.max_memory // each))
+        self._default_to("max_rendezvous_bytes", self.max_memory // 4)
         for name in _SHARED_OUT:
             whole = getattr(self, f"max_{name}")
             self._default_to(f"max_client_{name}", whole - whole // 4)

@@ -17,8 +17,13 @@ ARGUMENTS, ENVIRONMENT = "the arguments", "the environment"
 
 _CONFIG = "config"
 _TABLES = ("model", "queue", "pipe")
-_NEEDS = {"inference_auth": "auth", "tls_key": "tls_cert", "tls_client_ca": "tls_cert"}
-_CLIENT_VARIABLES = ("EXECSVC_TARGET", "EXECSVC_TLS_CA")
+_NEEDS = {
+    "inference_auth": "auth",
+    "tls_key": "tls_cert",
+    "tls_client_ca": "tls_cert",
+    "join": "name",
+}
+_CLIENT_VARIABLES = ("EXECSVC_TARGET",)
 # Kubernetes and users set EXECSVC_* variables of their own, so only a near miss is an error.
 _MISSPELT_VARIABLE_LIKENESS = 0.8
 

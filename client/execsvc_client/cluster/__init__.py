@@ -1,0 +1,1 @@
+"""Keys, barriers, workers, and sending between them."""
