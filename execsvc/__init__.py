@@ -54,6 +54,8 @@ if TYPE_CHECKING:
     from execsvc_client.core.shown import Peeked
     from execsvc_client.dropin.dataset import QueueDataset as QueueDataset
     from execsvc_client.dropin.process_queue import ProcessQueue
+    from execsvc_client.files.blocking_file import File
+    from execsvc_client.files.core import FileInfo
     from execsvc_client.functions.tracers import TracingError
 
 __version__ = VERSION
@@ -87,6 +89,8 @@ __all__ = [
     "DeviceInfo",
     "Error",
     "FailedPreconditionError",
+    "File",
+    "FileInfo",
     "Function",
     "Generation",
     "Handle",
@@ -154,6 +158,8 @@ _LAZY = {
     "execsvc_client.core.shown": ["Peeked"],
     "execsvc_client.dropin.dataset": ["QueueDataset"],
     "execsvc_client.dropin.process_queue": ["ProcessQueue"],
+    "execsvc_client.files.blocking_file": ["File"],
+    "execsvc_client.files.core": ["FileInfo"],
     "execsvc_client.functions.tracers": ["TracingError"],
 }
 

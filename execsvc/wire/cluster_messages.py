@@ -1,6 +1,6 @@
 """The messages of a cluster. Any worker passes those for the leader on to it."""
 
-from execsvc.wire.declaration import ARRAY, BIN, BODY, BOOL, INT, STR, Kind, call, node, optional
+from execsvc.wire.declaration import message, ARRAY, BIN, BODY, BOOL, INT, STR, Kind, call, node, optional
 
 _TEXT_OR_BYTES = Kind("str or bin", (str, bytes))
 _PARTIES = Kind("int or array", (int, tuple))
@@ -56,6 +56,37 @@ CLUSTER_MESSAGES = (
         step=optional(INT),
         source=optional(STR),
         incarnation=optional(INT),
+    ),
+    call(
+        "handle.import",
+        "Makes handle `output` a copy of one that connection `key` has on a worker. Answers nil.",
+        output=INT,
+        worker=STR,
+        incarnation=INT,
+        key=INT,
+        handle=INT,
+    ),
+    call(
+        "handle.pull",
+        "Between daemons. Answers the item of a handle of connection `key`, as `fetch` does.",
+        key=INT,
+        handle=INT,
+    ),
+    message(
+        "stream.follow",
+        "stream",
+        "As `stream.join`, but one way, for a stream that connection `key` has on a worker.",
+        worker=STR,
+        incarnation=INT,
+        key=INT,
+        other=INT,
+    ),
+    call(
+        "stream.watch",
+        "Between daemons. Answers a group's next failure as `[count, node, error]`, or else nil.",
+        key=INT,
+        stream=INT,
+        seen=INT,
     ),
     call(
         "rendezvous.put",

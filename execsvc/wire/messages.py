@@ -276,11 +276,13 @@ TO_DAEMON = _by_name(
     node("node.enqueue", "Adds an item to a queue. Its output is nil.", holes=ARRAY, queue=INT),
     node(
         "node.dequeue",
-        "Takes an item, or stacks a batch of `count`. It carries the pad value, if any.",
+        "Takes an item, or stacks a batch of `count`, and puts it on `device`. "
+        "It carries the pad value, if any.",
         queue=INT,
         count=optional(INT),
         within=optional(SECONDS),
         exact=optional(BOOL),
+        device=optional(STR),
     ),
     node(
         "node.infer",

@@ -60,6 +60,7 @@ class Daemon:
         self.models = ModelTable(functools.partial(launcher, self), reactor)
         self.pipes = PipeTable(self)
         self.connections: set[Connection] = set()
+        self.connections_by_key: dict[int, Connection] = {}
         self.strangers = Strangers(self.allowances.connections.whole.limit)
         """Native peers that have yet to finish their handshake."""
         self.refusal_warnings, self.drop_warnings = Ration(), Ration()

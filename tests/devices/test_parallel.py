@@ -71,6 +71,25 @@ def test_all_reduce_and_its_derivatives_match_one_device(svc, p, op):
     check(p, tangent, [plain.result()] * 2)
 
 
+@pytest.mark.parametrize(
+    ("op", "part"),
+    [("mean", np.int8(100)), ("mean", np.float16(60000)), ("mean", np.True_), ("sum", np.True_)],
+)
+def test_all_reduce_of_narrow_dtypes_does_not_overflow(p, op, part):
+    expected = getattr(np, op)([part, part])
+    reduced = p.all_reduce(p.pack([part, part]), op)
+    assert reduced.dtype == expected.dtype
+    check(p, reduced, [expected] * 2)
+
+
+def test_a_mean_of_half_precision_has_a_gradient(p):
+    x = p.pack([A.astype(np.float16)] * 2)
+    with p.tape() as tape:
+        tape.watch(x)
+        mean = p.all_reduce(x, "mean")
+    check(p, tape.gradient(mean, x), [[1, 1]] * 2)
+
+
 def test_repr_shows_each_component_with_its_device(p):
     x = p.pack([A, B])
     p.sync()

@@ -1,6 +1,7 @@
 """Where ops run, what is copied, and what each placement policy makes of that."""
 
 import contextlib
+import gc
 import warnings
 from pathlib import Path
 
@@ -250,3 +251,62 @@ async def test_the_async_face_places_too(daemon):
         async with svc.stream(device="cpu:1", placement="explicit") as s:
             y = (s.tensor(ONES) * 2).to_device("cpu:0")
             assert y.device == "cpu:0" and (await y.result())[0] == 2
+
+
+@pytest.mark.parametrize("device", OTHERS[1:])
+@pytest.mark.parametrize("batched", [False, True])
+def test_an_item_that_the_device_cannot_hold_goes_back_to_its_queue(svc, name, device, batched):
+    queue, s = svc.queue(name), svc.stream(device=device)
+    for text in "ab":
+        queue.enqueue(np.array([text]))
+    s.dequeue_batch(queue, 2) if batched else s.dequeue(queue)
+    with pytest.raises(execsvc.UnimplementedError, match=device):
+        s.sync()
+    assert [queue.dequeue(timeout=0)[0] for _ in range(2)] == ["a", "b"]
+
+
+@pytest.mark.parametrize("device", OTHERS)
+def test_a_dequeue_onto_a_device_is_one_node_that_can_poll(svc, name, device):
+    queue, s = svc.queue(name), svc.stream(device=device, in_flight=1)
+    waiting = s.dequeue(queue, timeout=60)
+    queue.enqueue(LARGE)
+    assert waiting.device == device and np.array_equal((waiting + 1).result(), LARGE + 1)
+    queue.enqueue(ONES)
+    assert s.dequeue(queue, timeout=0).result().tolist() == [1, 1, 1]
+
+
+def test_a_dequeue_cancelled_while_its_back_end_starts_loses_nothing(start_daemon):
+    with execsvc.connect(start_daemon().unix) as svc:
+        queue, s = svc.queue("items"), svc.stream(device="jax:cpu:0")
+        queue.enqueue(ONES)
+        taken = s.dequeue(queue)
+        svc.ping()
+        s.cancel()
+        try:
+            item = taken.result()
+        except execsvc.CancelledError:
+            item = queue.dequeue(timeout=0)
+        assert item.tolist() == [1, 1, 1]
+
+
+def test_a_dequeue_that_waits_through_a_reset_gives_a_live_handle(svc, name):
+    queue, s = svc.queue(name), svc.stream(device="torch:cpu:0")
+    s.tensor(ONES).result()
+    waiting = s.dequeue(queue)
+    svc.reset_backend("torch")
+    queue.enqueue(ONES)
+    assert waiting.result().tolist() == [1, 1, 1]
+
+
+def test_a_constant_result_stays_charged_after_its_function_has_gone(start_daemon):
+    with execsvc.connect(start_daemon().tcp) as svc, svc.stream(device="torch:cpu:0") as s:
+        constant, results = np.ones(2**12, np.float32), []
+        for _ in range(20):
+            results.append(s.run(svc.function(lambda x: (x, s.tensor(constant))), ONES)[1])
+        gc.collect()
+        s.sync()
+        svc.clear_caches()
+        held = svc.stats()["memory"]["used"]
+        del results
+        s.sync()
+        assert held - svc.stats()["memory"]["used"] >= 20 * constant.nbytes

@@ -226,3 +226,32 @@ def test_a_web_server_is_a_read_root(start_daemon, tmp_path):
                     read(svc, "w/%2e%2e/secret")
         finally:
             server.shutdown()
+
+
+def test_text_can_tell_and_seek_although_it_cannot_flush(svc, folder):
+    with svc.files.open(f"{folder}/a", "w+") as file:
+        file.write("one\ntwo\n")
+        assert file.tell() == 8
+        file.seek(0)
+        assert next(file) == "one\n"
+        file.seek(4)
+        assert file.tell() == file.truncate(4) == 4
+        with pytest.raises(execsvc.UnimplementedError):
+            file.flush()
+    assert read(svc, f"{folder}/a") == b"one\n"
+
+
+def test_closing_the_client_uploads_dropped_files_and_no_open_one(remote_daemon, svc, folder):
+    with execsvc.connect(remote_daemon.unix) as other:
+        unfinished = other.files.open(f"{folder}/unfinished", "wb")
+        unfinished.write(b"half")
+        other.files.open(f"{folder}/dropped", "wb").write(b"whole")
+    assert svc.files.list(folder) == ["dropped"]
+    assert read(svc, f"{folder}/dropped") == b"whole"
+
+
+def test_a_folder_behind_a_file_of_its_name_is_deleted_too(s3, bucket, svc):
+    for key in ("top/both", "top/both/inner"):
+        s3.put(bucket, key, b"old")
+    assert svc.files.delete_recursively("s3/both") == (0, 0)
+    assert s3.keys(bucket, "top/both") == []

@@ -95,3 +95,21 @@ def test_a_cancelled_task_commits_nothing(run, loop, folder):
         await loop.within(0.2, linger())
         await write(files, f"{folder.name}/after")
         assert await files.list(folder.name) == ["after"]
+
+
+def test_text_reads_take_a_size(run, folder):
+    (folder.real / "a").write_text("one\ntwo\nthree")
+
+    @run
+    async def _(files):
+        async with files.open(f"{folder.name}/a", "r") as file:
+            found = [await file.readline(2), await file.readline(9), await file.read(None)]
+        assert found == ["on", "e\n", "two\nthree"]
+
+
+def test_closing_the_client_loses_no_write(run, folder):
+    @run
+    async def _(files):
+        await (await files.open(f"{folder.name}/a", "wb")).write(b"new")
+
+    assert (folder.real / "a").read_bytes() == b"new"

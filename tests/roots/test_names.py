@@ -40,6 +40,8 @@ def test_a_long_list_arrives_whole(files, folder):
         ("d/**", ["d/c.npy", "d/e", "d/e/f.npy"]),
         ("[ab].*", ["a.npy", "b.txt"]),
         ("missing/*", []),
+        ("*/", ["d"]),
+        ("**/", ["d", "d/e"]),
     ],
 )
 def test_glob_matches_name_by_name(files, folder, pattern, expected):

@@ -1,9 +1,11 @@
 """Open files behave as Python's own do."""
 
 import gc
+import gzip
 import io
 import random
 import resource
+import warnings
 import zipfile
 
 import numpy as np
@@ -150,3 +152,30 @@ def test_a_write_that_does_not_fit_fails_its_file_and_its_transaction(start_daem
             with pytest.raises(execsvc.ResourceExhaustedError, match="'data/a' failed"):
                 file.write(bytes(2**23))
         eventually(lambda: not list(tmp_path.iterdir()))
+
+
+def test_libraries_learn_the_mode_from_the_file(files, folder):
+    path = f"{folder.name}/a.gz"
+    with files.open(path, "wb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # Python wants gzip's mode spelt out.
+        assert isinstance(file, execsvc.File)
+        with gzip.GzipFile(fileobj=file) as packed:
+            packed.write(b"words")
+    assert gzip.decompress((folder.real / "a.gz").read_bytes()) == b"words"
+    assert isinstance(files.stat(path), execsvc.FileInfo)
+    with files.open(path, "r+") as file:
+        assert (file.mode, file.buffer.mode) == ("r+", "rb+")
+
+
+def test_closing_the_client_loses_no_write(tmp_path):
+    with execsvc.connect("local", root={"data": tmp_path}) as svc:
+        kept = svc.files.open("data/kept", "w")
+        kept.write("one")
+        svc.files.open("data/dropped", "w").write("two")
+    assert [(tmp_path / name).read_text() for name in ("kept", "dropped")] == ["one", "two"]
+
+
+def test_a_path_that_ends_in_a_slash_is_no_file(files, folder):
+    with pytest.raises(execsvc.InvalidArgumentError, match="names a folder"):
+        files.open(f"{folder.name}/a/", "wb")
+    assert files.list(folder.name) == []

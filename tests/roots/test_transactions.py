@@ -109,3 +109,13 @@ def test_a_stopping_daemon_waits_for_a_commit(start_daemon, tmp_path):
         daemon.wait_for_log("waiting up to .* transaction")
         file.write(b"new")
     assert contents(tmp_path) == {"a": b"new"}
+
+
+@pytest.mark.parametrize("mode", ["ab", "r+b"])
+def test_a_second_opening_cannot_lose_the_first_write(files, folder, mode):
+    (folder.real / "log").write_bytes(b"old")
+    with files.transaction():
+        write(files, f"{folder.name}/log", mode="ab")
+        with pytest.raises(execsvc.FailedPreconditionError, match="already"):
+            files.open(f"{folder.name}/./log", mode)
+    assert contents(folder.real) == {"log": b"oldnew"}

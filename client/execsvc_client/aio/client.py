@@ -170,9 +170,13 @@ class AsyncClient(AsyncClusterCalls):
     ) -> "AsyncParallelDevice":
         """Return a device that runs each op on all of `devices`, each on a stream of its own."""
         from execsvc_client.aio.parallel import AsyncParallelDevice
+        from execsvc_client.cluster.components import found_earlier
 
-        new_stream = functools.partial(self.stream, in_flight=in_flight, cancel=cancel)
-        return AsyncParallelDevice(new_stream, devices)
+        def new_stream(worker: str | None, device: str | None) -> AsyncStream:
+            client = self if worker is None else type(self)(found_earlier(self._endpoint, worker))
+            return client.stream(device=device, in_flight=in_flight, cancel=cancel)
+
+        return AsyncParallelDevice(new_stream, devices, self.name)
 
     async def devices(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None
@@ -384,7 +388,10 @@ class AsyncClient(AsyncClusterCalls):
 
     async def close(self) -> None:
         """End this client's calls, sessions, streams and tokens, and its private daemon."""
-        self._endpoint.start_closing()  # First, so that it happens in a cancelled task too.
+        try:
+            await run(self._endpoint.finish_writes())
+        finally:
+            self._endpoint.start_closing()  # So that it happens in a cancelled task too.
         await run(self._endpoint.close())
 
     async def __aenter__(self) -> Self:

@@ -5,7 +5,6 @@ from typing import Self
 
 from execsvc_client.aio.driver import Sent, run
 from execsvc_client.aio.streams import AsyncHandle
-from execsvc_client.core.calls import confirm
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
@@ -28,7 +27,7 @@ class AsyncParallelDevice(BaseParallelDevice[AsyncHandle]):
     def cancel(self) -> Sent:
         """Cancel everything submitted so far. Awaiting the result is optional."""
         self._cancel()
-        return Sent(lambda: confirm(self._host.link))
+        return Sent(self._confirm)
 
     async def __aenter__(self) -> Self:
         return self

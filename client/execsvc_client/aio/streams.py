@@ -82,6 +82,9 @@ class AsyncStream(BaseStream[AsyncHandle]):
         if error is not None:
             self._abort()
 
+    def _another(self) -> "AsyncStream":
+        return AsyncStream(self._source, self._lane.in_flight, self._lane.in_flight_bytes, None)
+
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
         if body is None:
             return self._lane.submit(node, known)

@@ -164,8 +164,11 @@ class Client(ClusterCalls):
         """Return a device that runs each op on all of `devices`, each on a stream of its own."""
         from execsvc_client.blocking.parallel import ParallelDevice
 
-        new_stream = functools.partial(self.stream, in_flight=in_flight, cancel=cancel)
-        return ParallelDevice(new_stream, devices)
+        def new_stream(worker: str | None, device: str | None) -> Stream:
+            client = self if worker is None else self.worker(worker)
+            return client.stream(device=device, in_flight=in_flight, cancel=cancel)
+
+        return ParallelDevice(new_stream, devices, self.name)
 
     def devices(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None
@@ -367,7 +370,10 @@ class Client(ClusterCalls):
 
     def close(self) -> None:
         """End this client's calls, sessions, streams and tokens, and its private daemon."""
-        run(self._endpoint.close())
+        try:
+            run(self._endpoint.finish_writes())
+        finally:
+            run(self._endpoint.close())
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,6 @@ from typing import Self
 
 from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.streams import Handle
-from execsvc_client.core.calls import confirm
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
@@ -22,7 +21,7 @@ class ParallelDevice(BaseParallelDevice[Handle]):
     def cancel(self) -> None:
         """Cancel everything submitted so far. `sync` reports that like any other error."""
         self._cancel()
-        run(confirm(self._host.link))
+        run(self._confirm())
 
     def __enter__(self) -> Self:
         return self

@@ -144,6 +144,10 @@ class Stream(BaseStream[Handle]):
         if error is not None:
             self._abort()
 
+    def _another(self) -> "Stream":
+        lane = self._lane
+        return Stream(self._source, lane.in_flight, lane.in_flight_bytes, None, True, True)
+
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
         lane = self._lane
         if body is None and not self._waits:

@@ -24,11 +24,22 @@ def remote_of(handle: BaseHandle, link: Link) -> Remote:
         if type(remote.device) is CustomName:
             remote.device.host.check_client(link)
             return remote_of(remote.device.host.copy_out(handle._stream, handle), link)
-        remote.lane.link.check()
-        raise InvalidArgumentError(
-            "the handle belongs to another client; pass its result(), or send it through a queue"
-        )
+        from execsvc_client.cluster.imports import imported
+
+        check_usable(handle, link)
+        return imported(remote, link)
     return remote
+
+
+def check_usable(handle: BaseHandle, link: Link) -> None:
+    """An ordinary handle must be of this link, or both must lead to workers."""
+    if (own := handle._remote.lane.link) is not link:
+        own.check()
+        if not own.is_to_a_worker or not (link.facts is None or link.is_to_a_worker):
+            raise InvalidArgumentError(
+                "the handle belongs to another client; "
+                "pass its result(), or send it through a queue"
+            )
 
 
 def to_array(value: Any) -> np.ndarray[Any, Any]:

@@ -95,6 +95,15 @@ class Link(ABC):
                 error.outcome_unknown = outcome_unknown
             raise error.copy()
 
+    @property
+    def is_to_a_worker(self) -> bool:
+        return self.facts is not None and self.facts.get("worker") is not None
+
+    def whereabouts(self) -> tuple[str, int, int]:
+        """What another worker needs to find this connection."""
+        assert self.facts is not None
+        return self.facts["worker"], self.facts["incarnation"], self.key
+
     def check_nesting(self, layout: bytes) -> None:
         """The daemon checks too. This is for where its refusal would cost a session or a copy."""
         if self.facts is not None and type(limit := self.facts.get("max_nesting")) is int:

@@ -28,6 +28,9 @@ class Party:
     answered_soon = False
     """Whether a wait is usually one round trip, and so may be worth a short spin."""
 
+    holds_up_close = False
+    """Whether it stands for written data, which the client's `close` must not cut off."""
+
     def __init__(self) -> None:
         self.waiters: dict[Callable[[], None], None] = {}
 
@@ -53,6 +56,9 @@ class Party:
 
     def on_dropped(self) -> None:
         """The object that the user held for this party is gone."""
+
+    def on_closing(self) -> None:
+        """The client is about to close. Only a party that holds that up is told."""
 
     def on_link_ended(self) -> None:
         """Let go of received items, whose shared memory could otherwise never be reused."""

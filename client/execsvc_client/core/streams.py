@@ -69,6 +69,10 @@ class BaseStream(ABC, Generic[HandleT]):
     @abstractmethod
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]: ...
 
+    @abstractmethod
+    def _another(self) -> "BaseStream[HandleT]":
+        """Return a plain stream of the same daemon."""
+
     @property
     def device(self) -> str | None:
         """Where its ops run. With None, each runs where its inputs are."""
@@ -319,11 +323,12 @@ class BaseStream(ABC, Generic[HandleT]):
 
     def _one(self, node: Node, known: Any, body: Body | None) -> HandleT:
         (output,) = self._submit(node, (known,), body)
-        if self._link.uses_devices and known is not NoneType and (home := self._placer.home) != CPU:
-            if type(home) is CustomName:
+        if self._link.uses_devices and known is not NoneType:
+            if type(home := self._placer.home) is CustomName:
                 brought: HandleT = home.host.bring(self, self._handle(self, output))
                 return brought
-            output = self._copy(output, home)
+            if home != node.device:
+                output = self._copy(output, home)
         return self._handle(self, output)
 
     def _copy(self, remote: Remote, device: str) -> Remote:
@@ -335,7 +340,10 @@ class BaseStream(ABC, Generic[HandleT]):
     def _move(self, handle: BaseHandle, device: Any) -> Any:
         mode = current_mode()
         device = check_device(device, self._link)
-        if device == handle.device or mode.recording is not None:
+        stays = device == handle.device and (
+            type(device) is CustomName or handle._remote.lane.link is self._link
+        )
+        if stays or mode.recording is not None:
             return handle
         if CustomName in (type(device), type(handle.device)):
             from execsvc_client.devices.moving import copied
@@ -407,6 +415,9 @@ class BaseStream(ABC, Generic[HandleT]):
         known = None if spec is None else knowledge.from_spec(unpack_spec(spec), batch)
         rule = (None, None, None) if batch is None else (batch.count, batch.within, batch.exact)
         node = Node("node.dequeue", (queue.id, *rule), (), limits)
+        if (home := self._placer.home) != CPU and type(home) is not CustomName:
+            # In the same node, since a copy that failed or was cancelled would lose the item.
+            node.device, node.fields = home, (*node.fields, home)
         return self._one(node, known, None if pad is None else encode(pad))
 
     def _abort(self) -> None:

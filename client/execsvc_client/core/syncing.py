@@ -1,5 +1,6 @@
 """Waits for streams, and reports and clears their failures."""
 
+import itertools
 from collections.abc import Sequence
 
 from execsvc.errors import Error
@@ -40,6 +41,8 @@ def join_lanes(in_step: Sequence[Lane], others: Sequence[Lane]) -> None:
         lane.in_step = True
         if (leader := leaders.setdefault(lane.link, lane)) is not lane:
             lane.link.send(("stream.join", lane.id, leader.id))
+    for lane, other in itertools.permutations(leaders.values(), 2):
+        lane.link.send(("stream.follow", lane.id, *other.link.whereabouts(), other.id))
 
 
 def lanes_of(link: Link) -> list[Lane]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
@@ -27,8 +28,9 @@ class Parts:
 class Components(CustomDevice[Parts]):
     """Every step puts one node on each stream, so the daemon knows a step by a node's number."""
 
-    def __init__(self, name: str, streams: Sequence["BaseStream[Any]"]) -> None:
+    def __init__(self, name: str, streams: Sequence["BaseStream[Any]"], labels: list[str]) -> None:
         self.streams = streams
+        self.labels = labels
         self._name = name
         self._lock = threading.RLock()
 
@@ -67,8 +69,11 @@ class Components(CustomDevice[Parts]):
         return Spec(first.dtype, [axis[0] if len(set(axis)) == 1 else None for axis in axes])
 
     def summarise(self, buffer: Parts) -> str:
-        pairs = zip(self.streams, self.placed(buffer), strict=True)
-        return "components:" + "".join(f"\n  {each.device}: {part!r}" for each, part in pairs)
+        pairs = zip(self.labels, self.placed(buffer), strict=True)
+        return "components:" + "".join(f"\n  {label}: {part!r}" for label, part in pairs)
+
+    def first_local_device(self, stream: Any) -> str:
+        return next((x.device or CPU for x in self.streams if x._link is stream._link), CPU)
 
     def is_ready(self, buffer: Parts) -> bool:
         return all(part.ready() for part in buffer.handles)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.plugins import CustomDevice, Work
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import remote_of, to_array
+from execsvc_client.core.inputs import check_usable, to_array
 from execsvc_client.core.link import Link
 from execsvc_client.core.modes import Mode, in_mode
 from execsvc_client.core.placement import CustomName, beneath_custom_devices
@@ -79,7 +79,7 @@ class Host:
             if (other := host_of(given)) is not None:
                 given = other.copy_out(stream, given)
             elif isinstance(given, BaseHandle):
-                remote_of(given, self.link)
+                check_usable(given, self.link)
             else:
                 given = stream.tensor(to_array(given))
             return self.wrap(stream, self.device.copy_in(stream, given._snapshot()))

@@ -9,10 +9,13 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
 from execsvc.plugins import known_type
+from execsvc_client.cluster.components import split_device
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import remote_of
+from execsvc_client.core.inputs import check_usable
 from execsvc_client.core.lane import Lane
 from execsvc_client.core.modes import current_mode, declare_custom_gradient
+from execsvc_client.core.calls import confirm
+from execsvc_client.core.party import Steps
 from execsvc_client.core.placement import CustomName
 from execsvc_client.core.streams import BaseStream, HandleT
 from execsvc_client.core.syncing import join_lanes
@@ -29,20 +32,23 @@ _numbers = itertools.count()
 
 
 class BaseParallelDevice(Generic[HandleT]):
-    def __init__(self, new_stream: Callable[..., BaseStream[HandleT]], devices: Any) -> None:
+    def __init__(
+        self, new_stream: Callable[..., BaseStream[HandleT]], devices: Any, own_name: str
+    ) -> None:
+        """`new_stream` takes the name of another worker or None, and a device there."""
         if not isinstance(devices, list | tuple) or not devices or None in devices:
             raise InvalidArgumentError(
                 f'devices is a list of names, such as ["cpu:0", "cpu:1"], not {devices!r:.80}'
             )
-        streams = [new_stream(device=each) for each in devices]
+        streams = [new_stream(*split_device(each, own_name)) for each in devices]
         if custom := [each.device for each in streams if type(each.device) is CustomName]:
             raise InvalidArgumentError(f"a component is a device of the daemon, not {custom[0]}")
         name = f"parallel:{next(_numbers)}"
-        self._components = Components(name, streams)
-        self._outside = new_stream()
+        self._components = Components(name, streams, list(map(str, devices)))
+        self._outside = new_stream(None, None)
         """For the ordinary handles that it gives out. Their ops must not count as steps."""
         self._host = Host(self._outside._link, name, self._components, is_judged=False)
-        self._inside = new_stream(device=self._host.name)
+        self._inside = new_stream(None, self._host.name)
         join_lanes([each._lane for each in streams], [self._outside._lane, self._inside._lane])
 
     @property
@@ -52,7 +58,7 @@ class BaseParallelDevice(Generic[HandleT]):
 
     @property
     def devices(self) -> list[str]:
-        return [str(each.device) for each in self._components.streams]
+        return list(self._components.labels)
 
     @property
     def xp(self) -> Any:
@@ -108,6 +114,13 @@ class BaseParallelDevice(Generic[HandleT]):
         if not isinstance(op, str) or op not in _COMBINERS:
             raise InvalidArgumentError(f"op must be one of {', '.join(_COMBINERS)}, not {op!r:.60}")
         x = self._here(x, "all_reduce")
+        dtype = getattr(known_type(x), "dtype", None)
+        if op == "sum" and dtype is not None and dtype.kind == "b":
+            x = self._cast(x, "int64")
+        elif op == "mean" and dtype is not None and dtype.name in ("float16", "bfloat16"):
+            return self._cast(self.all_reduce(self._cast(x, "float32"), op), dtype)
+        elif op == "mean" and (dtype is None or dtype.kind in "biu"):
+            x = x * 1.0  # Or the sum could wrap around. Floats keep their dtype.
         with self._host.calling():
             parts = self._components.reduce(x._remote.buffer, _COMBINERS[op])
             reduced: HandleT = self._host.wrap(self._outside, parts)
@@ -125,6 +138,10 @@ class BaseParallelDevice(Generic[HandleT]):
     def _lanes(self) -> list[Lane]:
         return [each._lane for each in (*self._components.streams, self._outside, self._inside)]
 
+    def _confirm(self) -> Steps[None]:
+        for link in {lane.link for lane in self._lanes}:
+            yield from confirm(link)
+
     def _cancel(self) -> None:
         for lane in self._lanes:
             lane.cancel()
@@ -134,6 +151,10 @@ class BaseParallelDevice(Generic[HandleT]):
         self._cancel()
         for lane in self._lanes:
             lane.resume(lane.submitted + 1)
+
+    def _cast(self, x: Any, dtype: Any) -> HandleT:
+        cast: HandleT = self.xp.astype(x, dtype)
+        return cast
 
     def _share_out(self, x: Any, extreme: Any, given: Sequence[Any]) -> list[Any]:
         """Components that tie share the gradient evenly, as the elements of `max` do."""
@@ -145,8 +166,8 @@ class BaseParallelDevice(Generic[HandleT]):
         if not isinstance(given, BaseHandle):
             return self._outside.tensor(given)
         if host_of(given) is not None:
-            return self._outside._move(given, self.devices[0])
-        remote_of(given, self._outside._link)
+            return self._outside._move(given, self._components.first_local_device(self._outside))
+        check_usable(given, self._outside._link)
         return given._snapshot()
 
     def _here(self, given: Any, what: str) -> Any:

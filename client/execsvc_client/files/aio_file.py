@@ -25,6 +25,10 @@ class _AsyncBase:
         return self._file.path
 
     @property
+    def mode(self) -> str:
+        return self._file.mode.spelt(self._file.mode.is_text)
+
+    @property
     def closed(self) -> bool:
         return self._file.closed
 
@@ -141,14 +145,24 @@ class AsyncTextFile(_AsyncBase):
         self._text = TextCore(file, options)
 
     async def read(
-        self, size: int = -1, /, *, timeout: float | None = None, cancel: BaseToken | None = None
+        self,
+        size: int | None = -1,
+        /,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
     ) -> str:
         return await self._run(self._text.read(size, Limits(timeout, cancel)))
 
     async def readline(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+        self,
+        size: int | None = -1,
+        /,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
     ) -> str:
-        return await self._run(self._text.readline(Limits(timeout, cancel)))
+        return await self._run(self._text.readline(size, Limits(timeout, cancel)))
 
     async def write(
         self, text: str, /, *, timeout: float | None = None, cancel: BaseToken | None = None

@@ -1,7 +1,9 @@
 """Open files, as `io` objects."""
 
+import contextlib
 import io
 import threading
+from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
 from execsvc_client.blocking.driver import run
@@ -20,11 +22,16 @@ class File(io.BufferedIOBase):
     def __init__(self, file: FileCore) -> None:
         self._file = file
         self._turn = threading.Lock()
+        self._skips_flush = False
         file.close_when_dropped(self)
 
     @property
     def name(self) -> str:
         return self._file.path
+
+    @property
+    def mode(self) -> str:
+        return self._file.mode.spelt(as_text=False)
 
     @property
     def closed(self) -> bool:
@@ -104,7 +111,8 @@ class File(io.BufferedIOBase):
 
     def flush(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Hand what was written to the file system, where it outlives the daemon."""
-        self._run(self._file.push("file.flush", Limits(timeout, cancel)))
+        if not self._skips_flush:
+            self._run(self._file.push("file.flush", Limits(timeout, cancel)))
 
     def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Put what was written on stable storage."""
@@ -128,6 +136,22 @@ class TextFile(io.TextIOWrapper):
         encoding, errors, newline = options
         super().__init__(cast(Any, file), encoding or "utf-8", errors, newline, write_through=True)
 
+    @property
+    def mode(self) -> str:
+        return self._bytes._file.mode.spelt(as_text=True)
+
+    def tell(self) -> int:
+        with self._without_flush():
+            return super().tell()
+
+    def seek(self, cookie: int, whence: int = 0, /) -> int:
+        with self._without_flush():
+            return super().seek(cookie, whence)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._without_flush():
+            return super().truncate(size)
+
     def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Put what was written on stable storage."""
         self._bytes.sync(timeout=timeout, cancel=cancel)
@@ -138,3 +162,12 @@ class TextFile(io.TextIOWrapper):
 
     def __del__(self) -> None:
         """See `File.__del__`."""
+
+    @contextlib.contextmanager
+    def _without_flush(self) -> Iterator[None]:
+        """`io` flushes unasked in these calls, which an object store would refuse."""
+        before, self._bytes._skips_flush = self._bytes._skips_flush, True
+        try:
+            yield
+        finally:
+            self._bytes._skips_flush = before

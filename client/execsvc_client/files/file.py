@@ -10,8 +10,8 @@ from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError
 from execsvc.items.codec import encode
 from execsvc.wire.file_messages import MAX_FILE_OFFSET
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_client.core.calls import request
-from execsvc_client.core.limits import Limits
+from execsvc_client.core.calls import Call, request
+from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps
 from execsvc_client.files.moving import download, upload
@@ -38,6 +38,9 @@ class Mode(NamedTuple):
             )
         return cls(letters[0], "+" in letters, "b" not in letters)
 
+    def spelt(self, as_text: bool) -> str:
+        return self.base + "b" * (not as_text) + "+" * self.both_ways
+
     @property
     def reads(self) -> bool:
         return self.base == "r" or self.both_ways
@@ -50,12 +53,20 @@ class Mode(NamedTuple):
 _MODE_ENDINGS = ("", "b", "t", "+", "+b", "+t")
 
 
+class _Unheard(Call):
+    """A call that only the client's `close` waits for."""
+
+    __slots__ = ()
+    holds_up_close = True
+
+
 class FileCore(Party):
     def __init__(self, link: Link, path: str, mode: Mode) -> None:
         super().__init__()
         self.link, self.path, self.mode = link, path, mode
         self.id = link.new_ids()
         self.closed = False
+        self.holds_up_close = mode.writes
         self.failure: Error | None = None
         """Set once a write may have been lost."""
         self._is_staged = False
@@ -89,10 +100,21 @@ class FileCore(Party):
         if self.failure is not None:
             link.outbox.add(("cancel", self.id))
             return
-        if data := bytes(self._unsent):
-            fields = (encode(data).layout, data, self._position - len(data))
-            link.outbox.add(("file.write", link.new_ids(), None, None, self.id, *fields))
-        link.outbox.add(("file.close", link.new_ids(), None, None, self.id))
+        self.on_closing()
+        if self.mode.writes:
+            self._post("file.close")
+        else:
+            link.outbox.add(("file.close", link.new_ids(), None, None, self.id))
+
+    def on_closing(self) -> None:
+        """The file is not closed, since that would put half of it in an object store."""
+        empty = bytearray()
+        unsent, end, self._unsent = self._unsent, self._position, empty
+        if (data := bytes(unsent)) and self.failure is None:
+            self._post("file.write", encode(data).layout, data, end - len(data))
+
+    def _post(self, message: str, *fields: Any) -> None:
+        self.link.outbox.add(_Unheard(self.link).message(message, UNLIMITED, self.id, *fields))
 
     def tell(self) -> int:
         self.check_open()
@@ -159,11 +181,12 @@ class FileCore(Party):
             self._position = self._size
         if len(self._unsent) + len(view) >= INLINE_BYTES:
             yield from self._send_unsent(limits)
-        if len(view) < INLINE_BYTES:
+        # No call parts the two changes, so `on_closing` in another thread sees both or neither.
+        if (count := len(view)) < INLINE_BYTES:
             self._unsent += view
         else:
             yield from self._upload(self._position, view, limits)
-        self._position += len(view)
+        self._position += count
         self._size = max(self._size, self._position)
         return len(view)
 

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 
+from execsvc.checks import check_count
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.files.core import TextOptions
@@ -27,17 +28,21 @@ class TextCore:
         )
         self._decoded = ""
 
-    def read(self, size: int, limits: Limits) -> Steps[str]:
+    def read(self, size: int | None, limits: Limits) -> Steps[str]:
+        size = self._begin_reading(size)
         while size < 0 or len(self._decoded) < size:
             if not (yield from self._decode(-1 if size < 0 else max(size, _CHUNK_BYTES), limits)):
                 break
         return self._take(len(self._decoded) if size < 0 else size)
 
-    def readline(self, limits: Limits) -> Steps[str]:
-        more = True
+    def readline(self, size: int | None, limits: Limits) -> Steps[str]:
+        size, more = self._begin_reading(size), True
         while not (end := self._line_end.search(self._decoded)) and more:
+            if 0 <= size <= len(self._decoded):
+                break
             more = yield from self._decode(max(len(self._decoded), _CHUNK_BYTES), limits)
-        return self._take(end.end() if end else len(self._decoded))
+        count = end.end() if end else len(self._decoded)
+        return self._take(count if size < 0 else min(size, count))
 
     def write(self, text: str, limits: Limits) -> Steps[int]:
         if not isinstance(text, str):
@@ -45,6 +50,10 @@ class TextCore:
         data = self._encoder.encode(text.replace("\n", self._newline or "\n"))
         yield from self._file.write(data, limits)
         return len(text)
+
+    def _begin_reading(self, size: int | None) -> int:
+        self._file.check_open()
+        return -1 if size is None else check_count("size", size, least=-1)
 
     def _decode(self, nbytes: int, limits: Limits) -> Steps[bool]:
         data = yield from self._file.read(nbytes, limits)

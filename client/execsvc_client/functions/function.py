@@ -19,7 +19,7 @@ from execsvc.graph.packing import from_item
 from execsvc.items.codec import decode
 from execsvc_client.core.calls import Call, request
 from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.lane import Lane
+from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
@@ -130,8 +130,7 @@ class BaseFunction:
             return traced.nest_of(replay(stream, traced.definition, arrays, limits))
         function = traced.remote
         if function is None or function.lane.link is not stream._link:
-            stream._link.check()
-            raise InvalidArgumentError("the function belongs to another client; use get_function")
+            function = self._on_another_worker(traced, stream)
         return traced.nest_of(traced.call(stream, function, arrays, limits))
 
     def _trace(
@@ -172,9 +171,26 @@ class BaseFunction:
             if len(variants) > MAX_SIGNATURES:
                 del variants[next(iter(variants))]
             if defines and not variant.is_defined:
-                facts = {"name": None, "label": self._label, "origin": variant.id, "copy": False}
-                variant.define(self._new_stream(), facts | self._options._asdict())
+                variant.define(self._new_stream(), self._unlisted(variant))
         return variant
+
+    def _on_another_worker(self, traced: Traced, stream: BaseStream[Any]) -> Remote:
+        link = stream._link
+        link.check()
+        if not (link.is_to_a_worker and self._source.link().is_to_a_worker):
+            raise InvalidArgumentError("the function belongs to another client; use get_function")
+        with self._lock():
+            there = traced.elsewhere.get(link)
+            if there is None or there.lane.failed is not None:
+                there = traced.send(stream._another(), self._unlisted(traced))
+                live = {key: each for key, each in traced.elsewhere.items() if not key.failure}
+                traced.elsewhere = live | {link: there}
+        return there
+
+    def _unlisted(self, traced: Traced) -> dict[str, Any]:
+        """The facts of a definition that stays out of the library."""
+        facts = {"name": None, "label": self._label, "origin": traced.id, "copy": False}
+        return facts | self._options._asdict()
 
     def _define(self, traced: Traced) -> Lane:
         """Hold the lock."""

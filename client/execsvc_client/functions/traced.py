@@ -16,6 +16,7 @@ from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import cut_holes, split_inputs
 from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
+from execsvc_client.core.link import Link
 from execsvc_client.core.streams import BaseStream
 
 
@@ -26,6 +27,8 @@ class Traced:
         self.id = secrets.randbits(63)
         self.last_used = 0
         self.remote: Remote | None = None
+        self.elsewhere: dict[Link, Remote] = {}
+        """Its handles on other workers."""
         self.variable_streams: Sequence[weakref.ref[BaseStream[Any]]] = ()
         self.watches = False
         self.variants: dict[object, Traced] = {}
@@ -58,12 +61,15 @@ class Traced:
         return any(refused or lane.link.failure is not None for lane in lanes)
 
     def define(self, stream: BaseStream[Any], facts: Mapping[str, Any]) -> Lane:
+        self.remote = self.send(stream, facts)
+        return stream._lane
+
+    def send(self, stream: BaseStream[Any], facts: Mapping[str, Any]) -> Remote:
         """It needs a stream of its own, where no other node holds it up or fails it."""
         stream._lane.private = True
         carried, holes, remotes = cut_holes(to_item(self.definition), stream._link)
         node = Node("node.define", (holes, {**facts, "id": self.id}), remotes, UNLIMITED)
-        self.remote = stream._submit(node, (None,), encode(carried))[0]
-        return stream._lane
+        return stream._submit(node, (None,), encode(carried))[0]
 
     def call(
         self, stream: BaseStream[Any], function: Remote, arrays: Sequence[Any], limits: Limits

@@ -9,7 +9,7 @@ from typing import Any
 from execsvc.address import Address, TcpAddress, default_address, parse_targets
 from execsvc.checks import check_seconds
 from execsvc.errors import FailedPreconditionError, InvalidArgumentError
-from execsvc_client.core.calls import VERDICT_SECONDS
+from execsvc_client.core.calls import VERDICT_SECONDS, Call
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Party, Steps, Wait
 from execsvc_client.core.source import wait_until_open
@@ -21,6 +21,7 @@ from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.housekeeping import Housekeeper
 
 _LEAST_KEEP_ALIVE = 0.05
+_LAST_WRITES_SECONDS = 30.0
 
 
 class _Dialer:
@@ -159,6 +160,24 @@ class Endpoint:
         assert link.facts is not None
         self.facts = link.facts
 
+    def finish_writes(self) -> Steps[None]:
+        """Wait for what was written to files that nobody closed."""
+        for worker in list(self.workers.values()):
+            yield from worker.finish_writes()
+        if (link := self._connection) is None or link.failure is not None:
+            return
+        with link.lock:
+            if link.failure is not None or not _holding_up_close(link):
+                return
+            link.collect()
+            for party in _holding_up_close(link):
+                party.on_closing()
+            calls = [party for party in _holding_up_close(link) if isinstance(party, Call)]
+            link.flush()
+        until = time.monotonic() + _LAST_WRITES_SECONDS
+        for call in calls:
+            yield Wait(link, call, call.is_over, until)
+
     def start_closing(self) -> Connection | None:
         """Returns the connection whose housekeeper finishes the job."""
         dialer = self._dialer
@@ -209,6 +228,10 @@ class Endpoint:
             lambda: dialer.after(connection),
         )
         return connection
+
+
+def _holding_up_close(link: Connection) -> list[Party]:
+    return [party for party in list(link.parties.values()) if party.holds_up_close]
 
 
 def _refuse_plain_tcp(addresses: tuple[Address, ...]) -> None:

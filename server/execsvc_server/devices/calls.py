@@ -27,11 +27,14 @@ class DeviceProgram:
         self.place = place
         self._graph = graph
         self._ends = last_uses(graph)
-        used = {*graph.fetches, *(value for node in graph.nodes for value in node.inputs)}
-        self._constants = {
-            value: place.receive(graph.constants[value], None, budget)
-            for value in used.intersection(graph.constants)
-        }
+        fetches = set(graph.fetches)
+        used = {*fetches, *(value for node in graph.nodes for value in node.inputs)}
+        self._constants: dict[int, Resident] = {}
+        for value in used.intersection(graph.constants):
+            constant, owner = graph.constants[value], None
+            if value in fetches:  # Its handle may outlive the function, and that one's charges.
+                owner = place.charge(np.asarray(constant).nbytes, "a constant result", budget)
+            self._constants[value] = place.receive(constant, owner, budget)
 
     def run(self, feeds: Sequence[Resident], caller: Caller, budget: Budget) -> list[Resident]:
         graph, place = self._graph, self.place
@@ -92,7 +95,7 @@ class PlacedCallNode(CallNode):
         feeds += [program.place.receive(*held, budget) for held in read]
         fetched, count = program.run(feeds, self, budget), definition.result_count
         if definition.updates:
-            updates = [Held(each.to_host(), each) for each in fetched[count:]]
+            updates = [Held(each.to_host(), each.owner) for each in fetched[count:]]
             variables.update(definition.updates, updates, budget, self)
         return fetched[:count]
 

@@ -55,10 +55,7 @@ class Site:
 
     def deliver(self, results: Sequence[Resident], outputs: Sequence[Value]) -> None:
         for output, result in zip(outputs, results, strict=True):
-            if result.place is self._table.host:
-                output.fill(result.buffer, result.owner)
-            else:
-                output.fill(result, result)
+            output.fill(*result.as_output())
 
 
 class CopyNode(ComputeNode):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.devices import backend_of
+from execsvc.devices import CPU, backend_of
 from execsvc.errors import FailedPreconditionError
 from execsvc.graph.graph import operand_of
 from execsvc.items.arraytype import ArrayType
@@ -26,7 +26,7 @@ class Place:
         self.name = device.name
         self.backend = backend_of(device.name)
         self.is_numpy = self.backend == "numpy"
-        """Only then may it work on the loop, since other libraries compile and take locks."""
+        """Only then may it compute on the loop, since other libraries compile and take locks."""
         self.was_reset = False
 
     def receive(self, item: Any, owner: object, budget: Budget) -> "Resident":
@@ -37,13 +37,13 @@ class Place:
             )
         array = item if self.is_numpy else np.asarray(item)
         if not self.device.shares(array):  # type: ignore[arg-type]
-            owner = self._charge(array.nbytes, f"a copy on {self.name}", budget)
+            owner = self.charge(array.nbytes, f"a copy on {self.name}", budget)
         buffer = self.device.copy_in(array)  # type: ignore[arg-type]
         return Resident(self, buffer, operand_of(array), owner, budget)
 
     def run(self, planned: Plan, inputs: Sequence["Resident"], budget: Budget) -> list["Resident"]:
         what = planned.op.name
-        room = self._charge(planned.nbytes, what, budget)
+        room = self.charge(planned.nbytes, what, budget)
         buffers = self.device.execute(planned, [each.buffer for each in inputs])
         if planned.exact and len(buffers) == 1:
             return [Resident(self, buffers[0], planned.outputs[0], room, budget)]
@@ -53,11 +53,11 @@ class Place:
             for kind, buffer in zip(planned.outputs, buffers, strict=True)
         ]
         return [
-            Resident(self, buffer, kind, self._charge(kind.nbytes, what, budget), budget)
+            Resident(self, buffer, kind, self.charge(kind.nbytes, what, budget), budget)
             for kind, buffer in zip(types, buffers, strict=True)
         ]
 
-    def _charge(self, nbytes: int, what: str, budget: Budget) -> Charge | None:
+    def charge(self, nbytes: int, what: str, budget: Budget) -> Charge | None:
         return Charge(budget, nbytes, what) if self.device.in_host_memory else None
 
 
@@ -85,6 +85,10 @@ class Resident:
         """Whether `to_host` returns at once."""
         return self.place.device.in_host_memory or not isinstance(self.operand, ArrayType)
 
+    def as_output(self) -> tuple[Any, object]:
+        """Return a value's data and owner. A variable that keeps the owner pins no accelerator."""
+        return self.buffer if self.place.name == CPU else self, self.owner
+
     def check(self) -> None:
         if self.place.was_reset:
             raise FailedPreconditionError(
@@ -93,7 +97,7 @@ class Resident:
             )
 
     def to_host(self) -> Any:
-        """Return the item as NumPy has it. Keep this object for as long as that is used."""
+        """Return the item as NumPy has it. Keep `owner` for as long as that is used."""
         self.check()
         if not isinstance(self.operand, ArrayType):
             return self.buffer
@@ -109,4 +113,6 @@ class Resident:
         self.check()
         if place is self.place:
             return self
-        return place.receive(self.to_host(), self.owner if self.is_at_hand else None, budget)
+        item = self.to_host()
+        # A copy is charged while that very array lives, which a back end's view of it is not.
+        return place.receive(item, self.owner if self.is_at_hand else item, budget)

@@ -67,6 +67,9 @@ class OpenFile(Party):
     def staged(self) -> Staged:
         return cast(Staged, self._file)
 
+    def is_at(self, root: Root, path: str) -> bool:
+        return root is self.root and path == self._path
+
     def open(self) -> Steps[int]:
         return self._run("opening", self._open)
 

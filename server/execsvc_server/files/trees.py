@@ -1,5 +1,6 @@
 """Work on many files of any root. It blocks, and descends into no link by itself."""
 
+import contextlib
 import fnmatch
 
 from execsvc.errors import Error, FailedPreconditionError, NotFoundError, PermissionDeniedError
@@ -40,6 +41,17 @@ def glob(root: Root, pattern: str, check_wanted: CheckWanted) -> list[str]:
     return found
 
 
+def glob_folders(root: Root, pattern: str, check_wanted: CheckWanted) -> list[str]:
+    """For a pattern that ends in a slash."""
+    found = []
+    for match in glob(root, pattern, check_wanted):
+        check_wanted()
+        with contextlib.suppress(*_NO_MATCH), translated(f"looking at {match!r}"):
+            if _is_folder(root.stat(match.partition("/")[2])):
+                found.append(match)
+    return found
+
+
 def _next_steps(root: Root, path: str, parts: list[str], matched: int) -> list[tuple[str, int]]:
     part, is_last = parts[matched], matched + 1 == len(parts)
     if not set(part) & set("*?["):
@@ -60,7 +72,11 @@ def _next_steps(root: Root, path: str, parts: list[str], matched: int) -> list[t
 def delete_recursively(root: Root, path: str, check_wanted: CheckWanted) -> tuple[int, int]:
     """Returns how many files, and how many folders, could not be deleted."""
     if not _is_folder(_without_following(root, path)):
-        return int(not _deleted(root, path)), 0
+        if not _deleted(root, path):
+            return 1, 0
+        # In an object store, a file can hide a folder of the same name.
+        if root.folder is not None or not exists(root, path):
+            return 0, 0
     files_left, folders = 0, [path]
     for folder in folders:
         for name, info in _entries_if_readable(root, folder).items():

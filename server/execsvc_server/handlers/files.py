@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from execsvc.checks import check_count
-from execsvc.errors import Error, InvalidArgumentError
+from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError
 from execsvc.items.codec import encode
 from execsvc.wire.file_messages import MAX_FILE_OFFSET, MAX_READ_BYTES
 from execsvc.wire.limits import INLINE_BYTES
@@ -30,6 +30,13 @@ def open_file(call: Call, id: int, path: str, mode: str, transaction: int | None
     root, relative = connection.daemon.files.resolve(path, write=mode != "r")
     is_staged = transaction is not None and mode != "r"
     members = {} if transaction is None else connection.find(transaction, Transaction).files
+    if path.endswith("/"):
+        raise InvalidArgumentError(f"{path!r} ends in /, so it names a folder and not a file")
+    if mode in ("a", "r+") and any(each.is_at(root, relative) for each in members):
+        raise FailedPreconditionError(
+            f"this transaction has written {path!r} already, and mode {mode!r} would start from "
+            "the old file and lose that; keep the file open between its writes"
+        )
 
     def opening() -> Steps[int]:
         connection.check_unused(id)

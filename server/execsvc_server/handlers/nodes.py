@@ -175,12 +175,19 @@ def dequeue(
     count: int | None,
     within: float | None,
     exact: bool | None,
+    device: str | None,
 ) -> Node:
-    daemon = connection.daemon
+    daemon, budget = connection.daemon, connection.client.memory
     batch = None if count is None else BatchRule.checked(count, within, exact)
     check_pad(pad.data)
     program = functools.partial(
-        programs.dequeue_node, daemon.queues.find(queue), batch, pad.data, connection.client.memory
+        programs.dequeue_node,
+        daemon.queues.find(queue),
+        batch,
+        pad.data,
+        daemon.devices,
+        device,
+        budget,
     )
     return JobNode((), outputs, program)
 

@@ -37,7 +37,8 @@ def list_folder(call: Call, path: str) -> None:
 def glob(call: Call, pattern: str) -> None:
     root, relative = call.connection.daemon.files.resolve(pattern)
     what = f"matching {pattern!r}"
-    _run_for_names(call, root, what, lambda wanted: trees.glob(root, relative, wanted))
+    find = trees.glob_folders if pattern.endswith("/") else trees.glob
+    _run_for_names(call, root, what, lambda wanted: find(root, relative, wanted))
 
 
 @handles_call("path.makedirs")

@@ -50,7 +50,7 @@ def cancel(connection: Connection, id: int, upto: int) -> None:
 
 @handles("stream.resume")
 def resume(connection: Connection, id: int, reported: int, upto: int) -> None:
-    connection.find(id, Stream).executor.resume(reported, upto)
+    connection.find(id, Stream).resume(reported, upto)
 
 
 @handles("fetch")

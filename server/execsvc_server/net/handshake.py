@@ -131,6 +131,8 @@ class Handshake:
         connection.admit()
         connection.tokens = daemon.tokens.add_owner(self._key)
         connection.cleanups.append(lambda: daemon.tokens.remove_owner(self._key))
+        daemon.connections_by_key[self._key] = connection
+        connection.cleanups.append(lambda: daemon.connections_by_key.__delitem__(self._key))
         self._expected = None
         self._end_probation()
         connection.on_refused = None

@@ -9,7 +9,9 @@ from execsvc.items.batches import stack_items
 from execsvc.items.codec import encode
 from execsvc.queues.settings import BatchRule
 from execsvc.serving.tensors import arrays_from, item_from, nbytes_of
+from execsvc_server.devices.entering import enter, wait_for_place
 from execsvc_server.devices.leaving import host_item, with_host_items
+from execsvc_server.devices.table import DeviceTable
 from execsvc_server.memory.arena import Slots
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_body
@@ -67,8 +69,17 @@ def enqueue_node(
 
 
 def dequeue_node(
-    queue: HostedQueue, batch: BatchRule | None, pad: Any, budget: Budget, workers: Workers
+    queue: HostedQueue,
+    batch: BatchRule | None,
+    pad: Any,
+    devices: DeviceTable,
+    device: str | None,
+    budget: Budget,
+    workers: Workers,
 ) -> Steps[Output]:
+    if device is not None:
+        # First, so that no item is held for the seconds that a back end takes to start.
+        yield from wait_for_place(devices, device, workers)
     consumer = Dequeuer(queue, batch)
     yield from consumer.wait()
     try:
@@ -76,6 +87,9 @@ def dequeue_node(
             output = consumer.leases[0].decode(), consumer.leases[0].owner
         else:
             output = yield from _stack(consumer, pad, budget, workers)
+        if device is not None:
+            place = yield from wait_for_place(devices, device, workers)  # It may have been reset.
+            output = (yield from enter(place, *output, budget, workers)).as_output()
     except (Error, MemoryError):
         queue.withdraw(consumer)
         raise

@@ -1,12 +1,16 @@
 """A client's stream: an executor, its windows, and the progress that the client is told."""
 
+from collections.abc import Callable
+
 from execsvc.cancellation import Scope
+from execsvc.cluster.view import MAX_WORKERS
 from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
 from execsvc.wire.limits import MAX_COUNT
 from execsvc_server.limits.blocks import BlockCharges
 from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
+from execsvc_server.runtime.jobs import Job
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.groups import Group
 from execsvc_server.streams.nodes import Node
@@ -44,6 +48,8 @@ class Stream(Party):
         self._reported_bytes = 0
         self._scope = scope
         self._group: Group | None = None
+        self._following: dict[str, Job] = {}
+        self._resumed_at = 0
         self._ended = self._report_due = False
         if scope is not None:
             scope.watch(self._cancel_all)
@@ -82,13 +88,33 @@ class Stream(Party):
     def join(self, other: "Stream") -> None:
         if self._group is not None or other is self:
             raise InvalidArgumentError("a stream can join only one group, that of another stream")
-        if other._group is None:
-            other._group = Group()
-            other._group.add(other.executor)
-        self._group = other._group
+        self._group = other.group()
         self._group.add(self.executor)
 
+    def group(self) -> Group:
+        if self._group is None:
+            self._group = Group()
+            self._group.add(self.executor)
+        return self._group
+
+    def follow(self, worker: str, start: Callable[[], Job]) -> None:
+        """Keep the job that brings another worker's failures, for as long as this stream lasts."""
+        if worker in self._following or len(self._following) >= MAX_WORKERS:
+            raise InvalidArgumentError(f"a stream follows each of up to {MAX_WORKERS} workers once")
+        self._following[worker] = start()
+
+    def fail_in_step(self, index: int, error: Error) -> None:
+        """News from another worker may come after the client has seen and cleared the failure."""
+        if index >= self._resumed_at:
+            self.group().spread(index, error)
+
+    def resume(self, reported: int, upto: int) -> None:
+        self._resumed_at = upto
+        self.executor.resume(reported, upto)
+
     def end(self) -> None:
+        while self._following:
+            self._following.popitem()[1].cancel(CancelledError("the stream has ended"))
         if self._group is not None:
             self._group.remove(self.executor)
             self._group = None
