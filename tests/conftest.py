@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import uuid
 
 import hypothesis
@@ -45,6 +46,10 @@ def pytest_configure(config):
     runtime_folder = make_socket_folder()
     config.add_cleanup(lambda: shutil.rmtree(runtime_folder, ignore_errors=True))
     environment.setenv("XDG_RUNTIME_DIR", runtime_folder)
+
+    # Containers often set this, and then each of a thousand processes compiles the project anew.
+    environment.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    environment.setattr(sys, "dont_write_bytecode", False)
 
 
 def pytest_collection_modifyitems(config, items):
