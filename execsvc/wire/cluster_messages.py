@@ -1,6 +1,18 @@
 """The messages of a cluster. Any worker passes those for the leader on to it."""
 
-from execsvc.wire.declaration import message, ARRAY, BIN, BODY, BOOL, INT, STR, Kind, call, node, optional
+from execsvc.wire.declaration import (
+    ARRAY,
+    BIN,
+    BODY,
+    BOOL,
+    INT,
+    STR,
+    Kind,
+    call,
+    message,
+    node,
+    optional,
+)
 
 _TEXT_OR_BYTES = Kind("str or bin", (str, bytes))
 _PARTIES = Kind("int or array", (int, tuple))
@@ -19,7 +31,7 @@ CLUSTER_MESSAGES = (
     ),
     call(
         "cluster.join",
-        "Makes the caller a worker for as long as this connection lasts. Answers the view.",
+        "Makes the caller a worker while it pings. Answers the view, with `keep_alive`.",
         name=STR,
         address=STR,
         incarnation=INT,

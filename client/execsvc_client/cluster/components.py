@@ -20,5 +20,6 @@ def found_earlier(endpoint: Endpoint, worker: str) -> Endpoint:
         if name == worker:
             return found
     raise InvalidArgumentError(
-        f"this client has not reached worker {worker!r:.80}; first `await svc.worker({worker!r:.80})`"
+        f"this client has not reached worker {worker!r:.80}; "
+        f"first `await svc.worker({worker!r:.80})`"
     )

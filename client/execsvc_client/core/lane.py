@@ -23,7 +23,17 @@ _ALREADY_EXPIRED = -1
 class Remote:
     """One value in the daemon. When this object goes, the daemon frees it."""
 
-    __slots__ = ("__weakref__", "device", "fetch", "id", "imports", "index", "known", "lane", "small")
+    __slots__ = (
+        "__weakref__",
+        "device",
+        "fetch",
+        "id",
+        "imports",
+        "index",
+        "known",
+        "lane",
+        "small",
+    )
 
     imports: dict[Link, Any]
     """Its copies on other workers. Unset until there is one, so that no other node pays."""

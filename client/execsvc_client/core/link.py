@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from execsvc.errors import Error, UnavailableError, error_from_wire
+from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire
 from execsvc.items.grammar import check_nesting
 from execsvc.items.layout import parse_layout
 from execsvc.wire.frames import Message, pack_frame
@@ -90,10 +90,15 @@ class Link(ABC):
 
     def check(self, outcome_unknown: bool = False) -> None:
         if self.failure is not None:
-            error = self.failure.copy()
-            if isinstance(error, UnavailableError):
-                error.outcome_unknown = outcome_unknown
-            raise error.copy()
+            raise self.ending(outcome_unknown)
+
+    def ending(self, outcome_unknown: bool) -> Error:
+        """Return a copy of the error that ended the link."""
+        assert self.failure is not None
+        error = self.failure.copy()
+        if isinstance(error, UnavailableError):
+            error.outcome_unknown = outcome_unknown
+        return error
 
     @property
     def is_to_a_worker(self) -> bool:
@@ -195,7 +200,12 @@ class Link(ABC):
             items = message[3]
             for item in items:
                 if type(item[1]) is not bytes:
-                    items = [(item[0], self.body_of(item[1]), *item[2:]) for item in items]
+                    try:
+                        items = [(item[0], self.body_of(item[1]), *item[2:]) for item in items]
+                    except ResourceExhaustedError as refusal:
+                        # Only a daemon's link refuses bodies, and it asks for one at a time.
+                        party.on_error(refusal.copy())
+                        return
                     break
             party.on_items(message[2], items, message[4])
         elif name == "progress" or name == "confirm":

@@ -2,12 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from execsvc.errors import Error
 from execsvc_client.core.lane import Lane
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps
+
+if TYPE_CHECKING:
+    from execsvc_client.net.endpoint import Endpoint
 
 _ERRORS_IN_A_MESSAGE = 5
 
@@ -17,18 +21,22 @@ def sync_lanes(lanes: Sequence[Lane], limits: Limits, nodes: Limits | None = Non
 
     With `nodes`, those limits are the nodes' own, and the daemon already enforces them.
     """
-    if lanes and (hosts := lanes[0].link.custom_devices):
-        for host in list(hosts.values()):
-            host.release_dropped()
-    failed: list[tuple[Lane, int, Error]] = []
-    for lane in lanes:
-        upto = lane.submitted
-        if (error := (yield from lane.sync(upto, limits, nodes or limits))) is not None:
-            failed.append((lane, upto, error))
-    if failed:
-        _resume(lanes, failed)
+    failed, lost = yield from _wait_and_clear(lanes, limits, nodes or limits)
+    if failed or lost:
         # Never in a variable: its traceback would keep the caller's handles until a collection.
-        raise _combined(_distinct(failed))
+        raise _combined((*lost.values(), *failed))
+
+
+def sync_clients(endpoints: Sequence["Endpoint"], limits: Limits) -> Steps[None]:
+    """Like `sync_lanes`, for all their streams. A lost connection is reported only once."""
+    links = [link for each in endpoints if (link := each.live_link()) is not None]
+    lanes = [lane for link in links for lane in lanes_of(link) if not lane.private]
+    failed, lost = yield from _wait_and_clear(lanes, limits, limits)
+    for endpoint in endpoints:
+        if (ended := endpoint.take_loss()) is not None:
+            lost[ended] = ended.ending(outcome_unknown=True)
+    if failed or lost:
+        raise _combined((*lost.values(), *failed))
 
 
 def join_lanes(in_step: Sequence[Lane], others: Sequence[Lane]) -> None:
@@ -51,6 +59,29 @@ def lanes_of(link: Link) -> list[Lane]:
 
 def has_unreported_nodes(link: Link) -> bool:
     return any(lane.finished < lane.submitted or lane.failed is not None for lane in lanes_of(link))
+
+
+def _wait_and_clear(
+    lanes: Sequence[Lane], limits: Limits, verdict_limits: Limits
+) -> Steps[tuple[Sequence[Error], dict[Link, Error]]]:
+    """Return the errors of the streams, and those of the connections that have ended."""
+    failed: list[tuple[Lane, int, Error]] = []
+    lost: dict[Link, Error] = {}
+    for lane in lanes:
+        link, upto = lane.link, lane.submitted
+        if link.custom_devices:
+            for host in list(link.custom_devices.values()):
+                host.release_dropped()
+        try:
+            if (error := (yield from lane.sync(upto, limits, verdict_limits))) is not None:
+                failed.append((lane, upto, error))
+        except Error as ending:
+            if link.failure is None or type(ending) is not type(link.failure):
+                raise
+            lost.setdefault(link, ending.copy())
+    if failed:
+        _resume(lanes, failed)
+    return _distinct(failed), lost
 
 
 def _resume(lanes: Sequence[Lane], failed: Sequence[tuple[Lane, int, Error]]) -> None:

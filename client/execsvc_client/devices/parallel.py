@@ -10,11 +10,11 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
 from execsvc.plugins import known_type
 from execsvc_client.cluster.components import split_device
+from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import check_usable
 from execsvc_client.core.lane import Lane
 from execsvc_client.core.modes import current_mode, declare_custom_gradient
-from execsvc_client.core.calls import confirm
 from execsvc_client.core.party import Steps
 from execsvc_client.core.placement import CustomName
 from execsvc_client.core.streams import BaseStream, HandleT

@@ -9,7 +9,7 @@ from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import open_link
-from execsvc_client.core.syncing import lanes_of, sync_lanes
+from execsvc_client.core.syncing import sync_clients
 from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
@@ -73,9 +73,11 @@ class BaseClient:
         return time.perf_counter() - started
 
     def _sync(self, limits: Limits) -> Steps[None]:
-        self._endpoint.report_lost_nodes()
-        link = yield from open_link(self._endpoint, limits)
-        yield from sync_lanes([lane for lane in lanes_of(link) if not lane.private], limits)
+        endpoints = self._endpoint.with_workers()
+        # The other workers' streams can be synced while this client's own daemon is down.
+        if len(endpoints) == 1 and not self._endpoint.has_loss():
+            yield from open_link(self._endpoint, limits)
+        yield from sync_clients(endpoints, limits)
 
 
 def cluster_core(endpoint: Endpoint, timeout: Any, cancel: Any) -> "ClusterCore":

@@ -138,13 +138,28 @@ class Endpoint:
             self.facts = self._connection.facts
         return self.facts[name]
 
-    def report_lost_nodes(self) -> None:
-        """Raise, once, if a connection ended with nodes that were not known to have succeeded."""
+    def with_workers(self) -> list["Endpoint"]:
+        """Return this one, and all that were reached through it and are not closed."""
+        workers = [each for each in list(self.workers.values()) if not each._dialer.closed]
+        return [self, *(each for worker in workers for each in worker.with_workers())]
+
+    def live_link(self) -> Connection | None:
+        """Unlike `link`, this never connects."""
+        connection = self._connection
+        return None if connection is None or connection.failure else connection
+
+    def has_loss(self) -> bool:
+        """Whether a connection ended with nodes that were not known to have succeeded."""
+        with forking.LOCK:
+            self._note_ended_connection()
+            return self._lost_nodes is not None
+
+    def take_loss(self) -> Connection | None:
+        """Return such a connection, once."""
         with forking.LOCK:
             self._note_ended_connection()
             lost, self._lost_nodes = self._lost_nodes, None
-        if lost is not None:
-            lost.check(outcome_unknown=True)
+        return lost
 
     def open(self, limits: Limits) -> Steps[None]:
         try:

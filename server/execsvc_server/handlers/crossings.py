@@ -72,7 +72,7 @@ def watch(call: Call, key: int, stream: int, seen: int) -> None:
     def steps() -> Steps[tuple[Any, ...] | None]:
         group = (yield from crossings.stream_of(call.connection.daemon, key, stream)).group()
         failure = yield from group.failure_after(seen)
-        return failure and (failure.count, failure.index, error_to_wire(failure.error))
+        return failure and (failure.number, failure.node, error_to_wire(failure.error))
 
     # With no subject, since it waits for as long as all is well.
     call.connection.check_room("watching a stream")

@@ -8,9 +8,9 @@ from execsvc_server.streams.executor import Executor
 
 
 class Failure(NamedTuple):
-    count: int  # type: ignore[assignment]
+    number: int
     """How many the group has had, this one included."""
-    index: int  # type: ignore[assignment]
+    node: int
     error: Error
 
 
@@ -40,7 +40,7 @@ class Group:
 
     def failure_after(self, seen: int) -> Steps[Failure | None]:
         """Wait for a failure that began here. Returns None once no member is left."""
-        while self._latest is None or self._latest.count <= seen:
+        while self._latest is None or self._latest.number <= seen:
             if not self._members:
                 return None
             yield self._changed
@@ -49,7 +49,7 @@ class Group:
     def _on_failure(self, index: int, error: Error) -> None:
         if not self._spreading:
             self.spread(index, error)
-            self._latest = Failure(self._latest.count + 1 if self._latest else 1, index, error)
+            self._latest = Failure(self._latest.number + 1 if self._latest else 1, index, error)
             self._announce()
 
     def _announce(self) -> None:
