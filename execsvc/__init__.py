@@ -25,6 +25,7 @@ from execsvc.errors import (
 from execsvc.version import VERSION
 
 if TYPE_CHECKING:
+    from execsvc.cluster.view import ClusterView, Worker
     from execsvc.items.spec import Spec
     from execsvc_client.aio.cells import AsyncCell
     from execsvc_client.aio.client import AsyncClient, aconnect
@@ -84,6 +85,7 @@ __all__ = [
     "CancelledError",
     "Cell",
     "Client",
+    "ClusterView",
     "DataLossError",
     "DeadlineExceededError",
     "DeviceInfo",
@@ -121,6 +123,7 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "Variable",
+    "Worker",
     "Writer",
     "aconnect",
     "connect",
@@ -129,6 +132,7 @@ __all__ = [
 
 # Loaded on first use: the client imports this package, and the daemon has no use for the client.
 _LAZY = {
+    "execsvc.cluster.view": ["ClusterView", "Worker"],
     "execsvc.items.spec": ["Spec"],
     "execsvc_client.aio.cells": ["AsyncCell"],
     "execsvc_client.aio.client": ["AsyncClient", "aconnect"],

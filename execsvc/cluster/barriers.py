@@ -68,6 +68,9 @@ class Barriers(Generic[W]):
     def __len__(self) -> int:
         return len(self._rounds)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._rounds
+
     def progress(self, name: str) -> str | None:
         return self._rounds[name].progress() if name in self._rounds else None
 
@@ -99,9 +102,9 @@ class Barriers(Generic[W]):
     def lose(self, party: str, now: float) -> list[Verdict[W]]:
         """Fail the rounds that wait for this party by name."""
         names = [name for name, round in self._rounds.items() if party in round.missing]
-        return [
-            self._break(each, self._rounds.pop(each), f"{party} is gone", now) for each in names
-        ]
+        why = f"{party} is gone"
+        # It counts as told, so that its successor is not refused for its own death.
+        return [self._break(each, self._rounds.pop(each), why, now, party) for each in names]
 
     def clear(self, error: Error) -> list[Verdict[W]]:
         rounds, self._rounds, self._broken = self._rounds, {}, {}
@@ -111,9 +114,9 @@ class Barriers(Generic[W]):
         is_waiting = name in self._rounds and waiter in self._rounds[name].arrived
         return self._rounds.pop(name) if is_waiting else None
 
-    def _break(self, name: str, round: _Round[W], why: str, now: float) -> Verdict[W]:
+    def _break(self, name: str, round: _Round[W], why: str, now: float, *gone: str) -> Verdict[W]:
         error = AbortedError(f"barrier {name!r} failed, since {why}; {round.progress()}")
-        told = list(round.arrived.values())
+        told = [*round.arrived.values(), *gone]
         self._broken[name] = _Broken(error, told, round.size, now + LATECOMER_SECONDS)
         if len(self._broken) > _MOST_BROKEN:
             del self._broken[next(iter(self._broken))]

@@ -122,6 +122,11 @@ class Rendezvous(Generic[T, W]):
         self._incarnations[sender] = incarnation
         return [] if before == incarnation else self._drop(lambda match: match.sender == sender)
 
+    def dismiss(self) -> list[W]:
+        """Return all who wait, and keep the tensors."""
+        waiters, self._waiters, self.waiting = self._waiters, {}, 0
+        return [waiter for each in waiters.values() for waiter in each]
+
     def _check_step(self, step: int) -> None:
         if step in self._aborted:
             raise self._aborted[step].copy()

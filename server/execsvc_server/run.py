@@ -55,6 +55,11 @@ def run_daemon(settings: Settings, owner: Owner | None = None) -> None:
 
         check_roots(settings)
     tls = server_context(settings) is not None
+    if settings.name is not None:
+        from execsvc_server.preflight.cluster import check_cluster
+
+        for warning in check_cluster(settings):
+            logger.warning("%s", warning)
     with contextlib.ExitStack() as stack:
         storage = None if settings.data_dir is None else _open_storage(settings.data_dir, stack)
         listeners = [

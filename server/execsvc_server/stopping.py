@@ -109,6 +109,7 @@ def _refuse_new_work(daemon: Daemon) -> None:
         for party in list(connection.parties.values()):
             party.on_drain(STOPPING)
     daemon.queues.interrupt(STOPPING)
+    daemon.cluster.rendezvous.drain()
 
 
 def _in_flight(daemon: Daemon) -> Counter[str]:

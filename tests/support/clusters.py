@@ -1,6 +1,8 @@
 """Clusters of real daemons, which talk to each other over TCP on loopback."""
 
 import contextlib
+import os
+import signal
 
 import execsvc
 from support.daemons import PATIENCE, DaemonProcess
@@ -41,6 +43,14 @@ class ClusterProcesses:
         self[name].restart()
         if self[name] is not self.leader:
             self[name].wait_for_log("joined the cluster")
+
+    def freeze(self, name):
+        """Stop it in its tracks, and wait until it has stopped."""
+        os.kill(self[name].pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self[name].pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    def thaw(self, name):
+        os.kill(self[name].pid, signal.SIGCONT)
 
     def connect(self, name="worker-0", **options):
         """Return a client with shared memory, which is closed with the cluster."""

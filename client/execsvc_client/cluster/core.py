@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from execsvc.checks import check_name, check_reason
+from execsvc.checks import check_count, check_name, check_reason
 from execsvc.cluster.barriers import check_parties
 from execsvc.cluster.rendezvous import check_step
 from execsvc.cluster.store import Stored, check_key, check_value
@@ -41,16 +41,15 @@ class ClusterCore:
         yield from self._ask("barrier", check_name("barrier", name), check_parties(parties), party)
 
     def view(self, newer_than: int | None = None) -> Steps[ClusterView]:
-        if not isinstance(newer_than, int | None):
-            raise InvalidArgumentError(f"newer_than must be a version, not {newer_than!r:.60}")
-        version = -1 if newer_than is None else newer_than
+        version = -1 if newer_than is None else check_count("newer_than", newer_than, least=0)
         return ClusterView.from_wire((yield from self._ask("cluster.view", version)))
 
     def workers(self) -> Steps[list[str]]:
         return sorted(name for name, each in (yield from self.view()).workers.items() if each.alive)
 
     def update(self, remove: Iterable[str], reset: bool) -> Steps[ClusterView]:
-        names = list(map(check_worker_name, [remove] if isinstance(remove, str) else remove))
+        is_one = isinstance(remove, str) or not isinstance(remove, Iterable)
+        names = list(map(check_worker_name, [remove] if is_one else remove))
         return ClusterView.from_wire((yield from self._ask("cluster.update", names, bool(reset))))
 
     def check_alive(self, name: str) -> Steps[bool]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from execsvc.address import Address, TcpAddress, parse_address
@@ -12,6 +12,7 @@ from execsvc.errors import (
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
+    ResourceExhaustedError,
     UnavailableError,
 )
 from execsvc_server.cluster.addresses import is_loopback, is_open, own_address
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from execsvc_server.cluster.peers import Peers
 
 PROBE_SECONDS = 2.0
+# Less than a client gives this daemon past a deadline, so that the error names the right one.
+_VERDICT_SECONDS = 0.75
 
 
 class Cluster:
@@ -54,6 +57,11 @@ class Cluster:
     @property
     def me(self) -> Worker:
         return self.view.workers.get(self.name) or Worker(self.name, "", self.incarnation, False)
+
+    @property
+    def is_member(self) -> bool:
+        """False once it is removed, even if another has taken its name since."""
+        return self.name in self.view.workers and self.me.incarnation == self.incarnation
 
     @property
     def has_joined(self) -> bool:
@@ -117,6 +125,11 @@ class Cluster:
         changed, self._changed = self._changed, Event()
         changed.set()
 
+    def catch_up(self, answer: Mapping[str, Any]) -> None:
+        """Take the view that the leader answered with, unless a later one has overtaken it."""
+        if answer["version"] > self.view.version:
+            self.adopt(ClusterView.from_wire(answer))
+
     def learn_own_address(self, dialed: str) -> None:
         """A leader on every interface is best reached as its workers reach it."""
         address = parse_address(dialed)
@@ -140,7 +153,15 @@ class Cluster:
             late = DeadlineExceededError(f"waiting for the leader timed out after {timeout:.3g} s")
             link = yield from within(self.reactor, timeout, late, self._follower.link())
             timeout = max(0.0, timeout - (self.reactor.now() - began))
-        return (yield from link.ask(name, *fields, timeout=timeout))
+        asking = link.ask(name, *fields, timeout=timeout)
+        if timeout is not None:
+            silent = UnavailableError(
+                f"the leader, {self.view.leader!r}, gave no verdict by the call's deadline; "
+                "it may be frozen or cut off",
+                outcome_unknown=True,
+            )
+            asking = within(self.reactor, timeout + _VERDICT_SECONDS, silent, asking)
+        return (yield from asking)
 
     def refresh(self) -> Steps[None]:
         """Catch up with the leader's view. Work among known workers goes on without a leader."""
@@ -151,20 +172,26 @@ class Cluster:
         elif follower.is_connected:
             silent = UnavailableError("the leader is silent")
             seconds = min(PROBE_SECONDS, self.settings.keep_alive / 8)
-            with contextlib.suppress(UnavailableError):
+            with contextlib.suppress(UnavailableError, ResourceExhaustedError):
                 asking = self.ask_leader("cluster.view", -1)
-                view = ClusterView.from_wire(
-                    (yield from within(self.reactor, seconds, silent, asking))
-                )
-                if view.version > self.view.version:
-                    self.adopt(view)
+                self.catch_up((yield from within(self.reactor, seconds, silent, asking)))
+
+    def known_as(self, name: str) -> Worker:
+        """Only the leader can say that there is no such worker."""
+        follower = self._follower
+        if name not in self.view.workers and follower is not None and not follower.is_connected:
+            raise UnavailableError(
+                f"{self.name!r} knows no worker named {name!r:.80}, and cannot ask the leader, "
+                f"{self.view.leader!r}, which is down"
+            )
+        return self.view.find(name)
 
     def find(self, name: str, incarnation: int | None = None) -> Steps[Worker]:
         """Ask the leader only if this daemon's view does not have the worker, alive."""
         known = self.view.workers.get(name)
         if known is None or not known.alive or incarnation not in (None, known.incarnation):
             yield from self.refresh()
-        worker = self.view.find(name)
+        worker = self.known_as(name)
         worker.check(incarnation)
         return worker
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from execsvc.cluster.barriers import Barriers, Parties, Verdict
 from execsvc.cluster.store import KeyValueStore, Stored
 from execsvc.cluster.view import ClusterView
-from execsvc.errors import AbortedError, DeadlineExceededError, Error
+from execsvc.errors import AbortedError, DeadlineExceededError, Error, UnavailableError
 from execsvc_server.runtime.jobs import DECIDED, Event, Promise, Steps, in_thread, shielded
 from execsvc_server.runtime.scheduler import Scheduler
 
@@ -70,11 +70,19 @@ class Coordination:
 
         return self._in_turn(steps())
 
-    def barrier(self, name: str, parties: Parties, party: str) -> Steps[None]:
+    def barrier(self, name: str, parties: Parties, party: str, view: ClusterView) -> Steps[None]:
         waiter: Promise[None] = Promise()
+        is_first = name not in self.barriers
         _tell(self.barriers.arrive(name, parties, party, waiter, self._scheduler.now()))
+        if is_first and not isinstance(parties, int):
+            for worker in filter(None, map(view.workers.get, parties)):
+                if not worker.alive:
+                    self.lose(worker.name)
         try:
             yield waiter
+        except UnavailableError as stopping:
+            # The leader is going, and no party is to blame.
+            _tell(*self.barriers.clear(stopping.with_traceback(None)))
         except DeadlineExceededError:
             _tell(self.barriers.time_out(name, waiter))
         except Error:

@@ -9,6 +9,7 @@ from execsvc.errors import (
     CancelledError,
     DeadlineExceededError,
     Error,
+    ResourceExhaustedError,
     UnavailableError,
 )
 from execsvc_server.cluster.addresses import own_address
@@ -22,6 +23,10 @@ logger = logging.getLogger("execsvc")
 
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
+
+
+class _TooLate(CancelledError):
+    """The join's own time is out, which a deadline that the leader reports must not pass for."""
 
 
 class Follower:
@@ -67,18 +72,16 @@ class Follower:
 
     def _follow(self) -> Steps[None]:
         cluster, seconds = self._cluster, self._cluster.settings.join_timeout
-        late = DeadlineExceededError("")
         try:
-            link = yield from within(cluster.reactor, seconds, late, self._join())
-        except DeadlineExceededError:
+            link = yield from within(cluster.reactor, seconds, _TooLate(""), self._join())
+        except _TooLate:
             raise DeadlineExceededError(
                 f"no join within the join_timeout of {seconds:g} s: {self._trouble}"
             ) from None
         while True:
             try:
-                while cluster.name in cluster.view.workers:
-                    view = yield from link.ask("cluster.view", cluster.view.version)
-                    cluster.adopt(ClusterView.from_wire(view))
+                while cluster.is_member:
+                    yield from self._take_next_view(link)
                 logger.info("the leader has removed this worker from the cluster")
                 return
             except CancelledError:
@@ -88,6 +91,14 @@ class Follower:
                 link.close()
                 logger.warning("%s; trying to join again", error)
             link = yield from self._join()
+
+    def _take_next_view(self, link: PeerLink) -> Steps[None]:
+        cluster = self._cluster
+        try:
+            cluster.catch_up((yield from link.ask("cluster.view", cluster.view.version)))
+        except ResourceExhaustedError:
+            # This worker's clients have used up its max_client_calls, which is no reason to leave.
+            yield from sleep(cluster.reactor, _LONGEST_RETRY_SECONDS)
 
     def _join(self) -> Steps[PeerLink]:
         cluster, pause = self._cluster, _FIRST_RETRY_SECONDS
@@ -108,9 +119,10 @@ class Follower:
 
     def _is_final(self, error: Error) -> bool:
         """A worker that is at work outlasts a leader that comes back with wrong settings."""
-        if isinstance(error, CancelledError | DeadlineExceededError | AlreadyExistsError):
+        if isinstance(error, CancelledError | AlreadyExistsError):
             return True
-        return not self.has_joined and not isinstance(error, UnavailableError)
+        may_pass = isinstance(error, UnavailableError | DeadlineExceededError)
+        return not (self.has_joined or may_pass)
 
     def _introduce(self, link: PeerLink) -> Steps[None]:
         cluster = self._cluster
@@ -119,8 +131,10 @@ class Follower:
         address = own_address(cluster.settings, cluster.listening, link.dialed.socket)
         about_me = (cluster.name, address, cluster.incarnation, cluster.view.version)
         view = yield from link.ask("cluster.join", *about_me, str(link.dialed.address))
+        link.hasten(view["keep_alive"])
         cluster.adopt(ClusterView.from_wire(view), counts_resets=self.has_joined)
-        logger.info("joined the cluster of %r as %r", cluster.view.leader, cluster.name)
+        if cluster.is_member:
+            logger.info("joined the cluster of %r as %r", cluster.view.leader, cluster.name)
         self._link, self.has_joined = link, True
         joined, self._joined = self._joined, Event()
         joined.set()

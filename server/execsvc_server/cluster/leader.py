@@ -1,20 +1,23 @@
 """The leader's side of membership. A worker is alive for as long as its connection lasts."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from execsvc.cluster.view import MAX_WORKERS, ClusterView, Worker
 from execsvc.errors import (
-    AlreadyExistsError,
+    Error,
     FailedPreconditionError,
     InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
 )
+from execsvc_server.cluster import admission
 from execsvc_server.cluster.coordination import Coordination
-from execsvc_server.runtime.jobs import Steps, spawn
+from execsvc_server.net.liveness import SilenceWatch
+from execsvc_server.runtime.jobs import DECIDED, Steps, shielded, spawn, within
 
 if TYPE_CHECKING:
     from execsvc_server.cluster.cluster import Cluster
@@ -28,13 +31,25 @@ class Leader:
         self.coordination = Coordination(cluster.reactor)
         self._cluster = cluster
         self._connections: dict[str, Connection] = {}
+        self._removed: dict[int, None] = {}
+        """Incarnations that were removed, and may not have heard of it."""
         self._save_due = False
+        self._on_the_wire: tuple[ClusterView | None, dict[str, Any]] = (None, {})
+
+    def wire_view(self) -> dict[str, Any]:
+        """Made once for each view, since every worker asks for every one."""
+        if (view := self._cluster.view) is not self._on_the_wire[0]:
+            self._on_the_wire = (view, view.to_wire())
+        return self._on_the_wire[1]
 
     def start(self) -> None:
         cluster, view = self._cluster, None
         if cluster.settings.data_dir is not None:
             view = self.coordination.open_records(cluster.settings.data_dir)
-        if view is None or cluster.settings.name is None:
+        if cluster.settings.name is None:
+            return
+        if view is None:
+            self._save()
             return
         others = {name: each for name, each in view.workers.items() if name != view.leader}
         workers = {**others, cluster.name: cluster.me}
@@ -47,19 +62,25 @@ class Leader:
         cluster = self._cluster
         if cluster.settings.name is None:
             raise FailedPreconditionError("the daemon there has no --name, so nobody can join it")
-        yield from self._check_name_is_free(worker)
+        if worker.incarnation in self._removed:
+            return  # It stops when it sees the view.
+        admission.check_encryption(cluster, worker)
+        if not seen_version:
+            yield from admission.call_back(cluster, worker)
+        yield from admission.check_name_is_free(cluster, worker, self._connections)
         if worker.name not in cluster.view.workers and len(cluster.view.workers) >= MAX_WORKERS:
             raise ResourceExhaustedError(f"a cluster has at most {MAX_WORKERS} workers")
         earlier = self._connections.get(worker.name)
         self._connections[worker.name] = connection
         if earlier is not connection:
             connection.cleanups.append(functools.partial(self._on_closed, worker.name, connection))
+            SilenceWatch(connection, cluster.settings.keep_alive, early=True)
             if earlier is not None:
                 earlier.close(UnavailableError(f"worker {worker.name!r} has joined again"))
         before, view = cluster.view.workers.get(worker.name), cluster.view.with_worker(worker)
         if before is not None and before.incarnation != worker.incarnation:
             self.coordination.lose(worker.name)
-        if view.version < seen_version:
+        if view.version <= seen_version:
             view = view._replace(version=seen_version + 1)
         self._publish(view)
         logger.info("worker %r joined, at %s", worker.name, worker.address)
@@ -69,33 +90,37 @@ class Leader:
             logger.info("worker %r left", name)
             self._remove([name])
 
-    def update(self, remove: Sequence[str], reset: bool) -> Steps[None]:
+    def update(self, remove: Sequence[str], reset: bool, timeout: float | None) -> Steps[None]:
         """A worker that is alive stops when it sees a view without itself."""
         cluster = self._cluster
         if cluster.name in [cluster.view.find(name).name for name in remove]:
             raise InvalidArgumentError(f"{cluster.name!r} is the leader, and cannot be removed")
+        yield DECIDED
+        self._removed |= dict.fromkeys(cluster.view.workers[name].incarnation for name in remove)
+        while len(self._removed) > MAX_WORKERS:
+            del self._removed[next(iter(self._removed))]
         self._remove(remove)
-        yield from self.coordination.save_view(lambda: cluster.view, reset)
-        if reset:
-            view = cluster.view
-            self._publish(view._replace(version=view.version + 1, resets=view.resets + 1))
+        if not reset:
+            yield from self.coordination.save_view(lambda: cluster.view)
+            return
+        yield from shielded(self._reset())
+        # Each must have the view before the caller goes on, or would drop what is sent next.
+        # One that cannot be told finds the reset in the view when it is back.
+        telling = cluster.tell_all("cluster.view", -1)
+        seconds = cluster.settings.keep_alive if timeout is None else timeout
+        with contextlib.suppress(Error):
+            yield from within(cluster.reactor, seconds, UnavailableError("one is silent"), telling)
 
     def move_to(self, address: str) -> None:
         self._publish(self._cluster.view.with_worker(self._cluster.me._replace(address=address)))
 
-    def _check_name_is_free(self, worker: Worker) -> Steps[None]:
-        """The name's holder may have died unnoticed, so it is asked."""
-        cluster, asked = self._cluster, None
-        while (holder := cluster.view.workers.get(worker.name)) not in (None, asked):
-            assert holder is not None
-            if not holder.alive or holder.incarnation == worker.incarnation:
-                return
-            if (yield from cluster.answers(holder)):
-                raise AlreadyExistsError(
-                    f"the cluster has a worker named {worker.name!r} already, at {holder.address}; "
-                    "give this one another --name"
-                )
-            asked = holder
+    def _reset(self) -> Steps[None]:
+        def after_reset() -> ClusterView:
+            view = self._cluster.view
+            return view._replace(version=view.version + 1, resets=view.resets + 1)
+
+        yield from self.coordination.save_view(after_reset, reset=True)
+        self._publish(after_reset())
 
     def _remove(self, names: Sequence[str]) -> None:
         self._publish(self._cluster.view.without(names))
@@ -120,9 +145,11 @@ class Leader:
             self.coordination.lose(name)
 
     def _publish(self, view: ClusterView) -> None:
-        if view is self._cluster.view:
-            return
-        self._cluster.adopt(view)
+        if view is not self._cluster.view:
+            self._cluster.adopt(view)
+            self._save()
+
+    def _save(self) -> None:
         if not self._save_due:
             self._save_due = True
             spawn(self.coordination.save_view(self._view_to_save))

@@ -21,6 +21,7 @@ from execsvc_server.memory.payload import allocate_on_heap
 from execsvc_server.runtime.jobs import Event, Steps, as_error
 from execsvc_server.runtime.poller import READABLE, WRITABLE
 from execsvc_server.runtime.reactor import Reactor
+from execsvc_server.runtime.timers import Timer
 
 T = TypeVar("T")
 
@@ -73,6 +74,13 @@ class PeerLink(Link):
             return result
         finally:
             exchange.close()
+
+    def hasten(self, keep_alive: float) -> None:
+        """Ping often enough for a daemon whose keep-alive time may be shorter than ours."""
+        if 0 < keep_alive < self._keep_alive and self.failure is None:
+            self._keep_alive = keep_alive
+            self._timer.cancel()
+            self._timer = self._check_later()
 
     def flush(self) -> None:
         self._used = time.monotonic()
@@ -185,7 +193,7 @@ class PeerLink(Link):
         reason = getattr(cause, "strerror", None) or "it closed the connection"
         self.fail(UnavailableError(f"lost {self.label}: {reason}"))
 
-    def _check_later(self) -> Any:
+    def _check_later(self) -> Timer:
         return self._reactor.later(self._keep_alive / _CHECKS_PER_KEEP_ALIVE, self._check)
 
     def _check(self) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from execsvc.cluster.rendezvous import GLOBAL_STEP, Match, Rendezvous, describe_step
 from execsvc.cluster.view import Worker
 from execsvc.errors import (
+    SHUTTING_DOWN,
     AbortedError,
     Error,
     FailedPreconditionError,
@@ -90,6 +91,9 @@ class HostedRendezvous:
         reason = reason or f"{describe_step(step if step is not None else GLOBAL_STEP)} was reset"
         _fail(self.table.reset(step), AbortedError(reason))
 
+    def drain(self) -> None:
+        _fail(self.table.dismiss(), UnavailableError(SHUTTING_DOWN))
+
     def meet(self, worker: Worker) -> None:
         waiters = self.table.meet(worker.name, worker.incarnation)
         _fail(
@@ -107,6 +111,8 @@ class HostedRendezvous:
         )
 
     def _wait(self, match: Match, link: "PeerLink | None") -> Steps[Parcel]:
+        if self._cluster.stopping:
+            raise UnavailableError(SHUTTING_DOWN)
         waiter: Promise[Parcel] = Promise()
 
         def on_link_ended() -> None:

@@ -24,6 +24,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
             programs += 1
             devices.update({compiled.facts["device"], *compiled.placed.copy()})
     parties = [party for each in daemon.connections for party in each.parties.values()]
+    held_up = sum(isinstance(e, Stream) and e.executor.blocker is not None for e in parties)
     yield {
         "context_id": library.context_id,
         "kernels": {
@@ -37,9 +38,7 @@ def cache_stats(daemon: "Daemon") -> Iterator[dict[str, Any]]:
         "plugins": daemon.functions.compiler.plugin_stats(),
         "functions": {},
         "devices": dict(devices),
-        "rendezvous": sum(
-            isinstance(each, Stream) and each.executor.blocker is not None for each in parties
-        ),
+        "rendezvous": daemon.cluster.rendezvous.table.active_steps + held_up,
     }
     for label, entries in by_label.items():
         listed = sorted((each.stats() for each in entries), key=lambda each: each["signature"])

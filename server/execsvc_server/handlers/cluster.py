@@ -1,5 +1,6 @@
 """Messages about keys, barriers and members. A worker passes most of them on to its leader."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,11 @@ from execsvc_server.net.long_answers import answer_with_names
 from execsvc_server.net.router import handles_call
 from execsvc_server.runtime.jobs import Steps
 
+# A timeout of 0 asks for no waiting, but these answers still take a round trip.
+_ROUND_TRIP_SECONDS = 0.5
+# Once begun they happen, so a stopping daemon must not say that they failed.
+_CHANGES = ("kv.set", "kv.delete", "cluster.update")
+
 
 def _on_the_leader(
     call: Call,
@@ -30,7 +36,13 @@ def _on_the_leader(
     else:
         # The leader decides the race with the deadline, as this daemon would for its own calls.
         work, call.timeout = cluster.ask_leader(*message, timeout=call.timeout), None
-    call.run(what, work, then, on=("cluster", message[0]), expendable=True)
+    call.run(what, work, then, on=("cluster", message[0]), expendable=message[0] not in _CHANGES)
+
+
+def _answer_with_view(call: Call, view: dict[str, Any]) -> None:
+    """A worker must not know less than it has told its client."""
+    call.connection.daemon.cluster.catch_up(view)
+    call.answer(view)
 
 
 @handles_call("kv.set")
@@ -67,24 +79,26 @@ def list_keys(call: Call, prefix: str) -> None:
 @handles_call("barrier")
 def barrier(call: Call, name: str, given: Any, party: str | None) -> None:
     name, parties = check_name("barrier", name), check_parties(given)
-    worker = call.connection.daemon.cluster.name
+    cluster = call.connection.daemon.cluster
     if party is None:
         by_count = isinstance(parties, int)
-        party = f"{call.connection.client.label} of {worker}" if by_count else worker
+        party = f"{call.connection.client.label} of {cluster.name}" if by_count else cluster.name
     who = check_name("party", party)
 
     def arrive(leader: Leader) -> Steps[None]:
-        return leader.coordination.barrier(name, parties, who)
+        return leader.coordination.barrier(name, parties, who, cluster.view)
 
     _on_the_leader(call, f"barrier {name!r}", ("barrier", name, parties, who), arrive)
 
 
 @handles_call("cluster.view")
 def view(call: Call, newer_than: int) -> None:
-    def steps(_: Leader) -> Steps[dict[str, Any]]:
-        return (yield from call.connection.daemon.cluster.view_after(newer_than)).to_wire()
+    def steps(leader: Leader) -> Steps[dict[str, Any]]:
+        yield from call.connection.daemon.cluster.view_after(newer_than)
+        return leader.wire_view()
 
-    _on_the_leader(call, "waiting for the cluster's view", ("cluster.view", newer_than), steps)
+    message, answer = ("cluster.view", newer_than), functools.partial(_answer_with_view, call)
+    _on_the_leader(call, "waiting for the cluster's view", message, steps, answer)
 
 
 @handles_call("cluster.update")
@@ -92,10 +106,11 @@ def update(call: Call, remove: tuple[Any, ...], reset: bool) -> None:
     names = list(map(check_worker_name, remove))
 
     def steps(leader: Leader) -> Steps[dict[str, Any]]:
-        yield from leader.update(names, reset)
-        return call.connection.daemon.cluster.view.to_wire()
+        yield from leader.update(names, reset, call.timeout)
+        return leader.wire_view()
 
-    _on_the_leader(call, "updating the cluster", ("cluster.update", names, reset), steps)
+    answer = functools.partial(_answer_with_view, call)
+    _on_the_leader(call, "updating the cluster", ("cluster.update", names, reset), steps, answer)
 
 
 @handles_call("cluster.join")
@@ -107,12 +122,13 @@ def join(
         leaders = ",".join(map(str, cluster.settings.join))
         raise FailedPreconditionError(f"{cluster.name!r} is not the leader; use --join {leaders}")
     worker = Worker(check_worker_name(name), str(parse_address(address)), incarnation)
+    parse_address(leader_address)
     check_count("seen_version", seen_version, least=0, most=2**62)
 
     def steps() -> Steps[dict[str, Any]]:
-        cluster.learn_own_address(leader_address)
         yield from leader.join(call.connection, worker, seen_version)
-        return cluster.view.to_wire()
+        cluster.learn_own_address(leader_address)
+        return leader.wire_view() | {"keep_alive": cluster.settings.keep_alive}
 
     call.run(f"the join of {name!r}", steps(), expendable=True)
 
@@ -135,16 +151,17 @@ def find(call: Call, name: str) -> None:
                 yield from cluster.view_after(cluster.view.version)
         except DeadlineExceededError:
             pass  # What the view has says more.
-        return tuple(cluster.view.find(name))
+        return tuple(cluster.known_as(name))
 
-    call.timeout = call.timeout or None
+    call.timeout = _ROUND_TRIP_SECONDS if call.timeout == 0 else call.timeout
     call.run(f"finding worker {name!r:.80}", steps(), on=("cluster", "find"), expendable=True)
 
 
 @handles_call("cluster.probe")
 def probe(call: Call, name: str) -> None:
     cluster = call.connection.daemon.cluster
-    seconds = call.timeout or min(PROBE_SECONDS, cluster.settings.keep_alive)
+    call.timeout = _ROUND_TRIP_SECONDS if call.timeout == 0 else call.timeout
+    seconds = call.timeout or min(PROBE_SECONDS, cluster.settings.keep_alive * 7 / 8)
 
     def steps() -> Steps[bool]:
         try:
@@ -153,5 +170,4 @@ def probe(call: Call, name: str) -> None:
         except (NotFoundError, DeadlineExceededError):
             return False
 
-    call.timeout = call.timeout or None
     call.run(f"probing worker {name!r:.80}", steps(), on=("cluster", "probe"), expendable=True)

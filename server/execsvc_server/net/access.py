@@ -12,6 +12,7 @@ _FOR_INFERENCE = frozenset(
         *(name for name, message in TO_DAEMON.items() if message.about == "stream"),
         *("stream.sync", "fetch", "describe"),
     }
+    - {"stream.follow"}  # It is no node, and would reach other workers with the full secret.
 )
 
 NOT_FOR_INFERENCE = frozenset(TO_DAEMON) - _FOR_INFERENCE
@@ -32,5 +33,8 @@ NEW_WORK = MORE_WORK | {
     *("queue.open", "cell.set", "cell.get", "enqueue", "writer.open", "put", "put.tagged"),
     *("model.open", "infer", "generate", "variable.open"),
     *("file.open", "transaction.begin"),
+    *("kv.set", "kv.get", "kv.list", "kv.delete", "barrier"),
+    *("cluster.join", "cluster.view", "cluster.update", "cluster.find"),
+    *("rendezvous.put", "handle.import", "stream.follow", "stream.watch"),
 }
 STOPPING = UnavailableError(SHUTTING_DOWN)

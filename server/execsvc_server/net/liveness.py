@@ -51,18 +51,21 @@ def watch_process(connection: "Connection", pid: int) -> None:
 
 
 class SilenceWatch:
-    """Drops a remote client that has neither written nor read for its keep-alive time."""
+    """Drops a remote client that has neither written nor read for its keep-alive time.
 
-    def __init__(self, connection: "Connection", keep_alive: float) -> None:
+    That is up to one check late. With `early`, it is up to one check before the time is out.
+    """
+
+    def __init__(self, connection: "Connection", keep_alive: float, early: bool = False) -> None:
         self._connection = connection
         self._keep_alive = keep_alive
+        self._interval = keep_alive / (_CHECKS_PER_KEEP_ALIVE + early)
         self._seen, self._silent_checks = -1, 0
         self._timer = self._check_later()
         connection.cleanups.append(lambda: self._timer.cancel())
 
     def _check_later(self) -> Timer:
-        interval = self._keep_alive / _CHECKS_PER_KEEP_ALIVE
-        return self._connection.reactor.later(interval, self._check)
+        return self._connection.reactor.later(self._interval, self._check)
 
     def _check(self) -> None:
         signs = self._connection.signs_of_life

@@ -22,6 +22,7 @@ _NEEDS = {
     "tls_key": "tls_cert",
     "tls_client_ca": "tls_cert",
     "join": "name",
+    "advertise": "name",
 }
 _CLIENT_VARIABLES = ("EXECSVC_TARGET",)
 # Kubernetes and users set EXECSVC_* variables of their own, so only a near miss is an error.
