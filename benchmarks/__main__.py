@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks.array_rows import ARRAY_ROWS
 from benchmarks.checkpoint_rows import CHECKPOINT_ROWS
+from benchmarks.cluster_rows import CLUSTER_ROWS
 from benchmarks.device_rows import DEVICE_ROWS
 from benchmarks.file_rows import FILE_ROWS
 from benchmarks.harness import machine
@@ -19,6 +20,7 @@ from benchmarks.trials.measuring import QUICK, Effort
 
 DEFAULT_REPEATS = 3
 ROWS = SPEED_AND_MEMORY_ROWS + ARRAY_ROWS + DEVICE_ROWS + CHECKPOINT_ROWS + FILE_ROWS + SCALE_ROWS
+ROWS += CLUSTER_ROWS
 
 
 def parse_arguments() -> argparse.Namespace:

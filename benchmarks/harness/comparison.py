@@ -1,5 +1,6 @@
 """From the runs of a row's trials to its ratio and its verdict."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
@@ -26,7 +27,8 @@ class Comparison:
         """Ours over the fastest peer's within each repeat, where the machine's drift cancels."""
         if not self.peers or self.peers[0].problem or self.ours.problem:
             return []
-        pairs = zip(self.ours.values, self.peers[0].values, strict=True)
+        # A peer that runs once has the same figure in every repeat.
+        pairs = zip(self.ours.values, itertools.cycle(self.peers[0].values))
         return [ours / theirs for ours, theirs in pairs]
 
     @property

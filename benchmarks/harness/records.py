@@ -6,7 +6,7 @@ from typing import Literal
 
 from benchmarks.trials.measuring import Figures
 
-COMPARISONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+COMPARISONS = {"≥": operator.ge, ">": operator.gt, "≤": operator.le, "<": operator.lt}
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Trial:
     arguments: tuple[str | int, ...] = ()
     packages: tuple[str, ...] = ()  # without these it is reported as missing
     environment: str | None = None  # the NAME of .venv-NAME; None is this interpreter
-    once: bool = False  # for long trials that have no peer to alternate with
+    once: bool = False  # for a long trial with no peer, or a slow peer that is far from the best
     timeout: float = 120
     after: "Trial | None" = None  # makes the files that this one reads, once in a run
 
@@ -31,7 +31,7 @@ class Trial:
 class Goal:
     """A bound on ours divided by the fastest peer's, or on our figure where there is no peer."""
 
-    comparison: Literal["≥", "≤", "<"]
+    comparison: Literal["≥", ">", "≤", "<"]
     bound: float
 
     def is_met_by(self, value: float) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.synchronize import Barrier
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,20 @@ def throughput(effort: Effort, kind: str, size: str, sum_every_byte: bool = Fals
     check = check_every_byte if sum_every_byte else check_ends
     if isinstance(payload, SmallObject):
         check = check_object
-    both = SPAWN.Barrier(2)
-    (sent, start), (received, end) = run_together(
+    return item_rate(effort, channel, payload, check)
+
+
+def item_rate(
+    effort: Effort,
+    channel: Channel,
+    payload: Payload,
+    check: Callable[[Array, int], bool] = check_ends,
+    run: Callable[..., list[Any]] = run_together,
+    both: Any = None,
+) -> Figures:
+    """`run` starts the producer and the consumer, and `both` is a barrier that they can share."""
+    both = both or SPAWN.Barrier(2)
+    (sent, start), (received, end) = run(
         partial(_produce, channel, payload, both, effort.timed_seconds),
         partial(_consume, channel, payload, both, check),
     )
