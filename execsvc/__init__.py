@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from execsvc_client.files.blocking_file import File
     from execsvc_client.files.core import FileInfo
     from execsvc_client.functions.tracers import TracingError
+    from execsvc_client.on_ray.cluster import beside, cluster_on_ray
 
 __version__ = VERSION
 
@@ -126,6 +127,8 @@ __all__ = [
     "Worker",
     "Writer",
     "aconnect",
+    "beside",
+    "cluster_on_ray",
     "connect",
     "custom_gradient",
 ]
@@ -165,6 +168,7 @@ _LAZY = {
     "execsvc_client.files.blocking_file": ["File"],
     "execsvc_client.files.core": ["FileInfo"],
     "execsvc_client.functions.tracers": ["TracingError"],
+    "execsvc_client.on_ray.cluster": ["beside", "cluster_on_ray"],
 }
 
 if not TYPE_CHECKING:  # Hidden, so that a type checker still reports a misspelt name.

@@ -25,6 +25,9 @@ class Loop(Protocol):
 
     async def let_others_run(self) -> None: ...
 
+    def shielded(self) -> contextlib.AbstractContextManager[object]:
+        """Inside this, a task that was cancelled can still wait."""
+
 
 def current_loop() -> Loop:
     # Never import either library here: the one that is running is loaded already.
@@ -58,6 +61,9 @@ class _TrioLoop:
 
     async def let_others_run(self) -> None:
         await self._trio.lowlevel.checkpoint()
+
+    def shielded(self) -> Any:
+        return self._trio.CancelScope(shield=True)
 
 
 class _TrioNap:
@@ -115,6 +121,9 @@ class _AsyncioLoop:
 
     async def let_others_run(self) -> None:
         await self._asyncio.sleep(0)
+
+    def shielded(self) -> Any:
+        return contextlib.nullcontext()  # asyncio delivers each cancellation only once.
 
 
 class _AsyncioNap:

@@ -52,8 +52,9 @@ def connect(
 
     `target` is `"local"` for a private daemon, which takes `settings`; `"unix:PATH"`;
     `"HOST:PORT"`; `"tls://HOST:PORT"`; a comma-separated list, of which the first that answers is
-    used; or None for `$EXECSVC_TARGET`, else this user's default socket. `wait` is how long to keep
-    trying, and `keep_alive` how long a silent daemon is waited for.
+    used; or None for `$EXECSVC_TARGET`, else the node's daemon in a Ray job that has a cluster,
+    else this user's default socket. `wait` is how long to keep trying,
+    and `keep_alive` how long a silent daemon is waited for.
 
     `auth` is the shared secret, or `auth_file` holds it. `tls_ca` names the authorities to trust in
     place of the system's, and `tls_cert` and `tls_key` this client's certificate. Each defaults to

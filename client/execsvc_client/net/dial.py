@@ -15,6 +15,7 @@ from execsvc.wire.frames import ProtocolError
 from execsvc_client.core.shared_memory import SharedMemory
 from execsvc_client.net.credentials import Credentials
 from execsvc_client.net.greeting import Line, greet, refusal_in
+from execsvc_client.on_ray.nodes import shortcut_to
 
 if TYPE_CHECKING:
     from execsvc_client.net.tls import ClientTls
@@ -33,6 +34,8 @@ class Route:
     keep_alive: float | None
     shared_memory: bool
     is_default: bool = False
+    on_ray: bool = False
+    """Ray runs the daemons, and one that is on this process's node is reached by its socket."""
 
 
 class Dialed(NamedTuple):
@@ -93,7 +96,7 @@ def _dial_each(route: Route, key: int) -> Dialed:
         for address in route.addresses:
             if isinstance(failures.get(address), TimeoutError | None):
                 try:
-                    return _dial_one(route, address, key, patience)
+                    return _dial_nearest(route, address, key, patience)
                 except (OSError, Error) as error:
                     failures[address] = error
     for failure in failures.values():
@@ -113,6 +116,13 @@ def _dial_each(route: Route, key: int) -> Dialed:
 
 def _reason(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error)
+
+
+def _dial_nearest(route: Route, address: Address, key: int, patience: float | None) -> Dialed:
+    if route.on_ray and (shortcut := shortcut_to(address)) is not None:
+        # The address stays the one that is good on every node, since references carry it.
+        return _dial_one(route, shortcut, key, patience)._replace(address=address)
+    return _dial_one(route, address, key, patience)
 
 
 def _dial_one(route: Route, address: Address, key: int, patience: float | None) -> Dialed:

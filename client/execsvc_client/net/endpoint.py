@@ -19,6 +19,7 @@ from execsvc_client.net.connection import Connection
 from execsvc_client.net.credentials import Credentials
 from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.housekeeping import Housekeeper
+from execsvc_client.on_ray.nodes import this_node
 
 _LEAST_KEEP_ALIVE = 0.05
 _LAST_WRITES_SECONDS = 30.0
@@ -32,17 +33,31 @@ class _Dialer:
         self.wait = wait
         self.daemon: private_daemon.PrivateDaemon | None = None
         self.closed = False
+        self.is_open_to_ray = False
+        """No target was named, so in a Ray job that has a cluster, the node's daemon is meant."""
 
     def dial(self, connection: Connection) -> Dialed:
         if self.daemon is not None and not self.route.addresses:
             address, auth = self.daemon.wait_until_ready()
             credentials = (self.route.credentials or Credentials()).for_own_daemon(auth)
             self.route = replace(self.route, addresses=(address,), credentials=credentials)
+        if self.is_open_to_ray and this_node() is not None:
+            self._prefer_ray_cluster()
+        self.is_open_to_ray = False
         wait, self.wait = self.wait, 0
         dialed = dial(self.route, connection.key, wait, lambda: connection.failure is not None)
         # From now on only this daemon's address: the others hold other queues.
         self.route = replace(self.route, addresses=(dialed.address,))
         return dialed
+
+    def _prefer_ray_cluster(self) -> None:
+        with forking.LOCK:  # So that no fork lands in the import.
+            from execsvc_client.on_ray.directory import route_from_here
+        if (found := route_from_here()) is not None:
+            mine = self.route
+            self.route = replace(
+                found, keep_alive=mine.keep_alive, shared_memory=mine.shared_memory
+            )
 
     def after(self, connection: Connection) -> None:
         if self.closed and self.daemon in private_daemon.RUNNING:
@@ -105,7 +120,9 @@ class Endpoint:
         addresses = (default_address(),) if target is None else tuple(parse_targets(target))
         if given.asks_for_tls:
             _refuse_plain_tcp(addresses)
-        return cls(replace(route, addresses=addresses, is_default=target is None), wait)
+        endpoint = cls(replace(route, addresses=addresses, is_default=target is None), wait)
+        endpoint._dialer.is_open_to_ray = target is None
+        return endpoint
 
     @property
     def route(self) -> Route:

@@ -56,6 +56,10 @@ class PrivateDaemon:
             raise error_from_wire(answer["error"])
         return parse_address(answer["target"]), answer["auth"]
 
+    def wait(self) -> int:
+        """Return its status, once it has ended."""
+        return self._process.wait()
+
     def ask_to_stop(self) -> None:
         # A byte rather than end-of-file, which a child's copy of the pipe would hide.
         self._write(b"\n")
