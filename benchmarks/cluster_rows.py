@@ -32,4 +32,12 @@ CLUSTER_ROWS = (
         ),
         Goal("≤", 0.5),
     ),
+    Row(
+        "cluster-ray-queue",
+        "602 KB items between Ray actors on two nodes",
+        "items/s",
+        isolated("execsvc", "queue_on_ray:measure", "602 KB", package="ray"),
+        (isolated("`ray.util.queue`", "ray_nodes:queue", "602 KB", package="ray"),),
+        Goal("≥", 5),
+    ),
 )

@@ -1,15 +1,21 @@
 """The rows for back ends and the parallel device."""
 
+from benchmarks.array_rows import TORCH
 from benchmarks.harness.records import Goal, Row, Trial
 
 
 def matmul(library: str, device: str) -> Row:
+    environment = TORCH if library == "torch" else None
     return Row(
         "devices-matmul",
         f"A product of two float32 matrices of 2,048 squared on `{device}`",
         "GFLOP/s",
-        Trial("execsvc", "devices:in_daemon", (device,), (library,)),
-        (Trial(f"{library} in process", "devices:in_process", (library,), (library,)),),
+        Trial("execsvc", "devices:in_daemon", (device,), (library,), environment),
+        (
+            Trial(
+                f"{library} in process", "devices:in_process", (library,), (library,), environment
+            ),
+        ),
         Goal("≥", 0.95),
     )
 

@@ -11,7 +11,7 @@ def cached_read(size: int, shown: str) -> Row:
         f"Opening, reading and closing a file of {shown} from S3 on loopback, cached",
         "reads/s",
         Trial("execsvc", "remote_files:cached", (size,), PACKAGES),
-        (Trial("with no cache", "remote_files:uncached", (size,), PACKAGES),),
+        (Trial("no cache", "remote_files:uncached", (size,), PACKAGES),),
         Goal("≥", 10),
     )
 

@@ -1,4 +1,6 @@
-"""The table: what is measured, against whom, and the goal."""
+"""The rows for queues, small ops, serving and memory."""
+
+import dataclasses
 
 from benchmarks.harness.records import Goal, Row, Trial
 
@@ -10,49 +12,107 @@ def ours(function: str, *arguments: str | bool) -> Trial:
     return Trial("execsvc", function, arguments)
 
 
-def multiprocessing_queue(function: str) -> Trial:
-    return Trial("multiprocessing.Queue", function, ("multiprocessing:Queue", "1 KiB"))
+def peer(
+    label: str, channel: str, size: str, *packages: str, function: str = "throughput"
+) -> Trial:
+    return Trial(label, f"queues:{function}", (channel, size), packages)
 
 
-def pyzmq(size: str, channel: str = "pyzmq:PushPull", sum_every_byte: bool = False) -> Trial:
-    return Trial("pyzmq", "queues:throughput", (channel, size, sum_every_byte), ("pyzmq",))
+def multiprocessing_queue(size: str, function: str = "throughput") -> Trial:
+    return peer("multiprocessing.Queue", "multiprocessing:Queue", size, function=function)
+
+
+def redis_lists(size: str, function: str = "throughput") -> Trial:
+    return peer("Redis lists", "redis:Lists", size, "redis", "hiredis", function=function)
+
+
+def pyzmq(size: str) -> Trial:
+    return peer("pyzmq", "pyzmq:PushPull", size, "pyzmq")
+
+
+def once(trial: Trial) -> Trial:
+    return dataclasses.replace(trial, once=True)
 
 
 def isolated(label: str, module: str, package: str, environment: str) -> Trial:
     return Trial(label, f"isolated.{module}:measure", packages=(package,), environment=environment)
 
 
-def item_rate(name: str, size: str, peer: Trial, goal: Goal | None) -> Row:
-    trial = ours("queues:throughput", WRITER_TO_READER, size)
-    return Row(name, f"{size} items, writer to reader", "items/s", trial, (peer,), goal)
+def sessions(size: str) -> Trial:
+    return ours("queues:throughput", WRITER_TO_READER, size)
 
 
-def against_copying(name: str, size: str, goal: Goal | None) -> Row:
-    return item_rate(name, size, Trial("copy into a ring", "queues:copy_into_ring", (size,)), goal)
+def item_rate(name: str, size: str, goal: Goal, *peers: Trial) -> Row:
+    return Row(name, f"{size} items, writer to reader", "items/s", sessions(size), peers, goal)
 
 
-def there_and_back(name: str, how: str, channel: str) -> Row:
+def against_every_peer(name: str, size: str, goal: Goal) -> Row:
+    copying = (once(multiprocessing_queue(size)), once(redis_lists(size)))
+    dejaq = peer("dejaq", "dejaq:Queue", size, "dejaq")
+    return item_rate(name, size, goal, pyzmq(size), dejaq, *copying)
+
+
+def against_copying(name: str, size: str) -> Row:
+    ring = Trial("copy into a ring", "queues:copy_into_ring", (size,))
+    return item_rate(name, size, Goal("≥", 0.9), ring)
+
+
+def plain_calls(other: Trial, goal: Goal | None) -> Row:
+    trial = ours("queues:throughput", PLAIN_CALLS, "1 KiB")
+    return Row("plain-1k", "1 KiB items, `enqueue` to `dequeue`", "items/s", trial, (other,), goal)
+
+
+def there_and_back(name: str, how: str, channel: str, goal: Goal | None) -> Row:
     trial = ours("queues:there_and_back", channel, "1 KiB")
-    peer = multiprocessing_queue("queues:there_and_back")
-    return Row(name, f"1 KiB there and back, {how}", "µs", trial, (peer,))
+    peers = tuple(make("1 KiB", "there_and_back") for make in (multiprocessing_queue, redis_lists))
+    return Row(name, f"1 KiB there and back, {how}", "µs", trial, peers, goal)
 
 
-QUEUE_ROWS = (
-    item_rate("queue-1k", "1 KiB", multiprocessing_queue("queues:throughput"), Goal("≥", 3)),
-    Row(
-        "plain-1k",
-        "1 KiB items, `enqueue` to `dequeue`",
-        "items/s",
-        ours("queues:throughput", PLAIN_CALLS, "1 KiB"),
-        (multiprocessing_queue("queues:throughput"),),
+FOUR_TO_FOUR = Trial("execsvc", "sharing:measure", ("1 KiB", 4))
+
+
+def smallest_share(party: str) -> Row:
+    return Row(
+        "queue-four",
+        f"Four writers and four readers: the least for a {party}",
+        "% of an even share",
+        FOUR_TO_FOUR,
+        goal=Goal("≥", 80),
+        figure=f"% for a {party}",
+    )
+
+
+HEADLINE_QUEUE_ROWS = (
+    item_rate(
+        "queue-1k",
+        "1 KiB",
+        Goal("≥", 1),
+        peer("pyzmq with dtype and shape", "pyzmq:OneFrame", "1 KiB", "pyzmq"),
+        peer("pyzmq with them in a second frame", "pyzmq:TwoFrames", "1 KiB", "pyzmq"),
     ),
-    there_and_back("round-trip", "writer and reader", WRITER_TO_READER),
-    there_and_back("plain-round-trip", "`enqueue` and `dequeue`", PLAIN_CALLS),
-    item_rate("queue-602k", "602 KB", pyzmq("602 KB"), Goal("≥", 2)),
-    item_rate("queue-64m", "64 MiB", pyzmq("64 MiB"), Goal("≥", 1.5)),
-    against_copying("queue-64m", "64 MiB", Goal("≥", 0.75)),
-    item_rate("queue-6m", "6.2 MB", pyzmq("6.2 MB"), Goal("≥", 1.5)),
-    against_copying("queue-6m", "6.2 MB", Goal("≥", 0.75)),
+    item_rate("queue-1k", "1 KiB", Goal("≥", 5), multiprocessing_queue("1 KiB")),
+    Row(
+        "queue-four",
+        "1 KiB items, four writers and four readers",
+        "items/s",
+        FOUR_TO_FOUR,
+        (dataclasses.replace(sessions("1 KiB"), label="one to one"),),
+        Goal("≥", 0.8),
+    ),
+    smallest_share("writer"),
+    smallest_share("reader"),
+    plain_calls(redis_lists("1 KiB"), Goal("≥", 1)),
+    plain_calls(multiprocessing_queue("1 KiB"), None),
+    there_and_back("round-trip", "writer and reader", WRITER_TO_READER, Goal("<", 1)),
+    there_and_back("plain-round-trip", "`enqueue` and `dequeue`", PLAIN_CALLS, None),
+    against_every_peer("queue-602k", "602 KB", Goal("≥", 2)),
+    against_every_peer("queue-6m", "6.2 MB", Goal(">", 1)),
+    against_copying("queue-6m", "6.2 MB"),
+    against_every_peer("queue-64m", "64 MiB", Goal(">", 1)),
+    against_copying("queue-64m", "64 MiB"),
+)
+
+RESERVE_ROWS = (
     Row(
         "reserve-ends",
         "Handing over 6.2 MB through `reserve`, first and last byte written",
@@ -66,19 +126,23 @@ QUEUE_ROWS = (
         "6.2 MB through `reserve`, every byte filled and summed",
         "items/s",
         ours("queues:throughput", "execsvc:ReserveFilled", "6.2 MB", True),
-        (pyzmq("6.2 MB", "pyzmq:PushPullFilled", sum_every_byte=True),),
+        (
+            Trial(
+                "pyzmq", "queues:throughput", ("pyzmq:PushPullFilled", "6.2 MB", True), ("pyzmq",)
+            ),
+        ),
     ),
 )
 
 
 def redis_streams(label: str, channel: str) -> Trial:
-    return Trial(label, "queues:throughput", (channel, "1 KiB"), ("redis", "hiredis"))
+    return peer(label, channel, "1 KiB", "redis", "hiredis")
 
 
 def process_queue(name: str, work: str, channel: str, size: str, times: float) -> Row:
     trial = ours("queues:throughput", f"process_queue:{channel}", size)
-    peer = Trial("multiprocessing.Queue", "queues:throughput", (f"multiprocessing:{channel}", size))
-    return Row(name, f"`ProcessQueue`, {work}", "items/s", trial, (peer,), Goal("≥", times))
+    theirs = peer("multiprocessing.Queue", f"multiprocessing:{channel}", size)
+    return Row(name, f"`ProcessQueue`, {work}", "items/s", trial, (theirs,), Goal("≥", times))
 
 
 RESTART = Trial("execsvc", "restart:with_backlog", once=True, timeout=600)
@@ -117,7 +181,7 @@ BROKER_ROWS = (
     ),
     Row(
         "restart",
-        "The same, with the data folder out of the page cache",
+        "That restart, with the data folder out of the page cache",
         "s",
         RESTART,
         goal=Goal("<", 2),
@@ -135,14 +199,17 @@ PROCESS_QUEUE_ROWS = (
 OUR_OPS = ours("small_ops_execsvc:measure")
 OP_PEERS = (
     isolated("torch RPC", "torch_rpc", "torch", "torch"),
-    isolated("TensorFlow remote eager", "tensorflow_eager", "tensorflow-cpu", "tensorflow"),
-    isolated("Ray actor", "ray_actor", "ray", "ray"),
+    once(isolated("TensorFlow remote eager", "tensorflow_eager", "tensorflow-cpu", "tensorflow")),
+    once(isolated("Ray actor", "ray_actor", "ray", "ray")),
 )
 MODEL_PACKAGES = ("onnxruntime", "huggingface_hub")
 
+SMALL_OP_ROWS = (
+    Row("ops-one", "One small op, result fetched", "µs", OUR_OPS, OP_PEERS, Goal("≤", 1 / 7)),
+    Row("ops-chain", "10,000 dependent small ops", "ops/s", OUR_OPS, OP_PEERS, Goal("≥", 25)),
+)
+
 WORK_ROWS = (
-    Row("ops-one", "One small op, result fetched", "µs", OUR_OPS, OP_PEERS, Goal("≤", 0.2)),
-    Row("ops-chain", "10,000 dependent small ops", "ops/s", OUR_OPS, OP_PEERS, Goal("≥", 10)),
     Row(
         "minilm",
         "MiniLM on batches of 32",
@@ -195,14 +262,26 @@ MOSEC, TRITON, LITSERVE = serving_peers("mlp")
 IN_PROCESS = server("onnxruntime", "in_process", "minilm")
 
 
-def many_clients(peer: Trial, times: float) -> Row:
+def many_clients(name: str, other: Trial, times: float) -> Row:
     work = "Small MLP, 32 clients, HTTP"
-    return Row("serve-mlp-32", work, "requests/s", OUR_MLP, (peer,), Goal("≥", times))
+    return Row(name, work, "requests/s", OUR_MLP, (other,), Goal("≥", times))
 
 
 def overloaded(what: str, unit: str, goal: Goal | None) -> Row:
     return Row("serve-overload", f"MiniLM overloaded: {what}", unit, OUR_MINILM, goal=goal)
 
+
+HEADLINE_SERVING_ROWS = (
+    many_clients("serve-mlp-http", MOSEC, 1),
+    Row(
+        "serve-mlp-native",
+        "Small MLP, 32 requests in flight, native",
+        "requests/s",
+        server("execsvc", "execsvc", "mlp_native"),
+        (MOSEC,),
+        Goal("≥", 2),
+    ),
+)
 
 SERVING_ROWS = (
     Row(
@@ -213,17 +292,8 @@ SERVING_ROWS = (
         (MOSEC, TRITON, LITSERVE),
         Goal("≤", 1),
     ),
-    many_clients(TRITON, 1),
-    many_clients(LITSERVE, 5),
-    many_clients(MOSEC, 0.6),
-    Row(
-        "serve-mlp-native",
-        "Small MLP, 32 requests in flight, native",
-        "requests/s",
-        server("execsvc", "execsvc", "mlp_native"),
-        (MOSEC,),
-        Goal("≥", 1.2),
-    ),
+    many_clients("serve-mlp-triton", TRITON, 1),
+    many_clients("serve-mlp-litserve", LITSERVE, 5),
     Row(
         "serve-minilm-equal",
         "MiniLM, 32 clients, equal lengths",
@@ -252,7 +322,7 @@ SERVING_ROWS = (
     overloaded("slowest health check", "ms", Goal("<", 1000)),
     Row(
         "serve-pipe",
-        "MiniLM through a pipe, against its batched rate",
+        "MiniLM through a pipe",
         "items/s",
         OUR_MINILM,
         (IN_PROCESS,),
@@ -272,8 +342,4 @@ MEMORY_ROWS = (
     Row("memory-burst", "Daemon memory, 10 s after draining it", "MB", BURST, goal=Goal("<", 60)),
     # About half a byte an item: less than any leak, more than a queue filling and emptying.
     Row("memory-flat", "Daemon growth over ten million items", "MB", LONG_RUN, goal=Goal("<", 5)),
-)
-
-SPEED_AND_MEMORY_ROWS = (
-    QUEUE_ROWS + BROKER_ROWS + PROCESS_QUEUE_ROWS + WORK_ROWS + SERVING_ROWS + MEMORY_ROWS
 )

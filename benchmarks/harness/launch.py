@@ -39,7 +39,7 @@ def launch(trial: Trial, effort: Effort) -> Figures:
         result_file, log_file = Path(scratch, "result.json"), Path(scratch, "output.log")
         command = [*python_command(trial), "-m", "benchmarks.trials"]
         command += [json.dumps(request), str(result_file)]
-        if failure := _run(command, log_file, trial.timeout):
+        if failure := _run(command, log_file, trial.timeout * max(1, effort.timed_seconds)):
             output = log_file.read_text(errors="replace")
             raise TrialFailed(failure, output[-OUTPUT_TAIL_CHARACTERS:])
         result = json.loads(result_file.read_text())

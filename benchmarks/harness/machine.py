@@ -45,8 +45,15 @@ def _redis_server() -> str | None:
 
 
 def _commit() -> str | None:
-    command = ["git", "describe", "--always", "--dirty"]
     try:
-        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+        commit = _git("rev-parse", "--short", "HEAD")
+        # Not the whole tree, since recording one run changes the page before the next.
+        changes = _git("status", "--porcelain", "execsvc", "server", "client")
     except FileNotFoundError:
         return None
+    return f"{commit} with changes" if changes else commit
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.strip()

@@ -1,5 +1,6 @@
 """The terms in which the table is written."""
 
+import math
 import operator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -37,6 +38,12 @@ class Goal:
     def is_met_by(self, value: float) -> bool:
         return COMPARISONS[self.comparison](value, self.bound)
 
+    def margin(self, value: float) -> float:
+        """How many times better than the bound `value` is: below 1 it falls short."""
+        if self.comparison in ("≥", ">"):
+            return value / self.bound
+        return self.bound / value if value > 0 else math.inf
+
 
 @dataclass(frozen=True)
 class Row:
@@ -47,6 +54,11 @@ class Row:
     peers: tuple[Trial, ...] = ()
     goal: Goal | None = None
     figure: str | None = None  # which of the trial's figures; by default the unit names it
+
+    @property
+    def key(self) -> str:
+        """Names it in the saved results, where rows of the same work differ by their first peer."""
+        return f"{self.work}, against {self.peers[0].label}" if self.peers else self.work
 
     @property
     def is_rate(self) -> bool:
@@ -60,3 +72,12 @@ class Runs:
     figures: list[Figures] = field(default_factory=list)
     problem: Literal["missing", "failed"] | None = None
     reason: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the figures from one command belong to."""
+
+    repeats: int
+    hardware: str
+    versions: dict[str, str]

@@ -2,23 +2,24 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from benchmarks.harness.launch import TrialFailed, launch
 from benchmarks.harness.records import Row, Runs, Trial
 from benchmarks.trials.measuring import Effort, Missing
 
 
-def run_rows(
-    rows: Sequence[Row], effort: Effort, repeats: int, only: str | None
-) -> dict[Trial, Runs]:
-    """Run the rows' trials; `only` may keep to "ours" or "peers"."""
+def trials_of(rows: Sequence[Row], only: str | None) -> dict[Trial, str]:
+    """Each trial, with the name of its first row. `only` may keep to "ours" or "peers"."""
     row_names: dict[Trial, str] = {}
     for row in rows:
         sides = {"ours": (row.ours,), "peers": row.peers, None: (row.ours, *row.peers)}
         for trial in sides[only]:
             row_names.setdefault(trial, row.name)
+    return row_names
 
+
+def run_trials(row_names: Mapping[Trial, str], effort: Effort, repeats: int) -> dict[Trial, Runs]:
     results = {trial: Runs() for trial in row_names}
     order = list(results)
     for repeat in range(1, repeats + 1):

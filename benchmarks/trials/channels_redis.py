@@ -1,19 +1,22 @@
-"""Redis Streams at its fastest: a Unix socket, hiredis, raw bytes and pipelines.
+"""Redis at its fastest: a Unix socket, hiredis and raw bytes, and pipelines for streams.
 
-Acked entries are not deleted and the stream has no bound, both of which spare Redis work.
+Acked entries are not deleted and a stream has no bound, both of which spare Redis work.
 """
 
 import atexit
+import functools
 import shutil
 import subprocess
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from redis import Redis
 from redis import UnixDomainSocketConnection as Connection
 from redis.utils import HIREDIS_AVAILABLE
 
@@ -24,9 +27,47 @@ from benchmarks.trials.payloads import FINAL_MARK, Array, Payload
 
 STREAM, GROUP, CONSUMER, FIELD = b"items", b"group", b"consumer", b"d"
 START_SECONDS = 10
+FULL_LIST_PAUSE_SECONDS = 0.001
 
 
 Command = tuple[bytes | int, ...]
+
+
+class Lists:
+    """RPUSH to BLPOP through redis-py's client, each of which waits for the server's answer."""
+
+    def __init__(self, payload: Payload) -> None:
+        self.payload = payload
+        self.socket = _server_in_memory()
+        self.key = uuid.uuid4().hex.encode()
+
+    def connect(self) -> Redis:
+        return Redis(
+            unix_socket_path=self.socket,
+            single_connection_client=True,
+            protocol=2,
+            socket_timeout=None,
+        )
+
+    @contextmanager
+    def sending(self) -> Iterator[Send]:
+        items = {mark: array.tobytes() for mark, array in self.payload.arrays_by_mark().items()}
+        with self.connect() as server:
+
+            def send(mark: int) -> None:
+                # A list has no bound of its own, and large items would fill the memory.
+                length = server.rpush(self.key, items[mark])
+                while length > self.payload.capacity:
+                    time.sleep(FULL_LIST_PAUSE_SECONDS)
+                    length = server.llen(self.key)
+
+            yield send
+
+    @contextmanager
+    def receiving(self) -> Iterator[Receive]:
+        dtype = np.dtype(self.payload.dtype)
+        with self.connect() as server:
+            yield lambda: np.frombuffer(server.blpop([self.key])[1], dtype)
 
 
 class Streams:
@@ -41,7 +82,7 @@ class Streams:
             _pipeline(server, [(b"XGROUP", b"CREATE", STREAM, GROUP, b"$", b"MKSTREAM")])
 
     def start_server(self) -> str:
-        return _start_server(Path(tempfile.mkdtemp()), "--appendonly", "no")
+        return _server_in_memory()
 
     def add(self, server: Connection, commands: list[Command]) -> None:
         _pipeline(server, commands)
@@ -108,6 +149,11 @@ def _pipeline(server: Connection, commands: list[Command]) -> Any:
     """Return the last reply. `Redis.pipeline()` would cost half as much again for each item."""
     server.send_packed_command(server.pack_commands(commands))
     return [server.read_response() for _ in commands][-1]
+
+
+@functools.cache
+def _server_in_memory() -> str:
+    return _start_server(Path(tempfile.mkdtemp()), "--appendonly", "no")
 
 
 def _start_server(folder: Path, *settings: str) -> str:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -12,7 +13,7 @@ from ray.util.queue import Queue
 
 from benchmarks.trials.channel import Channel, Receive, Send
 from benchmarks.trials.echoes import ECHOED, time_echoes
-from benchmarks.trials.measuring import Effort, Figures
+from benchmarks.trials.measuring import Effort, Figures, WrongResult
 from benchmarks.trials.payloads import PAYLOADS, Array, Payload
 from benchmarks.trials.queues import item_rate
 
@@ -79,7 +80,16 @@ def rate_between_actors(effort: Effort, channel: Channel, payload: Payload) -> F
         actors = [Party.options(**on(node)).remote() for node in (NEAR, FAR)]
         return ray.get([a.run.remote(party) for a, party in zip(actors, parties, strict=True)])
 
-    return item_rate(effort, channel, payload, run=run, both=Barrier())
+    before = _loopback_bytes()
+    figures = item_rate(effort, channel, payload, run=run, both=Barrier())
+    # The nodes share a machine, so either side could take a short cut that real nodes cannot.
+    if _loopback_bytes() - before < figures["items/s"] * effort.timed_seconds * payload.nbytes:
+        raise WrongResult("the items did not all travel over TCP")
+    return figures
+
+
+def _loopback_bytes() -> int:
+    return int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
 
 
 def round_trip(effort: Effort) -> Figures:
