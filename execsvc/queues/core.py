@@ -62,12 +62,12 @@ class QueueCore(Generic[EntryT]):
         self._dealer: Dealer[EntryT] = Dealer(self._intake.shuffle)
         self._alarm = math.inf
 
-    def recover(self, troubled: Sequence[EntryT]) -> list[Action]:
-        """Pick up after a restart, which has ended every lease and session."""
+    def recover(self, troubled: Sequence[EntryT], held: int = 0) -> list[Action]:
+        """Pick up after a restart, which has ended every session, and all leases but `held`."""
         actions: list[Action] = []
         if self._intake.shuffle is not None and self._stock.ready.count:
             self._intake.shuffle.note_taken(self._stock.ready.first())
-        self._dealer.leased += len(troubled)
+        self._dealer.leased += len(troubled) + held
         self._return_failed(troubled, actions)
         if self.state.writers_open:
             self.state.writers_open = 0

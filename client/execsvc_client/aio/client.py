@@ -1,6 +1,5 @@
 """Connecting."""
 
-import functools
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -20,7 +19,7 @@ from execsvc_client.blocking.client import Client
 from execsvc_client.cluster.aio import AsyncClusterCalls
 from execsvc_client.core.cells import CellCore
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.models import BaseModel, ModelCore, load_model, unload_model
+from execsvc_client.core.models import BaseModel, load_model, unload_model
 from execsvc_client.core.party import Steps
 from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
@@ -209,12 +208,16 @@ class AsyncClient(AsyncClusterCalls):
         name: str,
         version: int | None = None,
         *,
+        spread: bool = False,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> AsyncModel:
-        """Wait until the model is ready. If it failed to load, this raises the cause."""
+        """Wait until the model is ready. If it failed to load, this raises the cause.
+
+        With `spread`, each request goes to the least busy of the live workers that serve it.
+        """
         return AsyncModel(
-            await run(ModelCore.open(self._endpoint, name, version, Limits(timeout, cancel)))
+            await run(self._open_model(name, version, spread, Limits(timeout, cancel)))
         )
 
     async def models(
@@ -270,13 +273,15 @@ class AsyncClient(AsyncClusterCalls):
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> AsyncPipe:
-        """Run each item of `source` through a model or function into `sink`, in the daemon.
+        """Run each item of `source` through a model or function, if any, into `sink`.
+
+        The pipe runs in the source's daemon. The rest may be on other workers.
 
         With only a name, this returns the pipe that has it.
         """
         pipe = PipeCore(self._endpoint, name)
-        await run(pipe.open(source, through, sink, keep, errors, Limits(timeout, cancel)))
-        return AsyncPipe(pipe)
+        steps = pipe.open(source, through, sink, keep, errors, Limits(timeout, cancel))
+        return AsyncPipe(await run(steps))
 
     async def pipes(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None

@@ -1,6 +1,5 @@
 """Connecting."""
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -18,7 +17,7 @@ from execsvc_client.blocking.tokens import Token
 from execsvc_client.cluster.blocking import ClusterCalls
 from execsvc_client.core.cells import CellCore
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.models import BaseModel, ModelCore, load_model, unload_model
+from execsvc_client.core.models import BaseModel, load_model, unload_model
 from execsvc_client.core.pipes import PipeCore
 from execsvc_client.core.queues import BaseQueue, QueueCore
 from execsvc_client.core.tokens import BaseToken, TokenCore
@@ -202,11 +201,15 @@ class Client(ClusterCalls):
         name: str,
         version: int | None = None,
         *,
+        spread: bool = False,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> Model:
-        """Wait until the model is ready. If it failed to load, this raises the cause."""
-        return Model(run(ModelCore.open(self._endpoint, name, version, Limits(timeout, cancel))))
+        """Wait until the model is ready. If it failed to load, this raises the cause.
+
+        With `spread`, each request goes to the least busy of the live workers that serve it.
+        """
+        return Model(run(self._open_model(name, version, spread, Limits(timeout, cancel))))
 
     def models(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> list[str]:
         """Return the names of the daemon's models."""
@@ -259,13 +262,15 @@ class Client(ClusterCalls):
         timeout: float | None = None,
         cancel: BaseToken | None = None,
     ) -> Pipe:
-        """Run each item of `source` through a model or function into `sink`, in the daemon.
+        """Run each item of `source` through a model or function, if any, into `sink`.
+
+        The pipe runs in the source's daemon. The rest may be on other workers.
 
         With only a name, this returns the pipe that has it.
         """
         pipe = PipeCore(self._endpoint, name)
-        run(pipe.open(source, through, sink, keep, errors, Limits(timeout, cancel)))
-        return Pipe(pipe)
+        steps = pipe.open(source, through, sink, keep, errors, Limits(timeout, cancel))
+        return Pipe(run(steps))
 
     def pipes(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> list[str]:
         """Return the names of the daemon's pipes."""

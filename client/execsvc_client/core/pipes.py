@@ -28,11 +28,12 @@ class PipeCore:
         keep: object,
         errors: object,
         limits: Limits,
-    ) -> Steps[None]:
+    ) -> Steps["PipeCore"]:
+        """Return the reference to keep: a pipe runs on its source's worker."""
         check_name("pipe", self.name)
         if source is through is sink is errors is None and not keep:
             yield from self.ask("pipe.stats", limits)
-            return
+            return self
         if not isinstance(keep, Iterable):
             raise InvalidArgumentError(f"keep must be the names of fields, not {keep!r:.80}")
         names = (
@@ -41,20 +42,29 @@ class PipeCore:
             else [check_name("field to keep", each) for each in keep]
         )
         taken, filled = core_of(source), core_of(sink)
-        set_aside = None if errors is None else core_of(errors).id
+        set_aside = None if errors is None else core_of(errors)
+        pipe = self
+        if taken.worker not in (None, (yield from _worker_of(self.source, limits))):
+            pipe = PipeCore(taken.source, self.name)
+        name = version = model_worker = None
         if is_function(through):
             from execsvc_client.functions.offering import prepare_for_pipe
 
             name = yield from prepare_for_pipe(through, taken.settings.spec, names, limits)
-            version = None
-        else:
+        elif through is not None:
             name, version = model_of(through).name, model_of(through).pinned
-        fields = (taken.id, name, version, filled.id, names, set_aside, is_function(through))
-        yield from self.ask("pipe.open", limits, *fields)
+        fields = (taken.id, name, version, filled.id, names, set_aside and set_aside.id)
+        workers = (filled.worker, set_aside and set_aside.worker, model_worker)
+        yield from pipe.ask("pipe.open", limits, *fields, is_function(through), *workers)
+        return pipe
 
     def ask(self, message: str, limits: Limits, *fields: Any) -> Steps[Any]:
         link = yield from open_link(self.source, limits)
         return (yield from request(link, message, limits, self.name, *fields))
+
+
+def _worker_of(source: LinkSource, limits: Limits) -> Steps[str | None]:
+    return ((yield from open_link(source, limits)).facts or {}).get("worker")
 
 
 class BasePipe:

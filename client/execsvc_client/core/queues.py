@@ -29,6 +29,8 @@ class QueueCore:
     source: LinkSource
     id: int
     settings: QueueSettings
+    worker: str | None = None
+    """The name of its daemon."""
 
     @classmethod
     def open(
@@ -41,9 +43,8 @@ class QueueCore:
         link = yield from open_link(source, limits)
         found = yield from request(link, "queue.open", limits, name, bool(create), asked)
         known = QueueSettings.__dataclass_fields__.keys() & found["settings"]
-        return cls(
-            source, found["id"], QueueSettings(**{key: found["settings"][key] for key in known})
-        )
+        settings = QueueSettings(**{key: found["settings"][key] for key in known})
+        return cls(source, found["id"], settings, (link.facts or {}).get("worker"))
 
     def ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         link = yield from open_link(self.source, limits)

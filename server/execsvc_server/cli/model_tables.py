@@ -29,7 +29,7 @@ def describe_models(models: Mapping[str, Stats]) -> list[str]:
 def describe_pipes(pipes: Mapping[str, Stats]) -> list[str]:
     rows = [
         (
-            *map(printable, (name, pipe["source"], pipe["through"], pipe["sink"])),
+            *map(printable, (name, pipe["source"], pipe["through"] or "-", pipe["sink"])),
             *(f"{pipe[count]:,}" for count in ("in_flight", "forwarded", "failed")),
             _pipe_state(pipe),
         )

@@ -1,15 +1,16 @@
 """Says why something waits, in plain words."""
 
+from execsvc_server.inspection.cluster import ClusterReasons
 from execsvc_server.inspection.shapes import Cause
-from execsvc_server.inspection.sightings import Crowd, QueueUse, QueueUses, Reason, age
+from execsvc_server.inspection.sightings import UNDER_WAY, Crowd, QueueUse, QueueUses, Reason, age
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.model import Model
 from execsvc_server.pipes.pipe import Pipe
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.nodes import RendezvousNode
 from execsvc_server.streams.purposes import describe_node, enqueues, subject_of
 
-UNDER_WAY = Reason("busy", "the daemon is working on it")
 ON_DISK = Reason("disk", "it waits for the disk")
 NOT_READING = Reason("not_reading", "the client does not read its replies; it may be stopped")
 
@@ -17,8 +18,9 @@ _LONGEST_CHAIN = 16
 
 
 class Reasons:
-    def __init__(self, uses: QueueUses) -> None:
+    def __init__(self, uses: QueueUses, cluster: ClusterReasons) -> None:
         self._uses = uses
+        self.cluster = cluster
 
     def taking(self, queue: HostedQueue) -> Reason:
         stats, use = queue.core.stats(), self._uses[queue]
@@ -82,6 +84,8 @@ class Reasons:
             away = model is None or model.state != "ready"
             cause: Cause = "loading" if away else "model_busy"
             return Reason("memory" if pipe.lacks_memory else cause, pipe.waiting_for)
+        if pipe.sending_to is not None:
+            return Reason(UNDER_WAY.cause, f"{pipe.sending_to} has yet to take its items")
         if not pipe.in_flight:
             return _about(route.source, self.taking(route.source))
         return UNDER_WAY if model is None else self.model(model)
@@ -107,6 +111,8 @@ class Reasons:
             return Reason("other_stream", "it waits for a node of another stream")
         if executor.on_thread:
             return Reason("computing", "it is being computed, or waits for a thread")
+        if executor.nodes and isinstance(head := executor.nodes[0], RendezvousNode):
+            return self.cluster.node(head)[2]()
         subject = subject_of(executor.nodes[0]) if executor.nodes else None
         if isinstance(subject, HostedQueue):
             return self.putting(subject) if enqueues(executor.nodes[0]) else self.taking(subject)

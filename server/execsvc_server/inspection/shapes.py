@@ -8,7 +8,19 @@ only grow, so a viewer gets a rate from two snapshots with the same `incarnation
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-Kind = Literal["queue", "cell", "model", "pipe", "stream", "client", "daemon"]
+Kind = Literal[
+    "queue",
+    "cell",
+    "model",
+    "pipe",
+    "stream",
+    "client",
+    "daemon",
+    "key",
+    "barrier",
+    "worker",
+    "cluster",
+]
 
 Cause = Literal[
     "full",
@@ -29,11 +41,16 @@ Cause = Literal[
     "not_reading",
     "memory",
     "busy",
+    "absent",
+    "unsent",
+    "mismatched",
+    "peer",
+    "no_leader",
 ]
 
 
 FOR_WORK: set[Cause] = {"empty", "empty_unwritten", "unset", "batch", "delayed"}
-ON_PROGRESS: set[Cause] = {"computing", "loading", "other_stream", "busy", "leased"}
+ON_PROGRESS: set[Cause] = {"computing", "loading", "other_stream", "busy", "leased", "unsent"}
 """However long these last, the work may simply be long."""
 
 
@@ -134,7 +151,7 @@ class PipeRow(TypedDict):
     state: str
     error: str | None
     source: str
-    through: str
+    through: str | None
     sink: str
     in_flight: int
     forwarded: int
@@ -169,6 +186,39 @@ class ClientRow(TypedDict):
     """Items that it holds, in any of the ways of `Holding`."""
     waits: int
     unsent_bytes: int
+
+
+class ClusterFacts(TypedDict):
+    name: str | None
+    """None for a daemon that is in no cluster."""
+    leader: str | None
+    """None until it has joined."""
+    connected: bool
+    """Whether it is the leader, or has a link to it."""
+    version: int
+    """Of its view."""
+
+
+class WorkerRow(TypedDict):
+    name: str
+    address: str
+    incarnation: str
+    """In digits, since it is too large for JavaScript."""
+    state: str
+    """Is "alive" or "lost". With no link to the leader: "joining", "unreachable" or "unknown"."""
+    leads: bool
+    here: bool
+
+
+class UnclaimedRow(TypedDict):
+    """Tensors that were sent to this daemon, and that nobody has received."""
+
+    sender: str
+    key: str
+    step: int | None
+    tensors: int
+    bytes: int
+    """As counted against max_rendezvous_bytes."""
 
 
 class Use(TypedDict):
@@ -234,6 +284,7 @@ class Snapshot(TypedDict):
     limits: Sequence[Limit]
     refusals: Sequence[Refusal]
     totals: Totals
+    cluster: ClusterFacts
     waits: Sequence[Wait]
     """Longest first. If not all fit, those for work are the first to be left out."""
     holdings: Sequence[Holding]
@@ -246,5 +297,9 @@ class Snapshot(TypedDict):
     cells: Sequence[CellRow]
     clients: Sequence[ClientRow]
     """Those with most memory first, as are the cells."""
+    workers: Sequence[WorkerRow]
+    """The lost ones first, then the leader and this one."""
+    unclaimed: Sequence[UnclaimedRow]
+    """Most bytes first."""
     left_out: dict[str, int]
     """For each list from `waits` on, how many rows did not fit."""

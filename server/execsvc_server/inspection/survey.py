@@ -7,12 +7,21 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from execsvc_server.inspection.backlogs import bytes_in_line, unread_since, unsent_bytes
-from execsvc_server.inspection.calls import CallTargets, Target
+from execsvc_server.inspection.calls import CallTargets
+from execsvc_server.inspection.cluster import ClusterReasons
 from execsvc_server.inspection.pacing import Pace
 from execsvc_server.inspection.reasons import NOT_READING, Reasons
 from execsvc_server.inspection.shapes import FOR_WORK, ON_PROGRESS, Holding
 from execsvc_server.inspection.shortlist import Shortlist
-from execsvc_server.inspection.sightings import Actor, QueueUses, Reason, Waiting, actor_of, age
+from execsvc_server.inspection.sightings import (
+    Actor,
+    QueueUses,
+    Reason,
+    Target,
+    Waiting,
+    actor_of,
+    age,
+)
 from execsvc_server.limits.clients import Client
 from execsvc_server.models.calls import Inference
 from execsvc_server.models.model import Model
@@ -27,6 +36,7 @@ from execsvc_server.queues.takes import Take
 from execsvc_server.queues.writer import Writer
 from execsvc_server.runtime.jobs import Steps
 from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.nodes import RendezvousNode
 from execsvc_server.streams.purposes import describe_node, subject_of
 from execsvc_server.streams.stream import Stream
 
@@ -40,7 +50,7 @@ SeenStream = tuple[Actor, int, Executor]
 class Survey:
     def __init__(self, daemon: "Daemon", pace: Pace) -> None:
         self.uses = QueueUses()
-        self.reasons = Reasons(self.uses)
+        self.reasons = Reasons(self.uses, ClusterReasons(daemon.cluster))
         self.waits: Shortlist[Waiting] = Shortlist()
         self.holdings: Shortlist[Holding] = Shortlist()
         self.streams: Shortlist[SeenStream] = Shortlist()
@@ -59,6 +69,7 @@ class Survey:
             visit.pipe(pipe, pipe.model)
             yield from self._pace.pause()
             yield from self._conclude(visit)
+        yield from self.reasons.cluster.ask_about_barriers()
         yield from self._pace.drain(self._unranked, self._rank_wait)
 
     def _visit_connection(self, connection: Connection) -> Steps[None]:
@@ -132,14 +143,18 @@ class _Visit:
             return
         route, uses = pipe.route, self._survey.uses
         uses[route.source].readers.add(self.actor)
-        uses[route.sink].writers.add(self.actor)
+        if isinstance(route.sink, HostedQueue):
+            uses[route.sink].writers.add(self.actor)
         self._hold(route.source, "piped", pipe.in_flight, pipe.since)
         if pipe.moving is not None:
             self._on_queue("forwarding to", pipe.moving.queue, self._reasons.putting, pipe.since)
         elif pipe.in_flight or pipe.waiting_for:
             explain = functools.partial(self._reasons.pipe, pipe, model)
-            if route.is_function:
-                self.wait(f"function {route.through!r}", ("pipe", pipe.name, explain), pipe.since)
+            if pipe.sending_to or route.model_worker or (pipe.outlets and route.through is None):
+                self.wait("another worker", ("pipe", pipe.name, explain), pipe.since)
+            elif route.is_function or route.through is None:
+                what = f"function {route.through!r}" if route.is_function else "its items"
+                self.wait(what, ("pipe", pipe.name, explain), pipe.since)
             else:
                 what = f"inference on model {route.through!r}"
                 self.wait(what, ("model", route.through, explain), pipe.since)
@@ -170,6 +185,8 @@ class _Visit:
                 target = ("queue", subject.settings.name, explain)
             elif subject is not None:
                 target = ("model", subject.name, explain)
+            elif executor.blocker is None and isinstance(head, RendezvousNode):
+                target = self._reasons.cluster.node(head)
             self.wait(f"{describe_node(head)} in stream {id}", target, executor.since)
 
     def _writer(self, writer: Writer) -> None:

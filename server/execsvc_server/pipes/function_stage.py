@@ -39,6 +39,8 @@ class FunctionStage:
     def __init__(self, daemon: "Daemon", route: Route) -> None:
         self._daemon = daemon
         self._route = route
+        assert route.through is not None
+        self._name = route.through
         self._errand = Errand()
         self._waiting: deque[_Task] = deque()
         self._busy = False
@@ -63,7 +65,7 @@ class FunctionStage:
 
     def _entries(self) -> list[Entry]:
         """Of two that fit an item, the one that takes more of its fields comes first."""
-        entries = self._daemon.functions.library.find(self._route.through)
+        entries = self._daemon.functions.library.find(self._name)
         return sorted(entries, key=lambda each: -len(each.argument_types))
 
     def _start_run(self) -> None:

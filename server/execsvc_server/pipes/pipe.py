@@ -1,5 +1,6 @@
 """One pipe. Its items stay leased until their results are in the sink, in the source's order."""
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -30,15 +31,16 @@ from execsvc_server.models.instance import InstanceLost
 from execsvc_server.models.model import Model
 from execsvc_server.pipes.function_stage import FunctionStage
 from execsvc_server.pipes.naming import FUNCTION_PREFIX
-from execsvc_server.pipes.route import Route
+from execsvc_server.pipes.route import RemoteQueue, Route, Target
 from execsvc_server.pipes.stages import SHARE_OF_MEMORY, ModelStage, Result, Stage
 from execsvc_server.queues.calls import Dequeuer
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.queues.moves import Move, afresh
-from execsvc_server.runtime.jobs import Event, Job, Steps, as_error, sleep
+from execsvc_server.runtime.jobs import Event, Job, Steps, as_error, sleep, within
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
+    from execsvc_server.pipes.outlet import Outlet
 
 logger = logging.getLogger("execsvc")
 
@@ -46,6 +48,9 @@ State = Literal["running", "finished", "failed", "cancelled"]
 
 _RETRY_SECONDS = 0.05
 _MOST_LOST_INSTANCES = 3
+_ITEMS_PASSED_AS_THEY_ARE = 1024
+PARTING_SECONDS = 2.0
+"""How long a pipe that is stopped waits for another worker."""
 
 
 class _Work:
@@ -73,12 +78,20 @@ class Pipe:
         self._taking: Dequeuer | None = None
         self._draining = False
         self._daemon = daemon
-        self._stage: Stage = (
-            FunctionStage(daemon, route) if route.is_function else ModelStage(daemon.models, route)
-        )
+        self._stage = _stage_of(daemon, route)
+        self.outlets = {
+            target: self._outlet_to(target)
+            for target in (route.sink, route.errors)
+            if isinstance(target, RemoteQueue)
+        }
+        self._sending: Outlet | None = None
+        self._settled = Event()
+        """Nothing is in doubt from before a restart, so new items keep their order."""
+        self._parting: Job | None = None
         self._in_flight: deque[_Work] = deque()
         self._to_submit: deque[_Work] = deque()
-        self._window = 1
+        as_they_are = min(_ITEMS_PASSED_AS_THEY_ARE, 2 * route.sink.settings.capacity)
+        self._window = as_they_are if self._stage is None else 1
         self._moved = Event()
         self._wake_due = False
         self._forwarded = self._failed = 0
@@ -95,12 +108,29 @@ class Pipe:
     @property
     def model(self) -> Model | None:
         route = self.route
-        return None if route.is_function else self._daemon.models.by_name.get(route.through)
+        if route.through is None or route.is_function or route.model_worker is not None:
+            return None
+        return self._daemon.models.by_name.get(route.through)
 
     @property
     def waiting_for(self) -> str | None:
-        """Why it cannot use its model or function, or get memory."""
-        return self._waiting_for if self.state == "running" else None
+        """Why it cannot use its model or function, get memory, or pass items to another worker."""
+        if self.state != "running" and not self._is_closing_sink:
+            return None
+        troubles = (outlet.trouble for outlet in self.outlets.values())
+        return next(filter(None, troubles), self._waiting_for)
+
+    @property
+    def sending_to(self) -> RemoteQueue | None:
+        return self._sending and self._sending.target
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == "running" or self._is_closing_sink
+
+    @property
+    def _is_closing_sink(self) -> bool:
+        return self.state == "finished" and bool(self.outlets) and not self.ended.happened
 
     def start(self) -> None:
         for steps in (self._forward(), self._submit(), self._feed()):
@@ -110,6 +140,10 @@ class Pipe:
 
     def cancel(self) -> None:
         self._stop("cancelled", CancelledError(f"pipe {self.name!r} was cancelled"))
+        if self._is_closing_sink:
+            self.error = CancelledError(f"pipe {self.name!r} was cancelled")
+            if self._parting is not None:
+                self._daemon.reactor.soon(functools.partial(self._parting.cancel, self.error))
         self.state = "cancelled"  # Even if it had ended, so that it is no longer listed.
 
     def drain(self) -> None:
@@ -117,23 +151,27 @@ class Pipe:
         self._draining = True
         if self._taking is not None and not self._taking.leases:
             self.route.source.withdraw(self._taking)
+        if self.outlets:
+            self._stop_if_held_up(self._forwarded + self._failed - 1)
         self._announce()
 
     def wait(self) -> Steps[None]:
         yield self.ended
         for queue in (self.route.source, self.route.sink):
-            yield from queue.committed()
+            if isinstance(queue, HostedQueue):
+                yield from queue.committed()
         if self.error is not None:
             raise self.error.copy()
 
     def stats(self) -> dict[str, Any]:
         route = self.route
         return {
-            "state": self.state,
+            "state": "running" if self.is_running else self.state,
             "error": None if self.error is None else str(self.error),
             "source": route.source.settings.name,
-            "through": FUNCTION_PREFIX * route.is_function + route.through,
+            "through": route.through and FUNCTION_PREFIX * route.is_function + route.through,
             "sink": route.sink.settings.name,
+            "sink_worker": route.sink.worker if isinstance(route.sink, RemoteQueue) else None,
             "errors": route.errors and route.errors.settings.name,
             "keep": route.keep,
             "waiting_for": self.waiting_for,
@@ -144,6 +182,8 @@ class Pipe:
 
     def _feed(self) -> Steps[None]:
         source, most_items = self.route.source, 1
+        if self.outlets:
+            yield self._settled
         while True:
             while (room := min(self._window, most_items) - self.in_flight) <= 0 or self._draining:
                 yield self._moved
@@ -161,11 +201,12 @@ class Pipe:
             except (QueueClosedError, AbortedError, NotFoundError) as ending:
                 self._ending = None if isinstance(ending, QueueClosedError) else as_error(ending)
                 return
-            fresh = list(map(_Work, source.core.detach(consumer)))
+            fresh = list(map(_Work if self._stage else _as_it_is, source.core.detach(consumer)))
             if not self._in_flight:
                 self.since = time.monotonic()
             self._in_flight += fresh
-            self._to_submit += fresh
+            if self._stage is not None:
+                self._to_submit += fresh
             largest = max(work.payload.nbytes for work in fresh)
             most_items = max(1, self._daemon.budget.limit // SHARE_OF_MEMORY // max(1, largest))
             del fresh
@@ -182,6 +223,7 @@ class Pipe:
             self._submit_waiting()
 
     def _submit_waiting(self) -> None:
+        assert self._stage is not None
         try:
             window = self._stage.prepare()
         except Error as error:
@@ -221,6 +263,11 @@ class Pipe:
         self._announce()
 
     def _forward(self) -> Steps[None]:
+        for outlet in self.outlets.values():
+            yield from outlet.settle()
+        if self.outlets:
+            # Not at once, since what it sets going may stop this very job.
+            self._daemon.reactor.soon(self._settled.set)
         while True:
             if not self._in_flight or self._in_flight[0].outcome is None:
                 yield self._moved
@@ -233,11 +280,19 @@ class Pipe:
         """Of the finished items at the front, up to one that fails."""
         daemon = self._daemon
         results: list[Payload] = []
-        for work in list(itertools.takewhile(_has_outputs, self._in_flight)):
+        sink = self.route.sink
+        most = self.outlets[sink].batch_items if isinstance(sink, RemoteQueue) else None
+        for work in list(
+            itertools.takewhile(_has_outputs, itertools.islice(self._in_flight, most))
+        ):
             assert callable(work.outcome)
             try:
+                if self._stage is None:
+                    sink.settings.check_item(work.payload.layout, work.payload.nbytes)
+                    results.append(afresh(work.payload))
+                    continue
                 body = encode(work.outcome())
-                self.route.sink.settings.check_item(body.layout, body.nbytes)
+                sink.settings.check_item(body.layout, body.nbytes)
             except Error as error:
                 work.outcome = as_error(error)
                 break
@@ -246,7 +301,7 @@ class Pipe:
             except ResourceExhaustedError as error:
                 if results:
                     break
-                if self.route.sink.core.is_drained():
+                if isinstance(sink, RemoteQueue) or sink.core.is_drained():
                     # The source may hold all the memory, and only this move can free some.
                     result = yield from pack_body(body, None, Budget(MAX_COUNT), daemon.reactor)
                 else:
@@ -276,10 +331,13 @@ class Pipe:
         errors.settings.check_item(letter.layout, letter.nbytes)
         yield from self._move(errors, [letter])
 
-    def _move(self, target: HostedQueue, successors: list[Payload]) -> Steps[None]:
+    def _move(self, target: Target, successors: list[Payload]) -> Steps[None]:
         if not successors:
             return
         originals = [work.payload for work in itertools.islice(self._in_flight, len(successors))]
+        if isinstance(target, RemoteQueue):
+            yield from self._send(self.outlets[target], originals, successors)
+            return
         move = Move(self.route.source, originals, target, "dequeued")
         move.dedupes = False
         move.on_moved = functools.partial(self._on_moved, target is self.route.sink)
@@ -292,6 +350,25 @@ class Pipe:
             self._trace(f"forward to queue {target.settings.name!r}", began, move.accepted)
         if move.cancellation is not None:
             raise move.cancellation.copy()
+
+    def _send(
+        self, outlet: "Outlet", originals: list[Payload], successors: list[Payload]
+    ) -> Steps[None]:
+        self._sending, began, before = outlet, time.monotonic(), self._forwarded + self._failed
+        try:
+            yield from outlet.send(originals, successors)
+        finally:
+            self._sending = None
+            self._trace(
+                f"forward to {outlet.target}", began, self._forwarded + self._failed - before
+            )
+
+    def _outlet_to(self, target: RemoteQueue) -> "Outlet":
+        # Only now, since a daemon that is alone has no use for the client's code.
+        from execsvc_server.pipes.outlet import Outlet
+
+        on_moved = functools.partial(self._on_moved, target is self.route.sink)
+        return Outlet(self._daemon.cluster, self.name, self.route, target, on_moved)
 
     def _on_moved(self, succeeded: bool, count: int) -> None:
         for _ in range(count):
@@ -312,8 +389,32 @@ class Pipe:
             self._stop("failed", type(error)(f"pipe {self.name!r} stopped: {error}"))
         # Only after the last, since a move that is being committed cannot be called back.
         if self._jobs_ended == len(self._jobs) and not self.ended.happened:
-            self._give_back()
-            self.ended.set()
+            self._abandon_work()
+            self._parting = Job(self._part(), self._on_parted)
+            self._parting.advance()
+
+    def _part(self) -> Steps[None]:
+        """Learn what other workers have taken. Only the news of the source's end must get there."""
+        for outlet in self.outlets.values():
+            outlet.tried.set()
+            if outlet.is_in_doubt:
+                with contextlib.suppress(UnavailableError, NotFoundError, ResourceExhaustedError):
+                    late = UnavailableError("it is silent")
+                    yield from within(self._daemon.reactor, PARTING_SECONDS, late, outlet.settle())
+        for outlet in self.outlets.values():
+            if self.state == "finished":
+                yield from outlet.leave(True, None if self.error is None else str(self.error))
+
+    def _on_parted(self, _result: None, error: Error | None) -> None:
+        self._parting = None
+        if error is not None and self.state == "finished":
+            self.state, self.error = "failed", error
+        for outlet in self.outlets.values():
+            outlet.give_up()
+        works, self._in_flight = self._in_flight, deque()
+        source = self.route.source
+        source.perform(source.core.release([work.payload for work in works]))
+        self.ended.set()
 
     def _stop(self, state: State, error: Error | None) -> None:
         if self.state != "running":
@@ -330,19 +431,24 @@ class Pipe:
             why = f"pipe {self.name!r} stopped, since the daemon is shutting down"
             self._stop("cancelled", UnavailableError(why))
 
+    def _stop_if_held_up(self, moved: int) -> None:
+        """While draining. Another worker's queue does not know that it should refuse to wait."""
+        if moved == self._forwarded + self._failed and self._sending is not None:
+            self._stop_if_draining()
+        elif self.state == "running":
+            again = functools.partial(self._stop_if_held_up, self._forwarded + self._failed)
+            self._daemon.reactor.later(PARTING_SECONDS / 2, again)
+
     def _trace(self, name: str, began: float, items: int, part: str = " sink") -> None:
         if (trace := self._daemon.reactor.trace) is not None:
             trace.span(f"pipe {self.name!r}{part}", name, began, {"items": items})
 
-    def _give_back(self) -> None:
-        works, self._in_flight = self._in_flight, deque()
+    def _abandon_work(self) -> None:
         self._to_submit.clear()
-        for work in works:
+        for work in self._in_flight:
             abandon, work.abandon = work.abandon, None
             if abandon is not None:
                 abandon()
-        source = self.route.source
-        source.perform(source.core.release([work.payload for work in works]))
 
     def _announce(self) -> None:
         # Not at once, so that the replies of one batch go to the sink together.
@@ -355,6 +461,18 @@ class Pipe:
         moved.set()
         if not self._in_flight:
             self._stop_if_draining()
+
+
+def _stage_of(daemon: "Daemon", route: Route) -> Stage | None:
+    if route.through is None:
+        return None
+    return FunctionStage(daemon, route) if route.is_function else ModelStage(daemon.models, route)
+
+
+def _as_it_is(payload: Payload) -> _Work:
+    work = _Work(payload)
+    work.outcome = payload.decode
+    return work
 
 
 def _has_outputs(work: _Work) -> bool:

@@ -35,6 +35,8 @@ class ModelStage:
     def __init__(self, models: ModelTable, route: Route) -> None:
         self._models = models
         self._route = route
+        assert route.through is not None
+        self._name = route.through
 
     def prepare(self) -> int:
         deployment = self._deployment()
@@ -55,4 +57,4 @@ class ModelStage:
         return lambda: deployment.abandon(request, CancelledError())
 
     def _deployment(self) -> Deployment:
-        return self._models.find(self._route.through).deployment(self._route.version)
+        return self._models.find(self._name).deployment(self._route.version)

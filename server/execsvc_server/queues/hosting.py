@@ -5,7 +5,7 @@ import functools
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from execsvc.errors import Error, ResourceExhaustedError
 from execsvc.queues.core import QueueCore
@@ -61,6 +61,10 @@ class HostedQueue:
         self.orphans: dict[Producer, int] = {}
         """Writers that have gone, with about the memory that their waiting puts then took."""
         self.orphaned_bytes = 0
+        self.marks: dict[str, dict[str, Any]] = {}
+        """How far pipes between workers have got."""
+        self.held: dict[int, Payload] = {}
+        """By sequence, the items that a mark kept leased through a restart, until it claims them."""
         self._actions: deque[Action] = deque()
         self._performing = False
         self._alarm: Timer | None = None
@@ -132,6 +136,15 @@ class HostedQueue:
     def make_room_for_ids(self, count: int, budget: Budget) -> None:
         remembered = min(self.settings.dedupe_window, self.core.remembered_ids() + count)
         self.id_charges.grow_to(remembered, budget)
+
+    def mark(self, name: str, value: dict[str, Any] | None) -> None:
+        """None removes it."""
+        if value is not None:
+            self.marks[name] = value
+        elif self.marks.pop(name, None) is None:
+            return
+        if self.ledger is not None:
+            self.ledger.save_mark(name, value)
 
     def committed(self) -> Steps[None]:
         """Wait until what has happened to the queue is on disk, if it is durable."""

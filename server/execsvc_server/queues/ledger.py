@@ -34,6 +34,7 @@ from execsvc_server.storage.records import (
     NoteAttempts,
     Remove,
     Row,
+    SaveMark,
     SaveState,
     StoredQueue,
 )
@@ -50,10 +51,13 @@ _INTERRUPTED = "the daemon stopped while the item was leased"
 
 
 class Replacer(ABC):
-    """A producer whose items take the place of others, which leave storage in the same commit."""
+    """A producer whose items take the place of others, which leave storage in the same commit.
+
+    For those on another worker, a receipt goes into that commit instead.
+    """
 
     @abstractmethod
-    def take_replaced(self, count: int) -> Remove | None: ...
+    def take_replaced(self, count: int) -> Remove | SaveMark | None: ...
 
 
 class DiskLedger:
@@ -84,10 +88,19 @@ class DiskLedger:
         )
         self.journal.record(change, lambda: setattr(self, "created", True))
 
-    def backlog(self, stored: StoredQueue, now: float) -> Backlog[Payload]:
+    def held(self, stored: StoredQueue) -> dict[int, Payload]:
+        """Return the items that a mark `holds`."""
+        sequences = (each for mark in stored.marks.values() for each in mark.get("holds", ()))
+        rows = filter(None, (self.journal.storage.read_row(self.id, each) for each in sequences))
+        return {row.sequence: without_body(payload_of(row, self._settings.name)) for row in rows}
+
+    def backlog(
+        self, stored: StoredQueue, now: float, held: dict[int, Payload]
+    ) -> Backlog[Payload]:
         self.created = True
         rows = self.journal.storage.read_troubled(self.id, self._settings.max_attempts, now)
         troubled = [without_body(payload_of(row, self._settings.name)) for row in rows]
+        troubled = [each for each in troubled if each.sequence not in held] + [*held.values()]
         state = QueueState(**stored.state)
         return Backlog(
             state, stored.size, stored.nbytes, stored.next_sequence, stored.recent_ids, troubled
@@ -137,6 +150,9 @@ class DiskLedger:
 
     def save_state(self, state: QueueState) -> None:
         self.journal.record(SaveState(self.id, dataclasses.asdict(state)))
+
+    def save_mark(self, name: str, value: dict[str, Any] | None) -> None:
+        self.journal.record(SaveMark(self.id, name, value and dict(value)))
 
     def read(self, start: Key) -> list[Payload]:
         name, ranked = self._settings.name, self._settings.is_ranked

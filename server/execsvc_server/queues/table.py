@@ -212,11 +212,16 @@ class QueueTable:
             settings = QueueSettings(**stored.settings)
             ledger = self._ledger_for(stored.id, settings)
             assert ledger is not None
-            backlog = ledger.backlog(stored, self.clock())
-            recovered.append((self._add(stored.id, settings, ledger, backlog), backlog.troubled))
+            held = ledger.held(stored)
+            backlog = ledger.backlog(stored, self.clock(), held)
+            queue = self._add(stored.id, settings, ledger, backlog)
+            queue.marks, queue.held = dict(stored.marks), held
+            recovered.append(
+                (queue, [each for each in backlog.troubled if each.sequence not in held])
+            )
         # Only now, when every dead-letter queue is there.
         for queue, troubled in recovered:
-            queue.perform(queue.core.recover(troubled))
+            queue.perform(queue.core.recover(troubled, len(queue.held)))
 
 
 def _unlist(lists: dict[Any, dict[HostedQueue, None]], key: object, queue: HostedQueue) -> None:

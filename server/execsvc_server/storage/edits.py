@@ -17,6 +17,7 @@ from execsvc_server.storage.records import (
     NoteAttempts,
     Remove,
     Row,
+    SaveMark,
     SaveState,
 )
 
@@ -35,6 +36,7 @@ class Edit:
     notes: dict[int, Note] = field(default_factory=dict)
     recent_ids: list[str | int] = field(default_factory=list)
     state: dict[str, Any] | None = None
+    marks: dict[str, Any] = field(default_factory=dict)
     next_sequence: int = 0
 
     def add(self, change: Add) -> None:
@@ -104,12 +106,14 @@ def halve(edits: dict[int, Edit]) -> list[dict[int, Edit]]:
     return [first, second]
 
 
-def _fold_into(edit: Edit, change: Add | Remove | NoteAttempts | SaveState) -> None:
+def _fold_into(edit: Edit, change: Add | Remove | NoteAttempts | SaveState | SaveMark) -> None:
     if isinstance(change, Add):
         edit.add(change)
     elif isinstance(change, Remove):
         edit.remove(change.sequences)
     elif isinstance(change, NoteAttempts):
         edit.notes.update({note[0]: note for note in change.notes})
+    elif isinstance(change, SaveMark):
+        edit.marks[change.name] = change.value
     else:
         edit.state = change.state

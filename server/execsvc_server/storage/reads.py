@@ -8,7 +8,7 @@ from typing import Any
 from execsvc.queues.entries import Key
 from execsvc_server.storage.payloads import checksum_of
 from execsvc_server.storage.records import Damaged, InFile, Row, StoredQueue
-from execsvc_server.storage.schema import items_table, unpack
+from execsvc_server.storage.schema import has_marks, items_table, unpack
 
 PAGE_BODY_BYTES = 2**20
 
@@ -22,6 +22,10 @@ def read_queues(connection: sqlite3.Connection) -> list[StoredQueue]:
     records = connection.execute(
         "SELECT id, settings, state, size, nbytes, next_sequence, dedupe_window FROM queues"
     ).fetchall()
+    marks: dict[int, dict[str, Any]] = {}
+    if has_marks(connection):
+        for queue, name, value in connection.execute("SELECT * FROM marks").fetchall():
+            marks.setdefault(queue, {})[name] = unpack(value)
     return [
         StoredQueue(
             queue,
@@ -31,6 +35,7 @@ def read_queues(connection: sqlite3.Connection) -> list[StoredQueue]:
             nbytes,
             next_sequence,
             _read_recent_ids(connection, queue, window),
+            marks.get(queue, {}),
         )
         for queue, settings, state, size, nbytes, next_sequence, window in records
     ]

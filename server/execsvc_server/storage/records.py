@@ -1,6 +1,6 @@
 """What goes into the data folder and what comes out, as plain values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from execsvc.queues.entries import ItemId, Rank
@@ -47,6 +47,7 @@ class StoredQueue(NamedTuple):
     next_sequence: int
     recent_ids: list[ItemId]
     """Oldest first."""
+    marks: Mapping[str, Any] = {}
 
 
 class CreateQueue(NamedTuple):
@@ -59,6 +60,14 @@ class CreateQueue(NamedTuple):
 class SaveState(NamedTuple):
     queue: int
     state: dict[str, Any]
+
+
+class SaveMark(NamedTuple):
+    """A small value that changes too often to be part of the state. None removes it."""
+
+    queue: int
+    name: str
+    value: Any
 
 
 class DropQueue(NamedTuple):
@@ -87,4 +96,4 @@ class NoteAttempts(NamedTuple):
     """Each item's sequence, attempts, error and due time."""
 
 
-Change = CreateQueue | SaveState | DropQueue | Add | Remove | NoteAttempts
+Change = CreateQueue | SaveState | SaveMark | DropQueue | Add | Remove | NoteAttempts

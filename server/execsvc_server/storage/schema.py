@@ -49,6 +49,18 @@ ITEM_COLUMNS = """
     checksum INTEGER, file INTEGER, start INTEGER, layout BLOB, body BLOB
 """
 
+# Made when it is first needed, so that a folder from before it keeps its format.
+MARKS_TABLE = """
+CREATE TABLE IF NOT EXISTS marks (
+    queue INTEGER, name TEXT, value BLOB NOT NULL,
+    PRIMARY KEY (queue, name)
+) WITHOUT ROWID
+"""
+
+
+def has_marks(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'marks'").fetchall())
+
 
 def items_table(queue: int) -> str:
     return f"items_{queue:d}"

@@ -14,7 +14,14 @@ from execsvc.wire.limits import INLINE_BYTES
 from execsvc_server.storage.edits import Edit, Note
 from execsvc_server.storage.payloads import Body, PayloadFiles
 from execsvc_server.storage.records import CreateQueue, Row
-from execsvc_server.storage.schema import ITEM_COLUMNS, id_to_column, items_table, pack
+from execsvc_server.storage.schema import (
+    ITEM_COLUMNS,
+    MARKS_TABLE,
+    has_marks,
+    id_to_column,
+    items_table,
+    pack,
+)
 
 _MAX_ROWS = 512
 _STATEMENT_BYTES = 2**20
@@ -28,6 +35,7 @@ class QueueWriter:
     def __init__(self, connection: sqlite3.Connection, files: PayloadFiles, queue: int) -> None:
         self.thinned_files: set[int] = set()
         """The payload files that lost an item."""
+        self._connection = connection
         self._execute = connection.execute
         self._max_values = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         self._files = files
@@ -53,6 +61,8 @@ class QueueWriter:
             self._execute(
                 "UPDATE queues SET state = ? WHERE id = ?", (pack(edit.state), self._queue)
             )
+        if edit.marks:
+            self._mark(edit.marks)
         if self._size_change or edit.next_sequence:
             self._execute(
                 "UPDATE queues SET size = size + ?, nbytes = nbytes + ?, "
@@ -78,6 +88,17 @@ class QueueWriter:
         self._execute("DELETE FROM queues WHERE id = ?", queue)
         for table in ("attempts", "recent_ids", "extents"):
             self._execute(f"DELETE FROM {table} WHERE queue = ?", queue)
+        if has_marks(self._connection):
+            self._execute("DELETE FROM marks WHERE queue = ?", queue)
+
+    def _mark(self, marks: dict[str, Any]) -> None:
+        self._execute(MARKS_TABLE)
+        for name, value in marks.items():
+            key = (self._queue, name)
+            if value is None:
+                self._execute("DELETE FROM marks WHERE queue = ? AND name = ?", key)
+            else:
+                self._execute("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", (*key, pack(value)))
 
     def _remove(self, sequences: set[int]) -> None:
         for condition, values in self._conditions(sequences):

@@ -175,7 +175,7 @@ def _pipes(scene: Scene) -> list[Line]:
     rows = [
         (
             pipe["name"],
-            " > ".join((pipe["source"], pipe["through"], pipe["sink"])),
+            " > ".join(filter(None, (pipe["source"], pipe["through"], pipe["sink"]))),
             scene.rate("pipe", pipe["name"], "forwarded"),
             scene.chart("pipe", pipe["name"], "forwarded"),
             count(pipe["in_flight"]),
@@ -221,6 +221,35 @@ def _cells(scene: Scene) -> list[Line]:
     return table(scene.canvas, [text("CELL"), Column("VERSION"), Column("BYTES")], rows)
 
 
+def _workers(scene: Scene) -> list[Line]:
+    columns = [text("WORKER"), text("STATE"), text("ADDRESS"), text("INCARNATION", 1)]
+    rows = [
+        (
+            worker["name"] + ", the leader" * worker["leads"] + ", here" * worker["here"],
+            Span(worker["state"], "" if worker["state"] == "alive" else "bad"),
+            worker["address"],
+            worker["incarnation"],
+        )
+        for worker in scene.report["workers"][: scene.most]
+    ]
+    return table(scene.canvas, columns, rows)
+
+
+def _unclaimed(scene: Scene) -> list[Line]:
+    columns = [text("SENDER"), text("KEY"), Column("STEP"), Column("TENSORS"), Column("BYTES")]
+    rows = [
+        (
+            each["sender"],
+            each["key"],
+            "-" if each["step"] is None else str(each["step"]),
+            count(each["tensors"]),
+            format_size(each["bytes"]),
+        )
+        for each in scene.report["unclaimed"][: scene.most]
+    ]
+    return table(scene.canvas, columns, rows)
+
+
 def _limits(scene: Scene) -> list[Line]:
     rows = []
     for limit in scene.report["limits"][: scene.most]:
@@ -233,7 +262,17 @@ def _limits(scene: Scene) -> list[Line]:
 class Section(NamedTuple):
     title: str
     rows: Literal[
-        "findings", "holdings", "queues", "streams", "models", "pipes", "clients", "cells", "limits"
+        "findings",
+        "holdings",
+        "queues",
+        "streams",
+        "models",
+        "pipes",
+        "clients",
+        "cells",
+        "limits",
+        "workers",
+        "unclaimed",
     ]
     draw: Callable[[Scene], list[Line]]
     if_empty: str
@@ -248,3 +287,5 @@ PIPES = Section("Pipes", "pipes", _pipes, "No pipes.")
 CLIENTS = Section("Clients", "clients", _clients, "No clients.")
 CELLS = Section("Cells", "cells", _cells, "No cells.")
 LIMITS = Section("Limits", "limits", _limits, "No limits.")
+WORKERS = Section("Workers", "workers", _workers, "This daemon has no --name, so no cluster.")
+UNCLAIMED = Section("Sent here, and not received", "unclaimed", _unclaimed, "Nothing.")

@@ -43,7 +43,7 @@ const MODELS = [
 
 const PIPES = [
   name("Pipe", (pipe) => pipe.name),
-  text("Route", (pipe) => [pipe.source, pipe.through, pipe.sink].join(" → ")),
+  text("Route", (pipe) => [pipe.source, pipe.through, pipe.sink].filter(Boolean).join(" → ")),
   figure("Out/s", (pipe, history) => rate(history.of(`pipe:${pipe.name}`))),
   picture("Flow", (pipe, history) => chart(history, `pipe:${pipe.name}`)),
   figure("In flight", (pipe) => count(pipe.in_flight)),
@@ -78,12 +78,33 @@ const CELLS = [
   figure("Bytes", (cell) => size(cell.bytes)),
 ];
 
+const WORKERS = [
+  name("Worker", ({ name, leads, here }) => [
+    name,
+    leads && span("faint", ", the leader"),
+    here && span("faint", ", here"),
+  ]),
+  text("Address", (worker) => worker.address),
+  text("Incarnation", (worker) => worker.incarnation),
+  text("State", (worker) => span(worker.state === "alive" ? "" : "bad", worker.state)),
+];
+
+const UNCLAIMED = [
+  name("Sender", (held) => held.sender),
+  text("Key", (held) => held.key),
+  figure("Step", (held) => String(held.step ?? "–")),
+  figure("Tensors", (held) => count(held.tensors)),
+  figure("Bytes", (held) => size(held.bytes)),
+];
+
 const TABLES = [
   ["Queues", "queues", QUEUES],
   ["Models", "models", MODELS],
   ["Pipes", "pipes", PIPES],
   ["Streams", "streams", STREAMS],
   ["Leases", "holdings", HOLDINGS],
+  ["Workers", "workers", WORKERS],
+  ["Sent here, and not received", "unclaimed", UNCLAIMED],
   ["Clients", "clients", CLIENTS],
   ["Cells", "cells", CELLS],
 ];
