@@ -71,6 +71,10 @@ class Barriers(Generic[W]):
     def __contains__(self, name: str) -> bool:
         return name in self._rounds
 
+    @property
+    def waiting(self) -> int:
+        return sum(len(round.arrived) for round in self._rounds.values())
+
     def progress(self, name: str) -> str | None:
         return self._rounds[name].progress() if name in self._rounds else None
 

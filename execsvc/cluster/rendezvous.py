@@ -1,7 +1,7 @@
 """Matches the tensors that were sent to one daemon with its receives, in either order."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Generic, NamedTuple, TypeVar
 
 from execsvc.errors import Error, InvalidArgumentError, ResourceExhaustedError
@@ -58,6 +58,16 @@ class Rendezvous(Generic[T, W]):
     @property
     def active_steps(self) -> int:
         return len({match.step for match in (*self._tensors, *self._waiters)})
+
+    @property
+    def matches(self) -> Collection[Match]:
+        """Those that have unclaimed tensors."""
+        return self._tensors.keys()
+
+    def held(self, match: Match) -> tuple[int, int]:
+        """Return how many tensors it has, and their bytes."""
+        tensors = self._tensors.get(match, ())
+        return len(tensors), sum(nbytes for _, nbytes in tensors)
 
     def put(self, match: Match, tensor: T, nbytes: int) -> W | None:
         """Return the waiter that gets it, or else keep it."""

@@ -49,6 +49,10 @@ class KeyValueStore(Generic[W]):
         self.nbytes = 0
         self._waiters: dict[str, dict[W, None]] = {}
 
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiters.values()))
+
     def admit(self, key: str, value: Stored) -> None:
         """Raise unless `set` may follow. A commit to disk comes between the two."""
         if key in self.values:

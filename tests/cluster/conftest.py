@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from support.clusters import ClusterProcesses
+from support.faces import AsyncFace, BlockingFace
 
 
 @pytest.fixture
@@ -33,3 +34,15 @@ def cluster(shared_cluster):
     yield shared_cluster
     for daemon in shared_cluster.daemons.values():
         daemon.check_log()
+
+
+@pytest.fixture(params=[BlockingFace, AsyncFace], ids=["blocking", "async"])
+def face(request):
+    with request.param() as face:
+        yield face
+
+
+@pytest.fixture
+def three(cluster, face):
+    """A client over TCP of each shared worker, the leader first. Once with each face."""
+    return [face.connect(daemon.tcp) for daemon in cluster.daemons.values()]

@@ -6,6 +6,7 @@ import signal
 
 import execsvc
 from support.daemons import PATIENCE, DaemonProcess
+from support.waiting import eventually, in_background
 
 
 class ClusterProcesses:
@@ -63,3 +64,23 @@ def wait_for_view(svc, condition):
     while not condition(view):
         view = svc.cluster_view(newer_than=view.version, timeout=PATIENCE)
     return view
+
+
+def waiters(svc):
+    """How many receives wait on this daemon, and on a leader also gets and barrier parties."""
+    stats = svc.stats()["cluster"]
+    return stats.get("waiting", 0) + stats["rendezvous"]["waiting"]
+
+
+def waiting(svc, function, *args, **kwargs):
+    """Like `in_background`, but return only once the call counts in `waiters(svc)`."""
+    before = waiters(svc)
+    outcome = in_background(function, *args, **kwargs)
+    eventually(lambda: outcome.done() or waiters(svc) > before)
+    assert not outcome.done(), f"it did not wait: {outcome.exception() or outcome.result()!r}"
+    return outcome
+
+
+def receiving(svc, key, **options):
+    """Return the future of a receive on a new stream, once it waits in the daemon."""
+    return waiting(svc, lambda: svc.stream().recv(key, **options).result())

@@ -67,6 +67,12 @@ class Cluster:
     def has_joined(self) -> bool:
         return self.leader is not None or (self._follower is not None and self._follower.has_joined)
 
+    @property
+    def is_connected(self) -> bool:
+        """Whether it is the leader, or has a link to it."""
+        follower = self._follower
+        return self.leader is not None or (follower is not None and follower.is_connected)
+
     @functools.cached_property
     def peers(self) -> "Peers":
         # Only now, since a daemon that is alone has no use for the client's code.
@@ -112,6 +118,7 @@ class Cluster:
             facts |= {
                 "keys": len(coordination.store.values),
                 "barriers": len(coordination.barriers),
+                "waiting": coordination.store.waiting + coordination.barriers.waiting,
             }
         return facts
 
