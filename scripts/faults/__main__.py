@@ -1,5 +1,7 @@
 """Check the queues' promises while clients and the daemon are killed, frozen and cut off.
 
+With --cluster, check three daemons' keys, barriers, sends, handles, tokens and pipe instead.
+
 The exit status is 0 for a pass, 1 for a violation, and 3 for a run too idle to prove anything.
 """
 
@@ -11,26 +13,50 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from scripts.faults import cluster
+from scripts.faults.history import History, Violation
 from scripts.faults.plan import RoundPlan, faults_in, plan_rounds
 from scripts.faults.report import Totals, describe
 from scripts.faults.rounds import play
-from scripts.faults.rules.verdict import judge
+from scripts.faults.rules.verdict import Verdict, judge
 
 _DEFAULT_SECONDS = 60
 
 
+class _Mode(NamedTuple):
+    flag: str
+    faults_in: Callable[[float], int]
+    plan_rounds: Callable[[int, int], Iterable[RoundPlan]]
+    play: Callable[[RoundPlan, Path], tuple[History, list[Violation]]]
+    judge: Callable[[History], Verdict]
+    totals: Callable[[], Totals]
+
+
+_ONE_DAEMON = _Mode("", faults_in, plan_rounds, play, judge, Totals)
+_CLUSTER = _Mode(
+    " --cluster",
+    cluster.faults_in,
+    cluster.plan_rounds,
+    cluster.play,
+    cluster.judge,
+    cluster.Totals,
+)
+
+
 def main() -> int:
-    seed, faults = _parse_arguments()
+    mode, seed, faults = _parse_arguments()
     # The user's own settings are not for this daemon, nor for its clients.
     for variable in [name for name in os.environ if name.startswith("EXECSVC_")]:
         del os.environ[variable]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    again = f"scripts/check_faults --seed {seed} --faults {faults}"
+    again = f"scripts/check_faults{mode.flag} --seed {seed} --faults {faults}"
     print(again, flush=True)
-    totals, started = Totals(), time.monotonic()
-    passed = all(_check_round(plan, totals) for plan in plan_rounds(seed, faults))
+    totals, started = mode.totals(), time.monotonic()
+    passed = all(_check_round(mode, plan, totals) for plan in mode.plan_rounds(seed, faults))
     print(totals.summary())
     if not passed:
         print(f"FAILED. For the same faults again: {again}")
@@ -42,12 +68,12 @@ def main() -> int:
     return 0
 
 
-def _check_round(plan: RoundPlan, totals: Totals) -> bool:
+def _check_round(mode: _Mode, plan: RoundPlan, totals: Totals) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="execsvc-faults-"))
     keep = False
     try:
-        history, violations = play(plan, folder)
-        verdict = judge(history)
+        history, violations = mode.play(plan, folder)
+        verdict = mode.judge(history)
         totals.add(history, verdict)
         violations += verdict.violations
         print(f"round {plan.seed}: {len(history.faults)} faults, {verdict.items.total():,} items")
@@ -61,9 +87,10 @@ def _check_round(plan: RoundPlan, totals: Totals) -> bool:
             shutil.rmtree(folder)
 
 
-def _parse_arguments() -> tuple[int, int]:
+def _parse_arguments() -> tuple[_Mode, int, int]:
     parser = argparse.ArgumentParser(prog="scripts/check_faults", description=__doc__)
     parser.add_argument("--seed", type=int, help="decides the queues and faults (default: random)")
+    parser.add_argument("--cluster", action="store_true", help="check a cluster of three daemons")
     length = parser.add_mutually_exclusive_group()
     length.add_argument(
         "--seconds",
@@ -74,7 +101,8 @@ def _parse_arguments() -> tuple[int, int]:
     length.add_argument("--faults", type=_positive, help="how many faults to cause")
     arguments = parser.parse_args()
     seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
-    return seed, arguments.faults or faults_in(arguments.seconds)
+    mode = _CLUSTER if arguments.cluster else _ONE_DAEMON
+    return mode, seed, arguments.faults or mode.faults_in(arguments.seconds)
 
 
 def _positive(text: str) -> int:

@@ -13,13 +13,25 @@ from scripts.faults.consumer import Consumer
 from scripts.faults.history import Violation
 from scripts.faults.plan import RoundPlan, WorkerPlan
 from scripts.faults.producer import Producer
+from scripts.faults.worker import Worker
 
 _PATIENCE = 20
 _CUE_SECONDS = 0.05
 
 
+def queue_role(worker: WorkerPlan) -> type[Worker]:
+    return Producer if worker.produces else Consumer
+
+
 class Crew:
-    def __init__(self, plan: RoundPlan, targets: Mapping[str, str], folder: Path) -> None:
+    def __init__(
+        self,
+        plan: RoundPlan,
+        targets: Mapping[str, str],
+        folder: Path,
+        role_of: Callable[[WorkerPlan], type[Worker]] = queue_role,
+    ) -> None:
+        self._role_of = role_of
         self.violations: list[Violation] = []
         self._plan = plan
         self._workers = {worker.name: worker for worker in plan.workers}
@@ -32,7 +44,7 @@ class Crew:
     def start(self, name: str) -> None:
         worker, number = self._workers[name], next(self._numbers)
         queues = {queue.name: queue for queue in self._plan.queues}
-        role = Producer if worker.produces else Consumer
+        role = self._role_of(worker)
 
         journal = self._journals[name] = self._folder / f"{number}.jsonl"
         journal.touch()

@@ -19,10 +19,12 @@ class DaemonError(Exception):
 
 
 class Daemon:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *flags: str) -> None:
         self.target = f"unix:{folder}/daemon.sock"
         self.data = folder / "data"
         self.log = folder / "daemon.log"
+        self._flags = flags
+        self._log_offset = 0
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -34,23 +36,25 @@ class Daemon:
         command = [sys.executable, "-P", "-m", "execsvc_server", "serve"]
         flags = ["--listen", self.target, "--listen", "127.0.0.1:0", "--data-dir", str(self.data)]
         with self.log.open("ab") as log:
-            offset = log.tell()
+            self._log_offset = log.tell()
             self._process = subprocess.Popen(
-                command + flags,
+                [*command, *flags, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 preexec_fn=partial(die_with, os.getpid()),
             )
+        return int(self.wait_for_log(rb"listening on 127.0.0.1:(\d+)\s", "start")[1])
+
+    def wait_for_log(self, pattern: bytes, verb: str) -> re.Match[bytes]:
+        """Only what it has logged since it last started counts."""
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             self._running()
-            if found := re.search(
-                rb"listening on 127.0.0.1:(\d+)\s", self.log.read_bytes()[offset:]
-            ):
-                return int(found[1])
+            if found := re.search(pattern, self.log.read_bytes()[self._log_offset :]):
+                return found
             time.sleep(0.01)
-        raise DaemonError(f"the daemon did not start within {_PATIENCE} s")
+        raise DaemonError(f"the daemon did not {verb} within {_PATIENCE} s")
 
     def signal(self, number: int) -> None:
         self._running().send_signal(number)

@@ -56,6 +56,13 @@ class Call:
     outcome_unknown: bool = False
     torn: Sequence[int] = ()
     message: str = ""
+    name: str = ""
+    """In a cluster, the key, barrier or channel that it is about."""
+    needs: Sequence[str] = ()
+    """The daemons and routes whose outage must end it."""
+    version: int | None = None
+    members: str = ""
+    """With `version`, the view of the cluster that it got."""
 
     @property
     def in_doubt(self) -> bool:

@@ -24,7 +24,10 @@ def measure(svc: execsvc.Client, daemon: Daemon) -> Usage:
     status = Path(f"/proc/{daemon.pid}/status").read_text()
     usage = {
         "clients": stats["clients"],
-        "tokens": stats["tokens"],
+        **{count: stats[count] for count in ("tokens", "streams", "handles")},
+        "barriers": stats["cluster"].get("barriers", 0),
+        "waiting receives": stats["cluster"]["rendezvous"]["waiting"],
+        "bytes that nobody received": stats["cluster"]["rendezvous"]["bytes"],
         # A drained queue rightly remembers its ids.
         "bytes charged to max_memory": stats["memory"]["used"] - stats["memory"]["ids"],
         "bytes of shared memory in use": stats["shared_memory"]["used"],

@@ -2,21 +2,32 @@
 
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from scripts.faults.crew import Crew
 from scripts.faults.daemon import Daemon
-from scripts.faults.history import DAEMON, Fault
+from scripts.faults.history import Fault
 from scripts.faults.plan import FaultPlan
 from scripts.faults.proxy import Proxy
 from scripts.faults.worker import CLOSE_SIGNAL
 
+_DELAY_SECONDS = 0.04
+
 
 class Nemesis:
-    def __init__(self, daemon: Daemon, crew: Crew, proxy: Proxy) -> None:
+    def __init__(
+        self,
+        daemons: Mapping[str, Daemon],
+        routes: Mapping[str, Collection[str]],
+        crew: Crew,
+        proxy: Proxy,
+    ) -> None:
+        """`routes` has the proxy's routes to each daemon."""
         self.faults: list[Fault] = []
-        self._daemon = daemon
+        self.dismissals: list[Fault] = []
+        self._daemons = daemons
+        self._routes = routes
         self._crew = crew
         self._proxy = proxy
         self._paused_since: dict[FaultPlan, float] = {}
@@ -36,9 +47,19 @@ class Nemesis:
             time.sleep(max(0, origin + at - time.monotonic()))
             step()
 
+    def start_daemon(self, name: str) -> None:
+        self._proxy.lead_to(self._daemons[name].start(), self._routes[name])
+
+    def dismiss(self, worker: str) -> None:
+        """Kill it, with no successor."""
+        start = time.monotonic()
+        self._crew.kill(worker)
+        self.dismissals.append(Fault("kill", worker, start, time.monotonic()))
+
     def _strike(self, plan: FaultPlan) -> None:
-        if plan.target == DAEMON:
-            self._restart_daemon(plan)
+        if plan.target in self._daemons:
+            self._record_death(plan, self._stop_daemon(plan))
+            self.start_daemon(plan.target)
             return
         start = self._take_aim(plan)
         if plan.kind in ("interrupt", "close"):
@@ -49,21 +70,24 @@ class Nemesis:
             self._record_death(plan, start)
             self._crew.start(plan.target)
 
-    def _restart_daemon(self, plan: FaultPlan) -> None:
+    def _stop_daemon(self, plan: FaultPlan) -> float:
         start = time.monotonic()
-        self._proxy.lead_to(None)
+        self._proxy.lead_to(None, self._routes[plan.target])
         self._take_aim(plan)
-        if plan.kind == "kill":
-            self._daemon.kill()
+        if plan.kind == "terminate":
+            self._daemons[plan.target].terminate()
         else:
-            self._daemon.terminate()
-        self._record_death(plan, start)
-        self._proxy.lead_to(self._daemon.start())
+            self._daemons[plan.target].kill()
+        return start
 
     def _pause(self, plan: FaultPlan) -> None:
         self._paused_since[plan] = self._take_aim(plan)
         if plan.kind == "freeze":
             self._signal(plan.target, signal.SIGSTOP)
+        elif plan.kind == "down":
+            self._stop_daemon(plan)
+        elif plan.kind == "delay":
+            self._proxy.delay(plan.target, _DELAY_SECONDS)
         else:
             self._proxy.stall(plan.target)
 
@@ -74,9 +98,11 @@ class Nemesis:
             self._signal(plan.target, signal.SIGCONT)
         elif plan.kind == "cut":
             self._proxy.cut(plan.target)
-        else:
+        elif plan.kind != "down":
             self._proxy.resume(plan.target)
         self._record(plan, self._paused_since.pop(plan))
+        if plan.kind == "down":
+            self.start_daemon(plan.target)
 
     def _take_aim(self, plan: FaultPlan) -> float:
         if plan.cue is not None:
@@ -84,8 +110,8 @@ class Nemesis:
         return time.monotonic()
 
     def _signal(self, target: str, number: int) -> None:
-        if target == DAEMON:
-            self._daemon.signal(number)
+        if target in self._daemons:
+            self._daemons[target].signal(number)
         else:
             self._crew.signal(target, number)
 

@@ -109,7 +109,7 @@ def _plan_faults(
         if restarts and due and len(faults) < count * _RESTARTING_PART:
             faults.append(FaultPlan(at, next(restart_kinds), DAEMON, 0, rng.choice(on_disk)))
             at += _RESTART_SECONDS
-        elif not _clashes(fault := _draw_fault(rng, workers, at), faults):
+        elif not clashes(fault := _draw_fault(rng, workers, at), faults):
             faults.append(fault)
             at += rng.uniform(0, 2 * _MEAN_GAP)
     return faults
@@ -117,24 +117,24 @@ def _plan_faults(
 
 def _draw_fault(rng: random.Random, workers: Sequence[WorkerPlan], at: float) -> FaultPlan:
     if rng.random() < _DAEMON_FREEZE_SHARE:
-        return FaultPlan(at, "freeze", DAEMON, _draw_pause(rng, long_share=0.15))
+        return FaultPlan(at, "freeze", DAEMON, draw_pause(rng, long_share=0.15))
     [kind] = rng.choices(list(_CLIENT_FAULTS), list(_CLIENT_FAULTS.values()))
     targets = [worker for worker in workers if worker.over_tcp or kind not in ("cut", "stall")]
     seconds = 0.0
     if kind in ("freeze", "stall"):
-        seconds = _draw_pause(rng, long_share=0.25)
+        seconds = draw_pause(rng, long_share=0.25)
     elif kind == "cut":
         seconds = rng.uniform(0, 0.05)  # It swallows bytes for this long first.
     target = rng.choice(targets).name
     return FaultPlan(at, kind, target, seconds, target if rng.random() < 0.6 else None)
 
 
-def _draw_pause(rng: random.Random, long_share: float) -> float:
+def draw_pause(rng: random.Random, long_share: float) -> float:
     """A long pause outlasts the keep-alive, so that one side gives the other up."""
     return KEEP_ALIVE * 1.5 if rng.random() < long_share else rng.uniform(0.02, 0.6)
 
 
-def _clashes(fault: FaultPlan, earlier: Sequence[FaultPlan]) -> bool:
+def clashes(fault: FaultPlan, earlier: Sequence[FaultPlan]) -> bool:
     """A target is paused by one fault at a time, but may be killed or signalled meanwhile."""
     return fault.seconds > 0 and any(
         other.target == fault.target and other.at + other.seconds >= fault.at for other in earlier

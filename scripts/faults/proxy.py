@@ -1,4 +1,4 @@
-"""A loopback relay with a port for each worker, whose connections can be stalled or cut.
+"""A loopback relay with a port for each route, whose connections can be delayed, stalled or cut.
 
 Left alone it loses nothing: what a dead peer had sent still reaches the other side.
 """
@@ -7,6 +7,7 @@ import contextlib
 import multiprocessing
 import socket
 import threading
+import time
 from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -31,10 +32,13 @@ class Proxy:
         for listener in listeners.values():
             listener.close()
 
-    def lead_to(self, port: int | None) -> None:
+    def lead_to(self, port: int | None, routes: Iterable[str] | None = None) -> None:
         """None while the daemon is down, when its port could become someone else's."""
-        for worker in self.targets:
+        for worker in self.targets if routes is None else routes:
             self._order(worker, "lead_to", port)
+
+    def delay(self, worker: str, seconds: float) -> None:
+        self._order(worker, "delay", seconds)
 
     def stall(self, worker: str) -> None:
         self._order(worker, "stall")
@@ -65,6 +69,7 @@ def _obey(orders: Connection, listeners: dict[str, socket.socket]) -> None:
 class _Route:
     def __init__(self, listener: socket.socket) -> None:
         self._port: int | None = None
+        self._delay = 0.0
         self._flowing = threading.Event()
         self._flowing.set()
         self._sockets: set[socket.socket] = set()
@@ -75,10 +80,14 @@ class _Route:
         with self._lock:
             self._port = port
 
+    def delay(self, seconds: float) -> None:
+        self._delay = seconds
+
     def stall(self) -> None:
         self._flowing.clear()
 
     def resume(self) -> None:
+        self._delay = 0.0
         self._flowing.set()
 
     def cut(self) -> None:
@@ -109,6 +118,8 @@ class _Route:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(2**18):
+                if delay := self._delay:
+                    time.sleep(delay)
                 self._flowing.wait()
                 with contextlib.suppress(OSError):
                     sink.sendall(data)

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from scripts.faults.history import (
     ACKS,
@@ -27,9 +27,9 @@ _NEAR_SECONDS = 0.5
 
 
 class Totals:
-    def __init__(self) -> None:
+    def __init__(self, operations: Collection[str] = _OPERATIONS) -> None:
         self._faults: Counter[str] = Counter()
-        self._operations = Counter(dict.fromkeys(_OPERATIONS, 0))
+        self._operations = Counter(dict.fromkeys(operations, 0))
         self._failures: Counter[str] = Counter()
         self._items: Counter[str] = Counter()
         self._excused: Counter[str] = Counter()
@@ -37,17 +37,20 @@ class Totals:
 
     def add(self, history: History, verdict: Verdict) -> None:
         for fault in history.faults:
-            self._faults[f"{fault.kind} {'daemon' if fault.target == DAEMON else 'client'}"] += 1
+            self._faults[f"{fault.kind} {self.victim(fault)}"] += 1
         for call in history.calls:
-            if call.op in _OPERATIONS and call.outcome == OK:
+            if call.op in self._operations and call.outcome == OK:
                 self._operations[call.op] += 1
-            elif call.op in _OPERATIONS:
+            elif call.op in self._operations:
                 self._failures[call.outcome.removesuffix("Error")] += 1
         self._items.update(verdict.items)
         self._excused.update(verdict.excused)
         for name, queue in history.queues.items():
             share = 0 if queue.dead_letters_of else self._faults.total() // _FAULTS_PER_ITEM
             self._least_items[name] = 1 + share
+
+    def victim(self, fault: Fault) -> str:
+        return "daemon" if fault.target == DAEMON else "client"
 
     def idleness(self) -> list[str]:
         """The reasons why a pass would prove nothing."""
@@ -96,5 +99,6 @@ def _with_faults(violation: Violation, history: History) -> list[Call | Fault]:
 
 
 def _is_near(fault: Fault, call: Call) -> bool:
-    same_queue = fault.target == DAEMON or fault.target.startswith(f"{call.queue}:")
+    # A worker's name is its queue's, a colon and its role. Other targets touch every queue.
+    same_queue = ":" not in fault.target or fault.target.startswith(f"{call.queue}:")
     return same_queue and max(fault.start - call.end, call.start - fault.end) < _NEAR_SECONDS

@@ -7,7 +7,7 @@ import execsvc
 from scripts.faults import leaks
 from scripts.faults.crew import Crew
 from scripts.faults.daemon import Daemon, DaemonError
-from scripts.faults.history import History, Violation
+from scripts.faults.history import DAEMON, History, Violation
 from scripts.faults.journal import read_calls
 from scripts.faults.nemesis import Nemesis
 from scripts.faults.plan import RoundPlan
@@ -26,15 +26,15 @@ def play(plan: RoundPlan, folder: Path) -> tuple[History, list[Violation]]:
         proxy = running.enter_context(contextlib.closing(Proxy(over_tcp, folder / "proxy.log")))
         targets = {each.name: proxy.targets.get(each.name, daemon.target) for each in plan.workers}
         crew = running.enter_context(contextlib.closing(Crew(plan, targets, folder)))
-        nemesis = Nemesis(daemon, crew, proxy)
+        nemesis = Nemesis({DAEMON: daemon}, {DAEMON: over_tcp}, crew, proxy)
         try:
-            proxy.lead_to(daemon.start())
+            nemesis.start_daemon(DAEMON)
             violations = _work_and_drain(plan, daemon, crew, nemesis)
         except (DaemonError, execsvc.Error) as error:
             violations = [Violation("crash", f"{error!r}; see daemon.log")]
     queues = {queue.name: queue for queue in plan.queues}
     history = History(queues, read_calls(folder, nemesis.faults), nemesis.faults, over_tcp)
-    return history, crew.violations + violations + _tracebacks(folder)
+    return history, crew.violations + violations + tracebacks(folder)
 
 
 def _work_and_drain(
@@ -50,7 +50,7 @@ def _work_and_drain(
     with execsvc.connect(daemon.target) as svc:
         _create_queues(svc, plan)
         if not (crew.stop_producers() and _drain(svc, plan, crew)):
-            return [Violation("hang", f"not drained: {_unfinished(svc)}")]
+            return [Violation("hang", f"not drained: {unfinished(svc)}")]
         found = leaks.find_leaks(svc, daemon, before)
     daemon.terminate()
     return found
@@ -73,7 +73,7 @@ def _drain(svc: execsvc.Client, plan: RoundPlan, crew: Crew) -> bool:
     return True
 
 
-def _unfinished(svc: execsvc.Client) -> dict[str, dict[str, int]]:
+def unfinished(svc: execsvc.Client) -> dict[str, dict[str, int]]:
     return {
         name: {"size": stats["size"], "leased": stats["leased"]}
         for name, stats in svc.stats()["queues"].items()
@@ -81,11 +81,11 @@ def _unfinished(svc: execsvc.Client) -> dict[str, dict[str, int]]:
     }
 
 
-def _tracebacks(folder: Path) -> list[Violation]:
+def tracebacks(folder: Path) -> list[Violation]:
     found = []
-    for log in folder.glob("*.log"):
+    for log in folder.rglob("*.log"):
         # Ctrl-C inside a finalizer is printed and dropped, which is Python's way.
         reports = log.read_text(errors="replace").split("Traceback (most recent call last)")[1:]
         if any("\nKeyboardInterrupt" not in report for report in reports):
-            found.append(Violation("crash", f"there is a traceback in {log.name}"))
+            found.append(Violation("crash", f"there is a traceback in {log.relative_to(folder)}"))
     return found

@@ -74,6 +74,10 @@ class Worker:
             time.sleep(_RETRY_SECONDS)
         self._closing.acquire()  # For good: an exit during a close would look like a hang.
 
+    def attach(self) -> None:
+        self.queue = self.open(self.plan.queue)
+        self.prepare()
+
     def prepare(self) -> None:
         """Get ready to act on a new client."""
 
@@ -108,8 +112,7 @@ class Worker:
     def _use_one_client(self) -> None:
         connect = partial(execsvc.connect, self._target, keep_alive=KEEP_ALIVE)
         with self.journal.call("connect", connect) as self.svc:
-            self.queue = self.open(self.plan.queue)
-            self.prepare()
+            self.attach()
             while not self.finished:
                 with contextlib.suppress(*_LEAVE_CLIENT_USABLE):
                     self.act()

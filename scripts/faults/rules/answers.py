@@ -17,7 +17,7 @@ from scripts.faults.history import (
 from scripts.faults.rules.evidence import Evidence
 
 # The promise is a second. The rest is for a machine with more processes than cores.
-_GRACE = 4.0
+GRACE = 4.0
 _UNTIMED_SECONDS = 15.0
 _PAUSES = ("freeze", "stall")
 
@@ -36,16 +36,16 @@ def check_answers(evidence: Evidence) -> Iterator[Violation]:
 
 
 def _is_late(evidence: Evidence, call: Call) -> bool:
-    if call.end - call.start < _GRACE:
+    if call.end - call.start < GRACE:
         return False
     timeline = evidence.timeline
     pauses = timeline.faults(call.worker, call.start, call.end, _PAUSES)
     if not pauses and (restarts := timeline.restarts(call.start, call.end)):
-        return call.end - restarts[0].end > _GRACE
+        return call.end - restarts[0].end > GRACE
     pauses += timeline.faults(DAEMON, call.start, call.end, _PAUSES)
     seconds = call.end - call.start - sum(pause.end - pause.start for pause in pauses)
     if call.timeout is not None:
-        return seconds > call.timeout + _GRACE
+        return seconds > call.timeout + GRACE
     # A take may rightly wait for items. It has to end with its queue, or it counts as hung.
     return seconds > _UNTIMED_SECONDS and call.op not in DEQUEUES | LEASES
 

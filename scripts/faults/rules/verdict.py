@@ -1,6 +1,7 @@
 """All the rules, applied to one history."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from scripts.faults.history import History, Violation
@@ -12,7 +13,9 @@ from scripts.faults.rules.leases import check_leases
 from scripts.faults.rules.loss import check_loss
 from scripts.faults.rules.order import check_order
 
-_RULES = (check_contents, check_duplicates, check_leases, check_order, check_loss, check_answers)
+Rule = Callable[[Evidence], Iterable[Violation]]
+
+ITEM_RULES = (check_contents, check_duplicates, check_leases, check_order, check_loss)
 
 
 class Verdict(NamedTuple):
@@ -22,10 +25,10 @@ class Verdict(NamedTuple):
     """How many different items came out of each queue."""
 
 
-def judge(history: History) -> Verdict:
+def judge(history: History, rules: Iterable[Rule] = (*ITEM_RULES, check_answers)) -> Verdict:
     """The history must end with every queue drained."""
     evidence = Evidence(history)
-    violations = [violation for rule in _RULES for violation in rule(evidence)]
+    violations = [violation for rule in rules for violation in rule(evidence)]
     items = Counter(
         queue
         for deliveries in evidence.deliveries.values()
