@@ -30,6 +30,11 @@ CLUSTER_MESSAGES = (
         party=optional(STR),
     ),
     call(
+        "barrier.progress",
+        "Answers who has arrived at each of these barriers, in words, or nil for one that is over.",
+        barriers=ARRAY,
+    ),
+    call(
         "cluster.join",
         "Makes the caller a worker while it pings. Answers the view, with `keep_alive`.",
         name=STR,

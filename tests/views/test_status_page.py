@@ -12,7 +12,7 @@ import pytest
 import execsvc
 from support.browsers import chromium, find_chromium
 from support.onnx_models import write_scaler
-from support.waiting import PATIENCE, blocked, eventually
+from support.waiting import PATIENCE, blocked, eventually, in_background
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=PATIENCE * 1000)
@@ -91,6 +91,22 @@ def test_names_with_markup_stay_text_even_on_a_narrow_screen(page, daemon, svc):
     assert page.locator("main img, main b").count() == 0
     too_wide = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
     assert page.locator("html, .card, .rows").evaluate_all(too_wide) == 0
+
+
+def test_it_lists_the_workers_and_who_is_missing_at_a_barrier(page, start_daemon):
+    daemon = start_daemon("--http=127.0.0.1:0", "--name=alone")
+    with execsvc.connect(daemon.unix) as svc:
+        svc.stream().send(1, MARKUP, step=0).result()
+        early = in_background(svc.barrier, "start", ["alone", "late"])
+        page.goto(url_of(daemon))
+        expect(page.locator(".finding")).to_contain_text(re.compile("barrier start.*late had not"))
+        expect(page.locator("#facts")).to_contain_text("alone")
+        expect(page.locator("#workers")).to_contain_text("alone, the leader, here")
+        expect(page.locator("#workers")).to_contain_text(str(svc.stats()["incarnation"]))
+        expect(page.locator("#unclaimed [data-title=Key]")).to_have_text(MARKUP)
+        expect(page.locator("#unclaimed [data-title=Step]")).to_have_text("0")
+        svc.barrier("start", ["alone", "late"], party="late")
+        early.result()
 
 
 def test_it_follows_the_colour_scheme(page, daemon):

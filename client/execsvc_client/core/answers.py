@@ -43,6 +43,7 @@ ANSWERS: dict[str, Any] = {
     "backend.reset": int,
     "kv.get": bytes | str,
     "kv.list": [str],
+    "barrier.progress": [str | None],
     **dict.fromkeys(("cluster.view", "cluster.update"), _VIEW),
     "cluster.join": {**_VIEW, "keep_alive": int | float},
     "cluster.find": _WORKER,

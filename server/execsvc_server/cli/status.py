@@ -53,10 +53,21 @@ def _describe_daemon(stats: Stats, target: str) -> list[str]:
         ("memory", _use_of(stats["memory"])),
         ("shared memory", shared_use if shared["limit"] else "off"),
         ("data folder", printable(stats["data_dir"] or "none, so no durable queues")),
+        *_describe_cluster(stats["cluster"]),
         *((name, _addresses(stats, name)) for name in ("http", "grpc") if stats[name]),
         *((name, f"{stats[name]:,}") for name in counts),
     ]
     return [printable(heading), "", *format_table(rows)]
+
+
+def _describe_cluster(cluster: Stats) -> list[tuple[str, str]]:
+    if cluster["name"] is None:
+        return []
+    state = f"{cluster['workers']:,} alive, {cluster['lost']:,} lost, led by {cluster['leader']}"
+    return [
+        ("worker", cluster["name"]),
+        ("cluster", state if cluster["connected"] else "no leader"),
+    ]
 
 
 def _addresses(stats: Stats, front: str) -> str:

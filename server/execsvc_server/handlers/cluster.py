@@ -21,6 +21,7 @@ from execsvc_server.runtime.jobs import Steps
 _ROUND_TRIP_SECONDS = 0.5
 # Once begun they happen, so a stopping daemon must not say that they failed.
 _CHANGES = ("kv.set", "kv.delete", "cluster.update")
+_MOST_BARRIERS_ASKED = 200
 
 
 def _on_the_leader(
@@ -36,7 +37,8 @@ def _on_the_leader(
     else:
         # The leader decides the race with the deadline, as this daemon would for its own calls.
         work, call.timeout = cluster.ask_leader(*message, timeout=call.timeout), None
-    call.run(what, work, then, on=("cluster", message[0]), expendable=message[0] not in _CHANGES)
+    on = message[:2] if message[0] in ("kv.get", "barrier") else ("cluster", message[0])
+    call.run(what, work, then, on=on, expendable=message[0] not in _CHANGES)
 
 
 def _answer_with_view(call: Call, view: dict[str, Any]) -> None:
@@ -89,6 +91,18 @@ def barrier(call: Call, name: str, given: Any, party: str | None) -> None:
         return leader.coordination.barrier(name, parties, who, cluster.view)
 
     _on_the_leader(call, f"barrier {name!r}", ("barrier", name, parties, who), arrive)
+
+
+@handles_call("barrier.progress")
+def barrier_progress(call: Call, given: tuple[Any, ...]) -> None:
+    check_count("the number of barriers", len(given), least=0, most=_MOST_BARRIERS_ASKED)
+    names = [check_name("barrier", each) for each in given]
+
+    def steps(leader: Leader) -> Steps[list[str | None]]:
+        yield from ()
+        return list(map(leader.coordination.barriers.progress, names))
+
+    _on_the_leader(call, "asking about barriers", ("barrier.progress", names), steps)
 
 
 @handles_call("cluster.view")

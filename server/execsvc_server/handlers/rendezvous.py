@@ -14,7 +14,7 @@ from execsvc_server.net.connection import Connection
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Steps
 from execsvc_server.runtime.scheduler import Workers
-from execsvc_server.streams.nodes import JobNode, Node
+from execsvc_server.streams.nodes import Node, RendezvousNode
 from execsvc_server.streams.values import Value
 
 
@@ -41,7 +41,7 @@ def send(
         )
         return None, None
 
-    return JobNode(item.inputs, outputs, program)
+    return RendezvousNode(item.inputs, outputs, program).about(True, receiver, key, given_step)
 
 
 @handles_node("node.recv")
@@ -57,7 +57,8 @@ def receive(
     cluster = connection.daemon.cluster
     sender = cluster.name if source is None else check_worker_name(source)
     match = Match(sender, check_key(key), check_step(step))
-    return JobNode((), outputs, lambda _: cluster.rendezvous.receive(match, incarnation))
+    node = RendezvousNode((), outputs, lambda _: cluster.rendezvous.receive(match, incarnation))
+    return node.about(False, sender, key, step)
 
 
 @handles("rendezvous.put")

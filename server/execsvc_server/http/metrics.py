@@ -5,6 +5,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from execsvc_server.cluster.cluster import Cluster
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.commons import Commons
 from execsvc_server.http.responses import Response
@@ -56,6 +57,21 @@ _FILE_CACHE_COUNTERS = {
     "fetches": "Requests for runs of missing blocks.",
     "evictions": "Blocks that were dropped to make room.",
 }
+_RENDEZVOUS_GAUGES = {
+    "unclaimed": ("unclaimed", "Tensors that were sent here, and that nobody has received."),
+    "bytes": ("used_bytes", "Bytes counted against max_rendezvous_bytes."),
+    "limit": ("limit_bytes", "The setting max_rendezvous_bytes."),
+    "waiting": ("waiting", "Receives that wait for a tensor."),
+}
+_CLUSTER_GAUGES = {
+    "connected": "1 on the leader, and on a worker that has a link to it.",
+    "version": "The version of this daemon's view.",
+    "workers": "Live workers in that view, the leader among them.",
+    "lost": "Workers that the leader has lost.",
+    "keys": "Keys that are set.",
+    "barriers": "Barriers at which somebody waits.",
+    "waiting": "Calls that wait for a key or at a barrier.",
+}
 
 
 def metrics_response(commons: Commons) -> Steps[Response]:
@@ -66,6 +82,7 @@ def metrics_response(commons: Commons) -> Steps[Response]:
     _add_connections(page, commons)
     _add_pipes(page, daemon)
     _add_streams(page, daemon)
+    _add_cluster(page, daemon.cluster)
     if daemon.files.cache is not None:
         _add_file_cache(page, daemon.files.cache.stats())
     page.gauge("clients", "Connected native clients.", {}, len(daemon.connections))
@@ -198,6 +215,19 @@ def _add_streams(page: _Page, daemon: Daemon) -> None:
     page.gauge("streams_failed", "Open streams that an error has stopped.", {}, failed)
     page.gauge("stream_nodes_accepted", "Nodes that the open streams have taken.", {}, accepted)
     page.gauge("stream_nodes_pending", "Nodes that have not finished.", {}, pending)
+
+
+def _add_cluster(page: _Page, cluster: Cluster) -> None:
+    stats = cluster.stats()
+    for key, (name, help) in _RENDEZVOUS_GAUGES.items():
+        page.gauge(f"rendezvous_{name}", help, {}, stats["rendezvous"][key])
+    for key, help in _CLUSTER_GAUGES.items():
+        if key in stats:
+            page.gauge(f"cluster_{key}", help, {}, stats[key])
+    # Only the leader's word counts, and a series on every worker would grow with their square.
+    if cluster.leader is not None and cluster.settings.name is not None:
+        for name, worker in cluster.view.workers.items():
+            page.gauge("cluster_worker_alive", "0 if it is lost.", {"worker": name}, worker.alive)
 
 
 def _add_file_cache(page: _Page, stats: Mapping[str, int]) -> None:

@@ -1,20 +1,16 @@
 """Tells what a native call waits on, and how to find the reason."""
 
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from execsvc_server.inspection.reasons import ON_DISK, UNDER_WAY, Reasons
-from execsvc_server.inspection.shapes import Kind
-from execsvc_server.inspection.sightings import Reason
+from execsvc_server.inspection.reasons import ON_DISK, Reasons
+from execsvc_server.inspection.sightings import UNDER_WAY, Reason, Target
 from execsvc_server.net.calls import Call
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.stream import Stream
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
-
-Target = tuple[Kind, str, Callable[[], Reason]]
 
 _TAKING = ("dequeue", "lease")
 
@@ -37,6 +33,12 @@ class CallTargets:
                 return "model", name, functools.partial(self._model, name)
             case ("pipe", str(name)):
                 return "pipe", name, functools.partial(self._pipe, name)
+            case ("kv.get", str(key)):
+                return self._reasons.cluster.key(key)
+            case ("barrier", str(name)):
+                return self._reasons.cluster.barrier(name)
+            case ("cluster", str(message)):
+                return self._reasons.cluster.call(message)
             case ("stream", int(id)) if isinstance(s := call.connection.parties.get(id), Stream):
                 return self._stream(s.executor)
             case ("handle", int(id)):

@@ -51,9 +51,11 @@ class Report(Snapshot):
 
 
 def with_findings(snapshot: Snapshot) -> Report:
-    groups: dict[tuple[Kind, str, Cause], list[Wait]] = defaultdict(list)
+    groups: dict[tuple[Kind, str, Cause, str], list[Wait]] = defaultdict(list)
     for wait in snapshot["waits"]:
-        groups[wait["kind"], wait["name"], wait["cause"]].append(wait)
+        # The cluster is one thing with no name, on which calls wait for unlike reasons.
+        reason = wait["reason"] if wait["kind"] == "cluster" else ""
+        groups[wait["kind"], wait["name"], wait["cause"], reason].append(wait)
     holders = _holders_by_queue(snapshot)
     findings = [_finding(waits, holders) for waits in groups.values()]
     _mark_deadlocks(findings, snapshot["holdings"])

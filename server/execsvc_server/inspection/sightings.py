@@ -25,6 +25,12 @@ class Reason(NamedTuple):
     text: str
 
 
+UNDER_WAY = Reason("busy", "the daemon is working on it")
+
+Target = tuple[Kind, str, Callable[[], Reason]]
+"""What a wait is on, and how to find its reason."""
+
+
 @dataclass(slots=True)
 class Waiting:
     actor: Actor

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from execsvc.errors import Error
 from execsvc.version import VERSION
 from execsvc_server.inspection import rows
+from execsvc_server.inspection.cluster import cluster_facts, list_unclaimed, list_workers
 from execsvc_server.inspection.pacing import Pace
 from execsvc_server.inspection.refusals import refusal_rows
 from execsvc_server.inspection.shapes import (
@@ -98,6 +99,8 @@ class _Draft:
     def complete(self) -> Steps[Snapshot]:
         daemon, survey = self._daemon, self._survey
         yield from survey.walk()
+        workers = yield from list_workers(daemon.cluster, self._pace)
+        unclaimed = yield from list_unclaimed(daemon.cluster, self._pace)
         snapshot = Snapshot(
             waits=(yield from self._waits()),
             holdings=(yield from self._list("holdings", survey.holdings, lambda row: row)),
@@ -107,6 +110,9 @@ class _Draft:
             queues=(yield from self._queues()),
             models=(yield from self._models()),
             pipes=(yield from self._pipes()),
+            workers=(yield from self._list("workers", workers, lambda row: row)),
+            unclaimed=(yield from self._list("unclaimed", unclaimed, lambda row: row)),
+            cluster=cluster_facts(daemon.cluster),
             refusals=(yield from refusal_rows(daemon, self._pace)),
             version=VERSION,
             pid=os.getpid(),
@@ -218,7 +224,7 @@ class _Draft:
         return Use(used=arena.stats()["used"], limit=arena.limit)
 
     def _limits(self) -> list[Limit]:
-        limits = self._daemon.allowances
+        limits, rendezvous = self._daemon.allowances, self._daemon.cluster.rendezvous.table
         counted = (limits.connections, limits.streams, limits.queues, limits.tokens)
         return [
             *(
@@ -230,6 +236,9 @@ class _Draft:
                 setting="max_handles",
                 used=self._totals["handles"],
                 limit=limits.handles.whole.limit,
+            ),
+            Limit(
+                setting="max_rendezvous_bytes", used=rendezvous.nbytes, limit=rendezvous.max_bytes
             ),
         ]
 

@@ -90,6 +90,16 @@ class JobNode(Node):
         """Returns the output's data, and what that lives on."""
 
 
+class RendezvousNode(JobNode):
+    """A send to `worker`, or a receive from it."""
+
+    __slots__ = ("key", "sends", "step", "worker")
+
+    def about(self, sends: bool, worker: str, key: str, step: int | None) -> "RendezvousNode":
+        self.sends, self.worker, self.key, self.step = sends, worker, key, step
+        return self
+
+
 class TensorNode(ComputeNode):
     __slots__ = ()
 

@@ -5,7 +5,7 @@ import functools
 from execsvc_server.models.model import Model
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.streams import programs
-from execsvc_server.streams.nodes import JobNode, Node
+from execsvc_server.streams.nodes import JobNode, Node, RendezvousNode
 
 
 def subject_of(node: Node) -> HostedQueue | Model | None:
@@ -27,4 +27,8 @@ def describe_node(node: Node) -> str:
         return f"{'enqueue' if enqueues(node) else 'dequeue'} on queue {subject.settings.name!r}"
     if subject is not None:
         return f"inference on model {subject.name!r}"
+    if isinstance(node, RendezvousNode):
+        verb, way = ("send", "to") if node.sends else ("recv", "from")
+        step = "" if node.step is None else f" of step {node.step}"
+        return f"{verb} of key {node.key!r:.200}{step} {way} {node.worker!r}"
     return str(getattr(node, "op", "tensor"))

@@ -12,7 +12,8 @@ from execsvc_server.cli.top.sections import Scene, Section
 PAGES: dict[str, Sequence[Section]] = {
     "All": (
         *(sections.WAITS, sections.QUEUES, sections.HOLDINGS, sections.MODELS),
-        *(sections.PIPES, sections.STREAMS, sections.CLIENTS),
+        *(sections.PIPES, sections.STREAMS, sections.WORKERS, sections.UNCLAIMED),
+        sections.CLIENTS,
     ),
     "Waits": (sections.WAITS, sections.HOLDINGS),
     "Queues": (sections.QUEUES, sections.CELLS),
@@ -20,6 +21,7 @@ PAGES: dict[str, Sequence[Section]] = {
     "Models": (sections.MODELS, sections.PIPES),
     "Clients": (sections.CLIENTS,),
     "Limits": (sections.LIMITS,),
+    "Cluster": (sections.WORKERS, sections.UNCLAIMED),
 }
 EVERYTHING = (*PAGES["All"], sections.CELLS, sections.LIMITS)
 
@@ -30,6 +32,8 @@ _ROOM_FOR_TWO_COLUMNS = 78
 def heading(scene: Scene, target: str) -> Line:
     report = scene.report
     facts = f"  pid {report['pid']}  up {format_duration(report['uptime'])}  "
+    if (name := report["cluster"]["name"]) is not None:
+        facts = f"  {name}{facts}"
     stopping = Span("  stopping" * report["stopping"], "bad")
     return [Span(f"execsvc {report['version']}", "strong"), stopping, Span(facts), Span(target)]
 

@@ -56,7 +56,8 @@ function show() {
   const restarted = performance.now() - restartedAt < RESTART_NEWS_MS;
   const news = restarted ? "The daemon restarted, so the charts began again." : "";
   showState(report.stopping ? "stopping" : "live", news);
-  part("facts").textContent = `${report.version} · pid ${report.pid} · up ${age(report.uptime)}`;
+  const facts = [report.version, report.cluster.name, `pid ${report.pid}`, `up ${age(report.uptime)}`];
+  part("facts").textContent = facts.filter(Boolean).join(" · ");
   const top = [summary(report, history), findings(report)];
   update(part("main"), [...top, ...tables(report, history), limits(report)]);
 }
