@@ -134,7 +134,9 @@ def test_a_write_that_fails_half_way_keeps_the_item_and_the_old_file(get, queue,
     queue.enqueue(LARGE)
     path = tmp_path / "a.npy"
     path.write_text("precious")
-    result = run_command(*get, path, "--force", preexec_fn=limit_file_size)
+    # Python does not notice that the limit cut a .pyc file short, and later imports would fail.
+    no_bytecode = {"PYTHONDONTWRITEBYTECODE": "1"}
+    result = run_command(*get, path, "--force", preexec_fn=limit_file_size, env=no_bytecode)
     assert (result.returncode, result.stderr) == (
         1,
         f"execsvc: cannot write {path}: File too large\n",
