@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+INSTANCE_LOST = "lost its instance"
 SHUTTING_DOWN = "the daemon is shutting down"
 """In the `UnavailableError` of a daemon that drains. `execsvc check` looks for these words."""
 

@@ -1,11 +1,12 @@
 """A reference to a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from execsvc.checks import check_count, check_name
 from execsvc.errors import InvalidArgumentError
-from execsvc.items.codec import decode, encode
+from execsvc.items.codec import Body, decode, encode
 from execsvc.items.spec import Spec, unpack_spec
 from execsvc.serving.config import check_priority, plain_overrides
 from execsvc_client.core.calls import Call, request, request_items
@@ -35,12 +36,18 @@ class ModelCore:
         version = None if version is None else check_count("version", version)
         link = yield from open_link(source, limits)
         found = yield from request(link, "model.open", limits, name, version)
+        return cls(source, name, version, *cls.described(found))
+
+    @staticmethod
+    def described(
+        found: Mapping[str, Any],
+    ) -> tuple[int, str, dict[str, Spec], dict[str, Spec], dict[str, Any]]:
+        """Return the fields that the daemon's answer fills."""
         inputs, outputs = (
             {each[0]: unpack_spec(each[1]) for each in found[side]}
             for side in ("inputs", "outputs")
         )
-        platform, config = found["platform"], found["config"]
-        return cls(source, name, version, found["version"], platform, inputs, outputs, config)
+        return found["version"], found["platform"], inputs, outputs, found["config"]
 
     def infer(self, inputs: object, priority: object, limits: Limits) -> Steps[Any]:
         fields = (None if priority is None else check_priority(priority), self.pinned)
@@ -55,6 +62,13 @@ class ModelCore:
         link = yield from open_link(self.source, limits)
         call = yield from send_with_body(link, "infer", limits, self.name, body, *fields)
         return PendingCore(call, limits)
+
+    def start_generation(
+        self, generation: "GenerationCore", body: Body, parameters: object, limits: Limits
+    ) -> Steps[Call]:
+        link = yield from open_link(self.source, limits)
+        fields = (body, parameters, self.pinned)
+        return (yield from request_with_body(link, "generate", limits, self.name, *fields))
 
     def stats(self, limits: Limits) -> Steps[Any]:
         link = yield from open_link(self.source, limits)
@@ -94,14 +108,14 @@ class GenerationCore:
         self._call: Call | None = None
         self._over = False
 
+    @property
+    def is_over(self) -> bool:
+        return self._over
+
     def start(self) -> Steps[None]:
         if self._call is None and not self._over:
-            model, limits, (body, parameters) = self._model, self._limits, self._request
-            link = yield from open_link(model.source, limits)
-            self._call = yield from request_with_body(
-                link, "generate", limits, model.name, body, parameters, model.pinned
-            )
-            link.track(self, self._call.id)
+            self._call = yield from self._model.start_generation(self, *self._request, self._limits)
+            self._call.link.track(self, self._call.id)
 
     def next(self) -> Steps[Any]:
         """Return None after the last part."""

@@ -7,6 +7,7 @@ from execsvc.checks import check_name
 from execsvc.devices import DeviceInfo
 from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.models import ModelCore
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import open_link
 from execsvc_client.core.syncing import sync_clients
@@ -48,6 +49,15 @@ class BaseClient:
     def _ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         link = yield from open_link(self._endpoint, limits)
         return (yield from request(link, name, limits, *fields))
+
+    def _open_model(
+        self, name: str, version: int | None, spread: bool, limits: Limits
+    ) -> Steps[ModelCore]:
+        if not spread:
+            return ModelCore.open(self._endpoint, name, version, limits)
+        from execsvc_client.cluster.spreading import open_spread
+
+        return open_spread(self._endpoint, name, version, limits)
 
     def _cache_stats(self, limits: Limits) -> Steps[dict[str, Any]]:
         return dict(_with_lists((yield from self._ask("cache.stats", limits))))

@@ -133,12 +133,15 @@ class Endpoint:
         if connection is not None and connection.failure is None:
             return connection
         with forking.LOCK:
-            if self._dialer.closed:
-                raise FailedPreconditionError("the client is closed")
+            self.check_open()
             self._note_ended_connection()
             if self._connection is None:
                 self._connection = self._start_connection()
             return self._connection
+
+    def check_open(self) -> None:
+        if self._dialer.closed:
+            raise FailedPreconditionError("the client is closed")
 
     def to_worker(self, name: str, address: str) -> "Endpoint":
         with forking.LOCK:

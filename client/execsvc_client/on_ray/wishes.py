@@ -92,7 +92,7 @@ def _resources(resources: object) -> dict[str, float]:
         is_number = isinstance(amount, int | float) and not isinstance(amount, bool)
         if not isinstance(name, str) or not is_number or not 0 <= amount < math.inf:
             raise InvalidArgumentError(
-                f"resources maps Ray's names to amounts of 0 or more, not {name!r} to {amount!r:.60}"
+                f"resources maps names to amounts of 0 or more, not {name!r} to {amount!r:.60}"
             )
     asked = {name: float(amount) for name, amount in (resources or {}).items() if amount}
     return asked or dict(_LEAST_RESOURCES)

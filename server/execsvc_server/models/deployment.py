@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from execsvc.errors import (
+    INSTANCE_LOST,
     DeadlineExceededError,
     Error,
     ResourceExhaustedError,
@@ -256,7 +257,7 @@ class Deployment:
         return type(error)(f"model {self.name!r}: {error}")
 
     def lost_error(self, instance: Instance) -> Error:
-        return InstanceLost(f"model {self.name!r} lost its instance: {instance.why_lost}")
+        return InstanceLost(f"model {self.name!r} {INSTANCE_LOST}: {instance.why_lost}")
 
     def _answer(self, request: Request, outcome: Arrays | Error) -> None:
         if (reply := request.reply) is None:
