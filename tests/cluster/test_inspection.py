@@ -151,8 +151,13 @@ def test_frozen_and_lost_daemons_show_in_snapshots_and_metrics(start_cluster):
     expected = {
         "cluster_worker_alive worker-1": 1,
         "cluster_worker_alive worker-2": 0,
-        **{"cluster_workers": 2, "cluster_lost": 1, "cluster_connected": 1, "cluster_keys": 1},
-        **{"cluster_barriers": 1, "cluster_waiting": 1, "rendezvous_unclaimed": 1},
+        "cluster_workers": 2,
+        "cluster_lost": 1,
+        "cluster_connected": 1,
+        "cluster_keys": 1,
+        "cluster_barriers": 1,
+        "cluster_waiting": 1,
+        "rendezvous_unclaimed": 1,
     }
     assert expected.items() <= metrics.items()
     assert 5000 <= metrics["rendezvous_used_bytes"] < metrics["rendezvous_limit_bytes"]

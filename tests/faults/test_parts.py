@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -87,6 +88,15 @@ def test_a_stall_holds_bytes_back_and_loses_none(relayed):
     daemon.settimeout(30)
     proxy.resume("worker")
     assert (daemon.recv(9), daemon.recv(9)) == (b"held", b"")
+
+
+def test_a_delay_makes_bytes_late_and_loses_none(relayed):
+    proxy, client, daemon = relayed
+    proxy.delay("worker", 0.05)
+    sent = time.monotonic()
+    client.sendall(b"late")
+    assert daemon.recv(9) == b"late"
+    assert time.monotonic() >= sent + 0.05
 
 
 def test_a_cut_drops_what_was_on_its_way(relayed):
