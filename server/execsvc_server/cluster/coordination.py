@@ -70,6 +70,10 @@ class Coordination:
 
         return self._in_turn(steps())
 
+    def settle(self) -> Steps[None]:
+        """Wait for the changes that have begun."""
+        yield self._latest_change
+
     def barrier(self, name: str, parties: Parties, party: str, view: ClusterView) -> Steps[None]:
         waiter: Promise[None] = Promise()
         is_first = name not in self.barriers

@@ -34,13 +34,21 @@ class Leader:
         self._removed: dict[int, None] = {}
         """Incarnations that were removed, and may not have heard of it."""
         self._save_due = False
+        self._saving: ClusterView | None = None
+        self._saved_version = -1
         self._on_the_wire: tuple[ClusterView | None, dict[str, Any]] = (None, {})
 
-    def wire_view(self) -> dict[str, Any]:
+    def wire_view(self) -> Steps[dict[str, Any]]:
         """Made once for each view, since every worker asks for every one."""
         if (view := self._cluster.view) is not self._on_the_wire[0]:
             self._on_the_wire = (view, view.to_wire())
-        return self._on_the_wire[1]
+        wire = self._on_the_wire[1]
+        # Nobody hears of a version before the disk has it, or a restart would use it again.
+        if view.version > self._saved_version and self._cluster.settings.name is not None:
+            self._save()
+            yield from self.coordination.settle()
+            self._saved_version = max(self._saved_version, view.version)
+        return wire
 
     def start(self) -> None:
         cluster, view = self._cluster, None
@@ -150,10 +158,10 @@ class Leader:
             self._save()
 
     def _save(self) -> None:
-        if not self._save_due:
+        if not self._save_due and self._saving is not self._cluster.view:
             self._save_due = True
             spawn(self.coordination.save_view(self._view_to_save))
 
     def _view_to_save(self) -> ClusterView:
-        self._save_due = False
-        return self._cluster.view
+        self._save_due, self._saving = False, self._cluster.view
+        return self._saving

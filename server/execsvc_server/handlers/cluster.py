@@ -109,7 +109,7 @@ def barrier_progress(call: Call, given: tuple[Any, ...]) -> None:
 def view(call: Call, newer_than: int) -> None:
     def steps(leader: Leader) -> Steps[dict[str, Any]]:
         yield from call.connection.daemon.cluster.view_after(newer_than)
-        return leader.wire_view()
+        return (yield from leader.wire_view())
 
     message, answer = ("cluster.view", newer_than), functools.partial(_answer_with_view, call)
     _on_the_leader(call, "waiting for the cluster's view", message, steps, answer)
@@ -121,7 +121,7 @@ def update(call: Call, remove: tuple[Any, ...], reset: bool) -> None:
 
     def steps(leader: Leader) -> Steps[dict[str, Any]]:
         yield from leader.update(names, reset, call.timeout)
-        return leader.wire_view()
+        return (yield from leader.wire_view())
 
     answer = functools.partial(_answer_with_view, call)
     _on_the_leader(call, "updating the cluster", ("cluster.update", names, reset), steps, answer)
@@ -142,7 +142,7 @@ def join(
     def steps() -> Steps[dict[str, Any]]:
         yield from leader.join(call.connection, worker, seen_version)
         cluster.learn_own_address(leader_address)
-        return leader.wire_view() | {"keep_alive": cluster.settings.keep_alive}
+        return (yield from leader.wire_view()) | {"keep_alive": cluster.settings.keep_alive}
 
     call.run(f"the join of {name!r}", steps(), expendable=True)
 
