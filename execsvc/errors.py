@@ -161,6 +161,8 @@ def error_to_wire(error: Error) -> dict[str, Any]:
     fields: dict[str, Any] = {"code": error.code, "message": message}
     if error.enqueued is not None:
         fields["enqueued"] = error.enqueued
+    if isinstance(error, UnavailableError) and error.outcome_unknown:
+        fields["outcome_unknown"] = True  # The daemon had passed the call on.
     if isinstance(error.__cause__, Error):
         fields["cause"] = error_to_wire(error.__cause__)
     return fields
@@ -169,6 +171,8 @@ def error_to_wire(error: Error) -> dict[str, Any]:
 def error_from_wire(fields: Mapping[str, Any]) -> Error:
     error = _BY_CODE.get(fields["code"], Error)(fields["message"])
     error.enqueued = fields.get("enqueued")
+    if isinstance(error, UnavailableError):
+        error.outcome_unknown = fields.get("outcome_unknown") is True
     if "cause" in fields:
         error.__cause__ = error_from_wire(fields["cause"])
     return error
