@@ -19,7 +19,7 @@ from execsvc.address import Address, UnixAddress
 from execsvc.errors import Error, InvalidArgumentError, error_to_wire
 from execsvc.linux import pidfd_open
 from execsvc_server.daemon import Daemon
-from execsvc_server.logs import configure_logging
+from execsvc_server.logs import configure_logging, log_last_words
 from execsvc_server.run import Owner, run_daemon
 from execsvc_server.settings import load_settings
 from execsvc_server.stopping import exit_now
@@ -54,10 +54,18 @@ def _serve_owner(pid: int, given: Mapping[str, Any]) -> None:
         if not settings.listen:
             settings = dataclasses.replace(settings, listen=(_private_address(stack),))
 
+        ready: list[Address] = []
+
         def on_ready(addresses: list[Address]) -> None:
+            ready.extend(addresses)
             _answer({"target": str(addresses[0]), "auth": settings.auth})
 
-        run_daemon(settings, Owner(on_ready, lambda _: _wait_for_owner(pid)))
+        try:
+            run_daemon(settings, Owner(on_ready, lambda _: _wait_for_owner(pid)))
+        except Error as error:
+            if ready:  # The owner reads no second answer, so a refused join would go unexplained.
+                log_last_words(error)
+            raise
 
 
 def _serve_tree(pid: int, given: Mapping[str, Any]) -> None:
