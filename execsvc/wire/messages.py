@@ -82,6 +82,10 @@ TO_DAEMON = _by_name(
         parent=optional(TOKEN),
     ),
     call("token.watch", "Waits, until its token or its timeout ends it with an `error`."),
+    call(
+        "token.confirm",
+        "Answers nil once the worker in its token, `[key, id, worker]`, has said that it is live.",
+    ),
     call("token.cancel", "Cancels a token and its children. Answers nil.", target=TOKEN),
     call(
         "queue.open",

@@ -11,6 +11,7 @@ from execsvc.version import VERSION
 from execsvc_server import handlers  # noqa: F401
 from execsvc_server.cells import CellTable
 from execsvc_server.cluster.cluster import Cluster
+from execsvc_server.cluster.mirrors import Mirrors
 from execsvc_server.devices.table import DeviceTable
 from execsvc_server.files.table import FileTable
 from execsvc_server.functions.running import Functions
@@ -56,7 +57,7 @@ class Daemon:
         self.devices = DeviceTable(settings)
         self.files = FileTable(settings, reactor)
         self.functions = Functions(settings)
-        self.tokens = TokenTable(reactor, self.queues.withdrawing_together)
+        self.tokens = TokenTable(reactor, self.queues.withdrawing_together, Mirrors(self.cluster))
         self.models = ModelTable(functools.partial(launcher, self), reactor)
         self.pipes = PipeTable(self)
         self.connections: set[Connection] = set()

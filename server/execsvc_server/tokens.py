@@ -1,4 +1,7 @@
-"""Cancellation tokens, by the name `[key, id]` that their creator gave them."""
+"""Cancellation tokens, by the name `[key, id]` that their creator gave them.
+
+In a cluster the name ends with the worker that the token was made on, which is its home.
+"""
 
 import weakref
 from collections.abc import Callable
@@ -7,9 +10,11 @@ from typing import Any
 
 from execsvc.cancellation import Scope, Watcher
 from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
+from execsvc_server.cluster.mirrors import Mirror, Mirrors
 from execsvc_server.runtime.scheduler import Scheduler
 
 _MOST_EARLY_NAMES = 2**12
+_NAMES = ((int, int), (int, int, str))
 _ENDED = "the token has ended, because the client that made it is gone from this daemon"
 
 
@@ -70,14 +75,16 @@ class TokenTable:
         self,
         scheduler: Scheduler,
         together: Callable[[], AbstractContextManager[None]] = nullcontext,
+        mirrors: Mirrors | None = None,
     ) -> None:
         """Watchers are told inside `together`, so that one's withdrawal serves none of the rest."""
         self.scheduler = scheduler
         self._together = together
+        self._mirrors = mirrors
         self._owners: dict[int, OwnedTokens] = {}
 
     def __len__(self) -> int:
-        return sum(len(owner.scopes) for owner in self._owners.values())
+        return sum(len(owner.scopes) for owner in self._owners.values()) + len(self._mirrors or ())
 
     def add_owner(self, key: int) -> OwnedTokens:
         if key in self._owners:
@@ -92,6 +99,11 @@ class TokenTable:
     def cancel(self, scope: Scope, error: Error) -> None:
         self.tell(scope.cancel(error), error)
 
+    def cancel_everywhere(self, scope: Scope, error: Error) -> None:
+        if isinstance(scope, Mirror) and self._mirrors is not None:
+            self._mirrors.cancel_at_home(scope)
+        self.cancel(scope, error)
+
     def tell(self, watchers: list[Watcher], error: Error) -> None:
         with self._together():
             for watcher in watchers:
@@ -101,9 +113,13 @@ class TokenTable:
         """Return the token's scope. One that no longer exists counts as cancelled."""
         if token is None:
             return None
-        if tuple(map(type, token)) != (int, int):
-            raise InvalidArgumentError(f"a token is [key, id], not {token!r:.80}")
-        owner = self._owners.get(token[0])
+        if tuple(map(type, token)) not in _NAMES:
+            raise InvalidArgumentError(
+                f"a token is [key, id], or [key, id, worker], not {token!r:.80}"
+            )
+        owner, mirrors = self._owners.get(token[0]), self._mirrors
+        if owner is None and mirrors is not None and token[2:] not in ((), (mirrors.own_name,)):
+            return mirrors.of(token, self.cancel)
         scope = None if owner is None else owner.find(token[1])
         if scope is None:
             scope = Scope()

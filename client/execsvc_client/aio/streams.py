@@ -11,6 +11,7 @@ from execsvc_client.core.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.queues import Arrays
+from execsvc_client.core.source import LinkSource
 from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams import BaseStream
 from execsvc_client.core.syncing import sync_lanes
@@ -82,8 +83,9 @@ class AsyncStream(BaseStream[AsyncHandle]):
         if error is not None:
             self._abort()
 
-    def _another(self) -> "AsyncStream":
-        return AsyncStream(self._source, self._lane.in_flight, self._lane.in_flight_bytes, None)
+    def _another(self, source: LinkSource | None = None) -> "AsyncStream":
+        lane = self._lane
+        return AsyncStream(source or self._source, lane.in_flight, lane.in_flight_bytes, None)
 
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
         if body is None:

@@ -28,7 +28,7 @@ class AsyncToken(BaseToken):
         """Return what the client has heard so far."""
         if self._token.error is None:
             link = self._token.source.link()
-            self._token.watch_on(link)
+            self._token.watch_on_own(link)
             link.catch_up()
         return self._token.error is not None
 

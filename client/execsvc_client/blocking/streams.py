@@ -144,9 +144,11 @@ class Stream(BaseStream[Handle]):
         if error is not None:
             self._abort()
 
-    def _another(self) -> "Stream":
+    def _another(self, source: LinkSource | None = None) -> "Stream":
         lane = self._lane
-        return Stream(self._source, lane.in_flight, lane.in_flight_bytes, None, True, True)
+        return Stream(
+            source or self._source, lane.in_flight, lane.in_flight_bytes, None, True, True
+        )
 
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]:
         lane = self._lane

@@ -152,7 +152,11 @@ class Lane(Party):
         else:
             outputs = [Remote(self, id, each, node.device) for id, each in enumerate(known, first)]
         tail = (first, layout, None if staging is None else staging.body, *node.fields)
-        timeout = None if limits is UNLIMITED else limits.remaining()
+        timeout = None
+        if limits is not UNLIMITED:
+            timeout = limits.remaining()
+            if limits.token is not None:
+                limits.token.lend(link)
         message = (node.name, self.id, timeout, limits.token_name, *tail)
         frame = pack_frame(message, link.outbox.frame_limit)
         with link.lock:

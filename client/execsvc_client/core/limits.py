@@ -9,7 +9,7 @@ from execsvc.checks import check_seconds
 from execsvc.errors import DeadlineExceededError, Error, InvalidArgumentError
 
 if TYPE_CHECKING:
-    from execsvc_client.core.tokens import BaseToken, TokenCore
+    from execsvc_client.core.tokens import BaseToken, TokenCore, TokenName
 
 
 class Limits:
@@ -19,7 +19,7 @@ class Limits:
         self.timeout = None if timeout is None else check_seconds("timeout", timeout)
         self.deadline = None if self.timeout is None else time.monotonic() + self.timeout
         self.token: TokenCore | None = None
-        self.token_name: tuple[int, int] | None = None
+        self.token_name: TokenName | None = None
         self.scope: Scope | None = None
         if cancel is not None:
             self.token = token = getattr(cancel, "_token", None)

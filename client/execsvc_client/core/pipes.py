@@ -48,11 +48,15 @@ class PipeCore:
             pipe = PipeCore(taken.source, self.name)
         name = version = model_worker = None
         if is_function(through):
-            from execsvc_client.functions.offering import prepare_for_pipe
+            from execsvc_client.functions.offering import copy_to, prepare_for_pipe
 
             name = yield from prepare_for_pipe(through, taken.settings.spec, names, limits)
+            if taken.worker not in (None, (yield from _worker_of(through._source, limits))):
+                yield from copy_to(through, taken.source, limits)
         elif through is not None:
             name, version = model_of(through).name, model_of(through).pinned
+            if taken.worker is not None:
+                model_worker = yield from _worker_of(model_of(through).source, limits)
         fields = (taken.id, name, version, filled.id, names, set_aside and set_aside.id)
         workers = (filled.worker, set_aside and set_aside.worker, model_worker)
         yield from pipe.ask("pipe.open", limits, *fields, is_function(through), *workers)

@@ -1,6 +1,6 @@
 """What the core needs in order to reach a daemon."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from execsvc.errors import UnavailableError
 from execsvc_client.core.calls import VERDICT_SECONDS
@@ -10,6 +10,9 @@ from execsvc_client.core.party import Steps, Wait
 
 
 class LinkSource(Protocol):
+    facts: dict[str, Any]
+    """From an earlier handshake, if there was one."""
+
     def link(self) -> Link:
         """Return the present link, or start a new one. It takes messages before it is open."""
 
@@ -21,6 +24,8 @@ def open_link(source: LinkSource, limits: Limits) -> Steps[Link]:
         until = None if limits.until is None else limits.until + VERDICT_SECONDS
         if not (yield from wait_until_open(link, limits, until)):
             raise UnavailableError("the daemon did not answer before the call's deadline")
+    if limits.token is not None and limits.token.home is not None:
+        yield from limits.token.introduce(link, limits)
     return link
 
 

@@ -56,22 +56,24 @@ class BaseStream(ABC, Generic[HandleT]):
     ) -> None:
         in_flight = check_count("in_flight", in_flight, most=MAX_WINDOW_ITEMS)
         in_flight_bytes = check_count("in_flight_bytes", in_flight_bytes)
-        token = Limits(None, cancel).token_name
+        token = Limits(None, cancel).token
         self._source = source
         self._link = link = source.link()
         self._placer = Placer(link, device, placement)
         self._lane = lane = Lane(link, in_flight, in_flight_bytes)
+        if token is not None:
+            token.lend(link)
         with link.lock:
             link.track(self, lane.id)
-            link.send(("stream.open", lane.id, in_flight, in_flight_bytes, token))
+            link.send(("stream.open", lane.id, in_flight, in_flight_bytes, token and token.name))
             link.parties[lane.id] = lane
 
     @abstractmethod
     def _submit(self, node: Node, known: Sequence[Any], body: Body | None) -> list[Remote]: ...
 
     @abstractmethod
-    def _another(self) -> "BaseStream[HandleT]":
-        """Return a plain stream of the same daemon."""
+    def _another(self, source: LinkSource | None = None) -> "BaseStream[HandleT]":
+        """Return a plain stream of the same face, and by default of the same daemon."""
 
     @property
     def device(self) -> str | None:

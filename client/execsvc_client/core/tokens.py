@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import threading
 import time
 import weakref
@@ -11,13 +12,14 @@ from typing import Any
 from execsvc.cancellation import Scope, Watcher
 from execsvc.checks import check_seconds
 from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
-from execsvc_client.core.calls import request
+from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.party import Party, Steps
+from execsvc_client.core.party import Party, Steps, Wait
 from execsvc_client.core.source import LinkSource, open_link
 
-TokenName = tuple[int, int]
+TokenName = tuple[int, int] | tuple[int, int, str]
+"""Its creator's key, its id, and in a cluster its home: the worker that it was made on."""
 
 
 class Callback:
@@ -101,13 +103,54 @@ class _Watch(Party):
             callback.undo()
 
 
+class _Loan(_Watch):
+    """Another worker's word on a token. That worker follows its home for as long as this lasts."""
+
+    def __init__(self, link: Link, token: "TokenCore", is_believed: bool) -> None:
+        super().__init__(link, token.scope if is_believed else Scope(), created_here=False)
+        self.confirmation = _Confirmation(link, token)
+
+    def on_link_ended(self) -> None:
+        """The token outlives that worker."""
+
+
+class _Confirmation(Party):
+    """Keeps a token until another worker has got hold of it, lest its home forget it first."""
+
+    def __init__(self, link: Link, token: "TokenCore") -> None:
+        super().__init__()
+        self.id = link.new_ids()
+        self.token: TokenCore | None = token
+        self._link = link
+        link.parties[self.id] = self
+
+    def is_over(self) -> bool:
+        return self.token is None
+
+    def on_ok(self, _value: Any) -> None:
+        self.on_link_ended()
+        self._link.parties.pop(self.id, None)
+
+    def on_error(self, _error: Error) -> None:
+        self.on_ok(None)  # The loan hears it too.
+
+    def on_link_ended(self) -> None:
+        self.token = None
+        self.wake()
+
+
 class TokenCore:
     def __init__(self, source: LinkSource, name: TokenName, scope: Scope | None = None) -> None:
         self.source = source
         self.name = name
+        self.home = name[2] if len(name) == 3 else None
         self.scope = scope or Scope()
         self.deadline: float | None = None
         self._watches: weakref.WeakKeyDictionary[Link, int] = weakref.WeakKeyDictionary()
+        self._loans: dict[int, int] = {}
+        """By the key of the link."""
+        self._creator: int | None = None
+        """The process that hears from the token's home, and so needs no other worker's word."""
 
     @classmethod
     def create(cls, source: LinkSource, timeout: Any, parent: "TokenCore | None") -> "TokenCore":
@@ -115,10 +158,13 @@ class TokenCore:
         started = time.monotonic()
         link = source.link()
         scope = Scope(parent.scope if parent else None)
+        home = (link.facts or source.facts).get("worker", parent and parent.home)
         # Under the lock, so that ids reach the daemon in rising order.
         with link.lock:
             watch = _Watch(link, scope, created_here=True)
-            token = cls(source, (link.key, watch.id), scope)
+            name = (link.key, watch.id)
+            token = cls(source, name if home is None else (*name, home), scope)
+            token._creator = None if home is None else os.getpid()
             token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
         deadlines = (
             None if seconds is None else started + seconds,
@@ -134,6 +180,40 @@ class TokenCore:
         return self.scope.error
 
     def watch_on(self, link: Link) -> None:
+        if self._is_abroad(link):
+            self.lend(link)
+        else:
+            self.watch_on_own(link)
+
+    def lend(self, link: Link) -> None:
+        """Before the link names it, in case that leads to another worker."""
+        if self.home is None or link.key in self._loans or not self._is_abroad(link):
+            return
+        with link.lock:
+            if link.key not in self._loans and link.failure is None:
+                loan = _Loan(link, self, is_believed=self._creator != os.getpid())
+                link.track(self, loan.id)
+                link.send(("token.watch", loan.id, None, self.name))
+                link.send(("token.confirm", loan.confirmation.id, None, self.name))
+                self._loans[link.key] = loan.id
+
+    def introduce(self, link: Link, limits: Limits) -> Steps[None]:
+        """Have another worker ask its home first, so that a cancelled token starts nothing."""
+        self.lend(link)
+        loan = link.parties.get(self._loans.get(link.key, 0))
+        if isinstance(loan, _Loan) and self._creator != os.getpid():
+            confirmation = loan.confirmation
+            until = time.monotonic() + VERDICT_SECONDS if limits.timeout == 0 else limits.until
+            if not confirmation.is_over():
+                yield Wait(link, confirmation, confirmation.is_over, until, self.scope)
+
+    def _is_abroad(self, link: Link) -> bool:
+        if self.home is None or link.key == self.name[0]:
+            return False
+        return link.facts is None or link.facts.get("worker") != self.home
+
+    def watch_on_own(self, link: Link) -> None:
+        """For the link of its own client, with whose end it ends."""
         with link.lock:
             if link not in self._watches and self.scope.error is None:
                 watch = _Watch(link, self.scope, created_here=False)
@@ -147,7 +227,8 @@ class TokenCore:
 
     def cancel(self) -> Link | None:
         """Returns the link on which the daemon was told, if a caller may wait on it."""
-        if self.error is not None:
+        # Another worker also ends it on losing touch with its home, which must still be told.
+        if self.error is not None and not (self._loans and self._creator != os.getpid()):
             return None
         error = CancelledError("the token was cancelled")
         told = None
@@ -172,7 +253,7 @@ class TokenCore:
         if self.error is None:
             limits = Limits(0)
             link = yield from open_link(self.source, limits)
-            self.watch_on(link)
+            self.watch_on_own(link)
             yield from request(link, "ping", limits)
         return self.error is not None
 
@@ -182,7 +263,7 @@ class TokenCore:
         if (error := self.error) is not None:
             callback(error)
         else:
-            self.watch_on(self.source.link())
+            self.watch_on_own(self.source.link())
         return callback.undo
 
     def _start(self, link: Link, watch: _Watch, message: tuple[Any, ...]) -> None:

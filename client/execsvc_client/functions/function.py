@@ -192,11 +192,13 @@ class BaseFunction:
         facts = {"name": None, "label": self._label, "origin": traced.id, "copy": False}
         return facts | self._options._asdict()
 
+    def _listed(self) -> dict[str, Any]:
+        facts = {"name": self.name, "label": self._label, "origin": self._origin}
+        return facts | {"copy": self._python is None, **self._options._asdict()}
+
     def _define(self, traced: Traced) -> Lane:
         """Hold the lock."""
-        facts = {"name": self.name, "label": self._label, "origin": self._origin}
-        facts |= {"copy": self._python is None, **self._options._asdict()}
-        lane = traced.define(self._new_stream(), facts)
+        lane = traced.define(self._new_stream(), self._listed())
         self._defining.add(lane)
         return lane
 

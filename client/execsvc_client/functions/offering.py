@@ -11,6 +11,7 @@ from execsvc_client.core.handles import BaseHandle, fetch
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.modes import Mode, in_mode
 from execsvc_client.core.party import Steps
+from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.functions.function import BaseFunction
 
 
@@ -34,6 +35,17 @@ def prepare_for_pipe(
     if example is not None:
         yield from function._register((example,), {}, limits)
     return function.name
+
+
+def copy_to(function: BaseFunction, worker: LinkSource, limits: Limits) -> Steps[None]:
+    """Put its signatures into another worker's library too."""
+    yield from open_link(worker, limits)
+    own, facts = function._new_stream(), function._listed() | {"copy": False}
+    for traced in list(function._traced.values()):
+        if not traced.is_spoilt:
+            sent = traced.send(own._another(worker), facts)
+            if error := (yield from sent.lane.sync(sent.lane.submitted, limits, limits)):
+                raise error
 
 
 def infer(function: BaseFunction, inputs: Arrays) -> Steps[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 from execsvc.cancellation import Scope
 from execsvc.checks import check_seconds
 from execsvc.errors import CancelledError, Error
+from execsvc_server.cluster.mirrors import Mirror
 from execsvc_server.memory.budget import Charge
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
@@ -57,9 +58,20 @@ def watch(call: Call) -> None:
     call.run("token.watch", for_ever(), on=("token", call.id))
 
 
+@handles_call("token.confirm")
+def confirm(call: Call) -> None:
+    def confirmed() -> Steps[None]:
+        if isinstance(call.scope, Mirror):
+            yield call.scope.confirmed
+
+    call.run("asking the token's worker", confirmed(), on=("token", call.id))
+
+
 @handles_call("token.cancel")
 def cancel(call: Call, target: tuple[Any, ...]) -> None:
     scope = call.connection.daemon.tokens.resolve(target)
     assert scope is not None
-    call.connection.daemon.tokens.cancel(scope, CancelledError("the token was cancelled"))
+    call.connection.daemon.tokens.cancel_everywhere(
+        scope, CancelledError("the token was cancelled")
+    )
     call.answer()

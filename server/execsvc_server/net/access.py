@@ -6,7 +6,7 @@ from execsvc.wire.messages import TO_DAEMON
 _FOR_INFERENCE = frozenset(
     {
         *("ping", "stats", "cancel", "free", "slot.request", "slot.return", "unpin"),
-        *("token.create", "token.watch", "token.cancel"),
+        *("token.create", "token.watch", "token.confirm", "token.cancel"),
         *("model.open", "model.list", "model.stats", "infer", "generate", "generate.next"),
         # Each node is refused by its stream instead, where it must take its place in the counts.
         *(name for name, message in TO_DAEMON.items() if message.about == "stream"),

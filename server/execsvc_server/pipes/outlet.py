@@ -89,9 +89,9 @@ class Outlet:
         self._batch += 1
         self._in_doubt, self._is_inherited = list(originals[:count]), False
         self._store([each.sequence for each in originals[:count]])
+        if self._is_stored:
+            yield from self._source.committed()
         try:
-            if self._is_stored:
-                yield from self._source.committed()
             yield from self._put(link, successors[:count])
         except CancelledError:
             raise

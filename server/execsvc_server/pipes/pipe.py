@@ -466,6 +466,10 @@ class Pipe:
 def _stage_of(daemon: "Daemon", route: Route) -> Stage | None:
     if route.through is None:
         return None
+    if route.model_worker is not None:
+        from execsvc_server.pipes.remote_stage import RemoteModelStage
+
+        return RemoteModelStage(daemon.cluster, route)
     return FunctionStage(daemon, route) if route.is_function else ModelStage(daemon.models, route)
 
 

@@ -12,7 +12,7 @@ from execsvc_server.pipes.examples import example_of
 from execsvc_server.pipes.route import Route
 
 # One batch runs, one waits, and one is on its way to the sink.
-_BATCHES_IN_FLIGHT = 3
+BATCHES_IN_FLIGHT = 3
 
 SHARE_OF_MEMORY = 8
 """A pipe holds no more items than fit in this part of the daemon's memory."""
@@ -41,7 +41,7 @@ class ModelStage:
     def prepare(self) -> int:
         deployment = self._deployment()
         at_once = max(1, deployment.max_batch_size) * max(1, len(deployment.runners))
-        return min(_BATCHES_IN_FLIGHT * at_once, deployment.config.max_queue)
+        return min(BATCHES_IN_FLIGHT * at_once, deployment.config.max_queue)
 
     def submit(self, item: Any, reply: Reply) -> Callable[[], None]:
         deployment = self._deployment()

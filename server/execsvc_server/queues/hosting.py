@@ -64,7 +64,7 @@ class HostedQueue:
         self.marks: dict[str, dict[str, Any]] = {}
         """How far pipes between workers have got."""
         self.held: dict[int, Payload] = {}
-        """By sequence, the items that a mark kept leased through a restart, until it claims them."""
+        """By sequence, items that a mark kept leased through a restart, until they are claimed."""
         self._actions: deque[Action] = deque()
         self._performing = False
         self._alarm: Timer | None = None
