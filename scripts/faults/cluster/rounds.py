@@ -81,8 +81,7 @@ class _Round:
         for faults in ([], self._plan.faults[:-1], self._plan.faults[-1:]):
             self.nemesis.run(faults)
             if violations := self._wait_for_recovery():
-                self._dismiss_all()
-                return violations
+                return violations + self._drain()
         if violations := self._drain():
             return violations
         for name, daemon in self._daemons.items():
@@ -121,14 +120,11 @@ class _Round:
             if not violations or time.monotonic() > since + _PATIENCE:
                 return violations
 
-    def _dismiss_all(self, but: str = "") -> None:
-        for each in self._actors:
-            if each.queue.name != but:
-                self.nemesis.dismiss(each.name)
-
     def _drain(self) -> list[Violation]:
         """The pipe closes its sink once its source has ended, and so ends the consumer."""
-        self._dismiss_all(but=PIPED)
+        for each in self._actors:
+            if each.queue.name != PIPED:
+                self.nemesis.dismiss(each.name)
         with execsvc.connect(self._daemons[self._producer.home].target) as svc:
             if drained := self.crew.stop_producers():
                 svc.queue(PIPED, create=False).close(timeout=_PATIENCE)
