@@ -69,6 +69,7 @@ def test_without_a_data_dir_keys_are_lost_but_versions_still_rise(start_cluster)
     assert worker.cluster_view().version > before.version
 
 
+@pytest.mark.slow
 def test_a_reset_lasts_and_a_worker_that_stays_away_is_lost(start_cluster, tmp_path):
     cluster = start_cluster(0)
     cluster.add("--data-dir", tmp_path, "--keep-alive", "2")

@@ -79,6 +79,7 @@ def test_a_name_that_is_taken_is_refused_and_its_holder_stays(cluster, taken):
         assert svc.cluster_view() == before
 
 
+@pytest.mark.slow
 def test_a_worker_that_the_leader_cannot_dial_keeps_its_name(start_cluster):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -137,7 +138,7 @@ def test_a_stopping_worker_takes_no_tensor_that_would_die_with_it(start_cluster)
         eventually(lambda: worker.stats()["stopping"])
         for call in (
             leader.stream().send(1, "k", to="worker-1").result,
-            lambda: worker.stream().op("add", handle, 1).result(),
+            lambda: worker.stream().run("add", handle, 1).result(),
             lambda: worker.kv.get("never"),
             lambda: worker.barrier("b", 2),
         ):

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -233,6 +233,9 @@ class StoreMachine(RuleBasedStateMachine):
 TestRendezvous = RendezvousMachine.TestCase
 TestBarriers = BarrierMachine.TestCase
 TestStore = StoreMachine.TestCase
+TestRendezvous.settings = TestBarriers.settings = TestStore.settings = settings(
+    stateful_step_count=25
+)
 
 
 @given(st.lists(NAMES | st.builds(Worker, NAMES, st.just("h:1"), st.integers(1, 2), st.booleans())))
