@@ -94,7 +94,7 @@ def test_only_a_copy_is_spared_by_an_update(xp):
         (lambda xp: xp.asarray(300, dtype=xp.uint8), "out of bounds"),
         (lambda xp: xp.asarray(object()), "objects"),
         (lambda xp: xp.asarray(1, device="gpu"), "no device 'gpu'"),
-        (lambda xp: xp.zeros(1, device="gpu"), "'cpu:0' or None"),
+        (lambda xp: xp.zeros(1, device="gpu"), "no device 'gpu'"),
         (lambda xp: xp.add(xp.ones(2), xp.ones(3)), "do not broadcast"),
         (lambda xp: xp.broadcast_shapes((2,), (3,)), "do not broadcast"),
         (lambda xp: xp.finfo(xp.int8), "not defined for int8"),

@@ -69,7 +69,7 @@ def test_bind_separates_untouched_inputs_from_attributes(name, args, kwargs, inp
         ("reshape", (A,), {}, "reshape needs the attribute 'shape', an int or a tuple"),
         ("reshape", (A, 1), {"shape": 1}, "'shape' both by position and by keyword"),
         ("zeros", ((1,) * 65,), {}, "at most 64 dimensions"),
-        ("zeros", (1,), {"device": "cuda"}, "'device' must be 'cpu:0' or None"),
+        ("zeros", (1,), {"device": 0}, "'device' must be a device's name, or None"),
         ("zeros", (1,), {"dtype": ("f4", (2,))}, "'dtype' must be a dtype"),
         ("astype", (A, "float33"), {}, "astype: attribute 'dtype' must be a dtype"),
         ("astype", (A, object), {}, "'dtype' must be a dtype"),

@@ -342,10 +342,11 @@ class BaseStream(ABC, Generic[HandleT]):
     def _move(self, handle: BaseHandle, device: Any) -> Any:
         mode = current_mode()
         device = check_device(device, self._link)
-        stays = device == handle.device and (
+        if mode.recording is not None:  # First, since a traced value has no lane.
+            return handle
+        if device == handle.device and (
             type(device) is CustomName or handle._remote.lane.link is self._link
-        )
-        if stays or mode.recording is not None:
+        ):
             return handle
         if CustomName in (type(device), type(handle.device)):
             from execsvc_client.devices.moving import copied
