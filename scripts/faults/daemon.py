@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scripts.faults.children import die_with
 
-_PATIENCE = 20
+_PATIENCE = 60
 
 
 class DaemonError(Exception):

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import execsvc
@@ -21,7 +22,7 @@ from scripts.faults.cluster.layout import (
 from scripts.faults.cluster.rules.recovery import check_recovery
 from scripts.faults.crew import Crew
 from scripts.faults.daemon import Daemon, DaemonError
-from scripts.faults.history import KEEP_ALIVE, History, Violation
+from scripts.faults.history import KEEP_ALIVE, History, QueuePlan, Violation
 from scripts.faults.journal import read_calls
 from scripts.faults.nemesis import Nemesis
 from scripts.faults.plan import RoundPlan
@@ -106,9 +107,12 @@ class _Round:
                 usage = leaks.measure(svc, daemon)
             before[name] = usage | {what: usage[what] + more for what, more in _FOR_LINKS.items()}
         with execsvc.connect(self._daemons[self._producer.home].target) as svc:
-            sink = open_queue(svc.worker(self._producer.peer, timeout=_PATIENCE), piped)
-            svc.pipe(PIPED, source=open_queue(svc, piped), sink=sink)
+            _insist(lambda: self._lay_pipe(svc, piped))
         return before
+
+    def _lay_pipe(self, svc: execsvc.Client, piped: QueuePlan) -> None:
+        sink = open_queue(svc.worker(self._producer.peer, timeout=_PATIENCE), piped)
+        svc.pipe(PIPED, source=open_queue(svc, piped), sink=sink)
 
     def _wait_for_recovery(self) -> list[Violation]:
         self._wait_for_joins()
@@ -132,16 +136,23 @@ class _Round:
             if not drained:
                 pipe = svc.pipe(PIPED).stats()
                 return [Violation("hang", f"not drained: {unfinished(svc)}, and the pipe {pipe}")]
-            for step in STEPS:
-                self._reset(svc, step)
+            _insist(lambda: _free_unclaimed(svc))
         return []
 
-    def _reset(self, svc: execsvc.Client, step: int | None) -> None:
-        """Free what the receivers left. On a busy machine, a link can fall silent even now."""
-        deadline = time.monotonic() + _PATIENCE
-        while time.monotonic() < deadline:
-            with contextlib.suppress(execsvc.UnavailableError):
-                if len(svc.workers()) == len(DAEMONS):
-                    svc.reset_rendezvous(step)
-                    return
-            time.sleep(0.1)
+
+def _free_unclaimed(svc: execsvc.Client) -> None:
+    if len(svc.workers()) < len(DAEMONS):
+        raise execsvc.UnavailableError("the leader has lost a worker")
+    for step in STEPS:
+        svc.reset_rendezvous(step)
+
+
+def _insist(action: Callable[[], object]) -> None:
+    """On a busy machine, a link can fall silent even with no fault."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(execsvc.UnavailableError):
+            action()
+            return
+        time.sleep(0.1)
+    action()

@@ -41,9 +41,10 @@ def is_early(call: Call) -> bool:
 
 
 def _sat_out_an_outage(history: History, call: Call) -> bool:
+    """Only the round's last: before that a worker may have yet to join, which calls wait for."""
     return any(
         min(call.end, fault.end) - max(call.start, fault.start) > KEEP_ALIVE + GRACE
-        for fault in history.faults
+        for fault in history.faults[-1:]
         if fault.target in call.needs and fault.kind in _OUTAGES
     )
 

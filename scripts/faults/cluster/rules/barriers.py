@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from scripts.faults.cluster.layout import PARTIES
 from scripts.faults.history import OK, Call, History, Violation
 
-_VERDICTS = ("AbortedError", "DeadlineExceededError")
+# A party that is cut off hears no verdict, whatever the others hear.
+_MAY_HAVE_PASSED = (OK, "UnavailableError")
 
 
 def check_barriers(history: History) -> Iterator[Violation]:
@@ -14,9 +15,7 @@ def check_barriers(history: History) -> Iterator[Violation]:
     for call in history.calls:
         if call.op == "barrier":
             rounds[call.name].append(call)
-            # One that never reached the leader knows of no party, and names the leader.
-            named = (*PARTIES, "the leader")
-            if call.outcome in _VERDICTS and not any(each in call.message for each in named):
+            if _is_verdict(call) and not any(each in call.message for each in PARTIES):
                 yield Violation("barrier", f"barrier {call.name} failed, naming nobody", [call])
     for name, calls in rounds.items():
         if not (passed := [call.end for call in calls if call.outcome == OK]):
@@ -24,8 +23,14 @@ def check_barriers(history: History) -> Iterator[Violation]:
         there = {
             call.worker
             for call in calls
-            if call.start <= min(passed) and (call.outcome == OK or call.in_doubt)
+            if call.start <= min(passed) and (call.outcome in _MAY_HAVE_PASSED or call.in_doubt)
         }
         if absent := sorted(set(PARTIES) - there):
             what = f"barrier {name} opened, though {', '.join(absent)} failed or had not arrived"
             yield Violation("barrier", what, calls)
+
+
+def _is_verdict(call: Call) -> bool:
+    """The time can also run out on the way to the leader, where no party is known."""
+    timed_out = call.outcome == "DeadlineExceededError" and "barrier" in call.message
+    return timed_out or call.outcome == "AbortedError"
