@@ -16,7 +16,7 @@ from support.time_limits import limit_if_async
 hypothesis.settings.register_profile(
     "quick",
     derandomize=True,
-    max_examples=100,
+    max_examples=30,
     deadline=None,
     database=None,
     suppress_health_check=[
@@ -24,19 +24,24 @@ hypothesis.settings.register_profile(
         hypothesis.HealthCheck.too_slow,
     ],
 )
+hypothesis.settings.register_profile(
+    "slow", hypothesis.settings.get_profile("quick"), max_examples=100
+)
 # For a longer search by hand: scripts/test --hypothesis-profile=thorough -o timeout=3600
 hypothesis.settings.register_profile(
     "thorough", hypothesis.settings.get_profile("quick"), derandomize=False, max_examples=5000
 )
-hypothesis.settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--slow", action="store_true", help="run every test, and every case of each")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: runs only with --slow")
+    config.addinivalue_line("markers", "sampled: without --slow, only its first case runs")
+    profile = "slow" if config.getoption("--slow") else "quick"
+    hypothesis.settings.load_profile(config.getoption("--hypothesis-profile") or profile)
 
     # No test, and no process that one starts, may reach the developer's own daemon.
     environment = pytest.MonkeyPatch()
@@ -52,11 +57,28 @@ def pytest_configure(config):
     environment.setattr(sys, "dont_write_bytecode", False)
 
 
+def pytest_report_header(config):
+    return [] if config.getoption("--slow") else ["slow tests are left out: --slow runs them"]
+
+
+@pytest.hookimpl(trylast=True)  # After -k, so that a sample is one of the cases asked for.
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        slow = set(slow_ones(items))
+        config.hook.pytest_deselected(items=[item for item in items if item in slow])
+        items[:] = [item for item in items if item not in slow]
     for item in items:
         limit_if_async(item)
-        if item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="slow: pass --slow to run it"))
+
+
+def slow_ones(items):
+    sampled = set()
+    for item in items:
+        test = item.nodeid.partition("[")[0]
+        if item.get_closest_marker("slow") or test in sampled:
+            yield item
+        elif item.get_closest_marker("sampled"):
+            sampled.add(test)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ A comment on the line above a block changes its lot:
     <!-- run -->        this shell block runs too; most cannot, as they install or never end
 
 Each script has an empty folder, with links to scripts/ and examples/, and a daemon of its own
-at EXECSVC_TARGET.
+at EXECSVC_TARGET. Without --slow, only README.md's Python runs.
 """
 
 import ast
@@ -83,11 +83,13 @@ def run_script(tmp_path, socket_folder, start_daemon):
     return run
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("script", scripts_in("python"))
 def test_python_blocks_run(run_script, script):
     run_script(script, "page.py", sys.executable)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", scripts_in("shell"))
 def test_marked_shell_blocks_run(run_script, script):
     run_script(script, "page.sh", "bash", "-e", "-o", "pipefail")

@@ -1,7 +1,7 @@
 """Every back end gives the dtypes, values, gradients and errors that cpu:0 gives.
 
-Without --slow, cpu:1 and jax, which compiles each call, run a sample of the ops. Each call is tried
-in two dtypes. To try all, which takes many times as long:
+Without --slow, only a sample of the ops runs. Each call is tried in two dtypes. To try all, which
+takes many times as long:
 CONFORMANCE_ALL_DTYPES=1 scripts/test --slow tests/devices
 """
 
@@ -69,11 +69,11 @@ def pair(client, device):
 def on_each_device(ops):
     """A GPU has all the ops in one test, so that a machine without one reports one skip."""
 
-    def marks(device, op):
-        return [pytest.mark.slow] if "torch" not in device and op not in SAMPLE else []
+    def marks(op):
+        return [] if op in SAMPLE else [pytest.mark.slow]
 
     each_alone = [
-        pytest.param(device, [op], id=f"{device}-{op}", marks=marks(device, op))
+        pytest.param(device, [op], id=f"{device}-{op}", marks=marks(op))
         for device in DEVICES[:-1]
         for op in ops
     ]

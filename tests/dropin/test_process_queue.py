@@ -270,8 +270,14 @@ def test_killing_processes_in_full_flow_costs_each_at_most_its_own_item(start):
     ids=["small", "large"],
 )
 def test_a_signal_handler_may_put_in_the_middle_of_a_put(start, size, count, period):
+    def put_from_handler(*_):
+        # Bounded, since on a busy machine a put outlasts the period and the loop would starve.
+        if len(alarms) < count:
+            alarms.append(None)
+            q.put((None, bytes(size)))
+
     def put_from_both():
-        signal.signal(signal.SIGALRM, lambda *_: q.put((None, bytes(size))) or alarms.append(None))
+        signal.signal(signal.SIGALRM, put_from_handler)
         signal.setitimer(signal.ITIMER_REAL, period, period)
         fill(q, ((number, bytes(size)) for number in range(count)))
         signal.setitimer(signal.ITIMER_REAL, 0)

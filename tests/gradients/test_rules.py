@@ -184,7 +184,13 @@ MAIN_FAMILIES = """
 """
 
 
-@pytest.mark.parametrize(("name", "fn", "arrays"), CASES, ids=[case[0] for case in CASES])
+@pytest.mark.parametrize(
+    ("name", "fn", "arrays"),
+    [
+        pytest.param(*case, id=case[0], marks=[pytest.mark.slow] if index % 4 else [])
+        for index, case in enumerate(CASES)
+    ],
+)
 def test_a_rule_agrees_with_finite_differences(s, name, fn, arrays):
     check_gradients(s, lambda *handles: fn(s, *handles), *arrays)
 

@@ -4,7 +4,7 @@ import threading
 import time
 from concurrent.futures import Future
 
-PATIENCE = 20
+PATIENCE = 40
 """Seconds to wait for what is sure to happen, on a machine that may be busy."""
 
 
