@@ -82,7 +82,7 @@ def train_on(team: list[str]) -> list[Weights]:
 
 
 def main() -> None:
-    with execsvc.cluster_on_ray(workers=2) as svc:
+    with execsvc.cluster_on_ray(workers=2, timeout=300) as svc:
         together = train_on(svc.workers())
         (alone,) = train_on([svc.name])
     gap = max(np.abs(each[name] - alone[name]).max() for each in together for name in alone)

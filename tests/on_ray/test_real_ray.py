@@ -26,6 +26,12 @@ def run_isolated(socket_folder, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     # Ray keeps a token in the home folder.
     env = {"HOME": socket_folder, "RAY_TMPDIR": socket_folder, "RAY_USAGE_STATS_ENABLED": "0"}
+    # Ray's own limits are too short for a busy machine.
+    env |= {
+        "RAY_agent_register_timeout_ms": "300000",
+        "RAY_health_check_failure_threshold": "30",
+        "RAY_worker_register_timeout_seconds": "300",
+    }
     return lambda *command: output_of(*words, sys.executable, *command, env=env, timeout=SECONDS)
 
 

@@ -1,13 +1,13 @@
 """The Ray actor that keeps one daemon running. The daemon ends when this process does."""
 
-import contextlib
 import logging
 import os
+import subprocess
 import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import IO, Any
 
 import ray
 
@@ -34,11 +34,26 @@ class Plan:
     settings: Mapping[str, Any] = field(repr=False)
 
 
+def _remove_after_our_death(path: str) -> IO[bytes]:
+    """Ray kills an actor and its children outright, so an orphan waits for this pipe's end."""
+    shell = subprocess.Popen(
+        ["/bin/sh", "-c", 'exec 3<&0; (read _ <&3; rm -f -- "$0") &', path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    shell.wait()
+    assert shell.stdin is not None
+    return shell.stdin
+
+
 class Keeper:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._address = TcpAddress(ray.util.get_node_ip_address(), plan.port)
         self._socket = socket_on(ray.get_runtime_context().get_node_id(), self._address)
+        self._janitor = _remove_after_our_death(self._socket.path)
         self._changed = threading.Condition()
         self._daemon: PrivateDaemon | None = None
         self._state: Route | Error | None = None
@@ -62,6 +77,7 @@ class Keeper:
         if daemon is not None:
             daemon.stop()
         self._thread.join()
+        self._janitor.close()
 
     def _keep(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -80,8 +96,6 @@ class Keeper:
                         "the daemon of %s %s; starting it again", self._plan.name, outcome
                     )
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-        with contextlib.suppress(OSError):
-            os.unlink(self._socket.path)  # A daemon that was killed has left it.
 
     def _run_daemon(self) -> int | None:
         folder = os.path.dirname(self._socket.path)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,12 @@ import ray
 from execsvc.errors import FailedPreconditionError, UnavailableError
 
 _BUILT_IN = ("CPU", "GPU", "memory")
+_AGENT_PORTS = (
+    "metrics_agent_port",
+    "metrics_export_port",
+    "dashboard_agent_listen_port",
+    "runtime_env_agent_port",
+)
 
 
 @contextlib.contextmanager
@@ -34,8 +41,9 @@ def ray_running(address: str | None, nodes: int, resources: Mapping[str, float])
         stack.callback(ray.shutdown)
         try:
             ray.init(address, logging_level=logging.WARNING, **options)
-        except ConnectionError as error:
-            raise UnavailableError(f"cannot join Ray at {address!r}: {error}") from None
+        except Exception as error:  # Ray raises bare ones.
+            what = "start a local Ray" if options else f"join Ray at {address!r}"
+            raise UnavailableError(f"cannot {what}: {error}") from error
         yield
 
 
@@ -46,11 +54,23 @@ def _local_cluster(nodes: int, resources: Mapping[str, float]) -> Iterator[str]:
 
     cluster = Cluster()
     try:
-        for _ in range(nodes):
-            cluster.add_node(**_local_node(nodes, resources))
+        try:
+            for _ in range(nodes):
+                cluster.add_node(**_local_node(nodes, resources), **agent_ports())
+        except Exception as error:
+            raise UnavailableError(f"cannot start a local Ray: {error}") from error
         yield cluster.address
     finally:
         cluster.shutdown()
+
+
+def agent_ports() -> dict[str, int]:
+    """Left to choose, a node's agents must report in time, and on a busy machine it crashes."""
+    with contextlib.ExitStack() as held:
+        sockets = {name: held.enter_context(socket.socket()) for name in _AGENT_PORTS}
+        for sock in sockets.values():
+            sock.bind(("127.0.0.1", 0))
+        return {name: sock.getsockname()[1] for name, sock in sockets.items()}
 
 
 def _local_node(nodes: int, resources: Mapping[str, float]) -> dict[str, Any]:
