@@ -26,8 +26,6 @@ if not is_isolated():
 import ray
 from ray.cluster_utils import Cluster
 
-from execsvc_client.on_ray.runtime import agent_ports
-
 SECONDS = 240
 pytestmark = pytest.mark.timeout(2 * SECONDS)
 
@@ -47,8 +45,8 @@ class Model:
 def nodes():
     cluster = Cluster()
     try:
-        cluster.add_node(**NODE, **agent_ports(), include_dashboard=False)
-        cluster.add_node(**NODE, **agent_ports())
+        cluster.add_node(**NODE, include_dashboard=False)
+        cluster.add_node(**NODE)
         ray.init(cluster.address)
         yield cluster
     finally:
@@ -232,7 +230,7 @@ class TestWhileItRuns:
         before, pid = svc.cluster_view().workers["worker-1"], svc.worker("worker-1").pid
         nodes.remove_node(*nodes.worker_nodes, allow_graceful=False)
         eventually(lambda: not is_running(pid), SECONDS)
-        new = nodes.add_node(**NODE, **agent_ports())
+        new = nodes.add_node(**NODE)
         wait_for_successor(svc, before)
         assert execsvc.beside("worker-1").node_id == new.node_id
         assert on("worker-1", lambda: execsvc.connect().name) == "worker-1"

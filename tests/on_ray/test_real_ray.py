@@ -7,13 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import ROOT, output_of
+from support.commands import ROOT, run_command
 from support.namespaces import isolation
 
 SECONDS = 1200
+ATTEMPTS = 3
+# A node gives its agent 15 s to start, and no setting changes that.
+NODE_WAS_TOO_SLOW = "The current node timed out during startup"
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.timeout(SECONDS + 60),
+    pytest.mark.timeout(ATTEMPTS * SECONDS + 60),
     pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="it needs the ray extra"),
 ]
 
@@ -32,12 +35,21 @@ def run_isolated(socket_folder, monkeypatch):
         "RAY_health_check_failure_threshold": "30",
         "RAY_worker_register_timeout_seconds": "300",
     }
-    return lambda *command: output_of(*words, sys.executable, *command, env=env, timeout=SECONDS)
+
+    def run(*command):
+        for _ in range(ATTEMPTS):
+            result = run_command(*words, sys.executable, *command, env=env, timeout=SECONDS)
+            if NODE_WAS_TOO_SLOW not in result.stdout + result.stderr:
+                break
+        assert result.returncode == 0, f"{result.stdout}\n{result.stderr}"
+        return result.stdout
+
+    return run
 
 
 def test_on_a_cluster_of_two_nodes(run_isolated):
     checks = Path(__file__).with_name("on_two_nodes.py")
-    output = run_isolated("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", checks)
+    output = run_isolated("-m", "pytest", "-qx", "--tb=short", "-p", "no:cacheprovider", checks)
     assert re.search(r"^\d+ passed", output, re.MULTILINE) and "skipped" not in output, output
 
 

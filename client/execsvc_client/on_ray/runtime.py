@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 import os
-import socket
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,12 +12,6 @@ import ray
 from execsvc.errors import FailedPreconditionError, UnavailableError
 
 _BUILT_IN = ("CPU", "GPU", "memory")
-_AGENT_PORTS = (
-    "metrics_agent_port",
-    "metrics_export_port",
-    "dashboard_agent_listen_port",
-    "runtime_env_agent_port",
-)
 
 
 @contextlib.contextmanager
@@ -56,21 +49,12 @@ def _local_cluster(nodes: int, resources: Mapping[str, float]) -> Iterator[str]:
     try:
         try:
             for _ in range(nodes):
-                cluster.add_node(**_local_node(nodes, resources), **agent_ports())
+                cluster.add_node(**_local_node(nodes, resources))
         except Exception as error:
             raise UnavailableError(f"cannot start a local Ray: {error}") from error
         yield cluster.address
     finally:
         cluster.shutdown()
-
-
-def agent_ports() -> dict[str, int]:
-    """Left to choose, a node's agents must report in time, and on a busy machine it crashes."""
-    with contextlib.ExitStack() as held:
-        sockets = {name: held.enter_context(socket.socket()) for name in _AGENT_PORTS}
-        for sock in sockets.values():
-            sock.bind(("127.0.0.1", 0))
-        return {name: sock.getsockname()[1] for name, sock in sockets.items()}
 
 
 def _local_node(nodes: int, resources: Mapping[str, float]) -> dict[str, Any]:
