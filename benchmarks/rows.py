@@ -46,10 +46,10 @@ def item_rate(name: str, size: str, goal: Goal, *peers: Trial) -> Row:
     return Row(name, f"{size} items, writer to reader", "items/s", sessions(size), peers, goal)
 
 
-def against_every_peer(name: str, size: str, goal: Goal) -> Row:
-    copying = (once(multiprocessing_queue(size)), once(redis_lists(size)))
+def against_every_peer(name: str, size: str, goal: Goal, redis: bool = True) -> Row:
+    copying = [multiprocessing_queue(size), *([redis_lists(size)] if redis else [])]
     dejaq = peer("dejaq", "dejaq:Queue", size, "dejaq")
-    return item_rate(name, size, goal, pyzmq(size), dejaq, *copying)
+    return item_rate(name, size, goal, pyzmq(size), dejaq, *map(once, copying))
 
 
 def against_copying(name: str, size: str) -> Row:
@@ -108,7 +108,8 @@ HEADLINE_QUEUE_ROWS = (
     against_every_peer("queue-602k", "602 KB", Goal("≥", 2)),
     against_every_peer("queue-6m", "6.2 MB", Goal(">", 1)),
     against_copying("queue-6m", "6.2 MB"),
-    against_every_peer("queue-64m", "64 MiB", Goal(">", 1)),
+    # Redis has not finished this size within a trial's time limit on a busy machine.
+    against_every_peer("queue-64m", "64 MiB", Goal(">", 1), redis=False),
     against_copying("queue-64m", "64 MiB"),
 )
 
