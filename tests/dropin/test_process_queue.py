@@ -271,10 +271,11 @@ def test_killing_processes_in_full_flow_costs_each_at_most_its_own_item(start):
 )
 def test_a_signal_handler_may_put_in_the_middle_of_a_put(start, size, count, period):
     def put_from_handler(*_):
-        # Bounded, since on a busy machine a put outlasts the period and the loop would starve.
-        if len(alarms) < count:
-            alarms.append(None)
+        # On a busy machine a put outlasts the period: handlers would nest or follow without end.
+        if len(alarms) < count and len(under_way) < 2:
+            under_way.append(None)
             q.put((None, bytes(size)))
+            alarms.append(under_way.pop())
 
     def put_from_both():
         signal.signal(signal.SIGALRM, put_from_handler)
@@ -283,7 +284,7 @@ def test_a_signal_handler_may_put_in_the_middle_of_a_put(start, size, count, per
         signal.setitimer(signal.ITIMER_REAL, 0)
         q.put((len(alarms), None))
 
-    q, alarms = execsvc.ProcessQueue(), []
+    q, alarms, under_way = execsvc.ProcessQueue(), [], []
     start(put_from_both).join(PATIENCE)
     *items, handled = [number for number, _ in drain(q)]
     assert [item for item in items if item is not None] == list(range(count))
