@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _CREDENTIALS = struct.Struct("iII")
 _CHECKS_PER_KEEP_ALIVE = 4
+_EARLY_SHARE = 0.72
 
 
 class Peer(NamedTuple):
@@ -53,13 +54,13 @@ def watch_process(connection: "Connection", pid: int) -> None:
 class SilenceWatch:
     """Drops a remote client that has neither written nor read for its keep-alive time.
 
-    That is up to one check late. With `early`, it is up to one check before the time is out.
+    That is up to one check late. With `early`, it is after 72 to 90 % of the time.
     """
 
     def __init__(self, connection: "Connection", keep_alive: float, early: bool = False) -> None:
         self._connection = connection
         self._keep_alive = keep_alive
-        self._interval = keep_alive / (_CHECKS_PER_KEEP_ALIVE + early)
+        self._interval = keep_alive * (_EARLY_SHARE if early else 1) / _CHECKS_PER_KEEP_ALIVE
         self._seen, self._silent_checks = -1, 0
         self._timer = self._check_later()
         connection.cleanups.append(lambda: self._timer.cancel())
