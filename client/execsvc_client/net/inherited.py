@@ -2,6 +2,7 @@
 
 import os
 import socket
+from typing import Any
 
 from execsvc_client.net import forking
 from execsvc_client.net.connection import Connection
@@ -11,6 +12,7 @@ from execsvc_client.net.housekeeping import Housekeeper
 
 class InheritedSource:
     def __init__(self, descriptor: int) -> None:
+        self.facts: dict[str, Any] = {}
         os.set_inheritable(descriptor, False)
         self._connection = connection = Connection()
         dialed = greet_parent(socket.socket(fileno=descriptor), connection.key)

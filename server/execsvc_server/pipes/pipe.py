@@ -122,7 +122,7 @@ class Pipe:
 
     @property
     def sending_to(self) -> RemoteQueue | None:
-        return self._sending and self._sending.target
+        return None if self._sending is None else self._sending.target
 
     @property
     def is_running(self) -> bool:
