@@ -10,7 +10,7 @@ import pytest
 import execsvc
 from support.waiting import eventually
 
-safetensors = pytest.importorskip("safetensors")
+safetensors = pytest.importorskip("safetensors", "0.8")  # Older ones lack some dtypes.
 safetensors_numpy = pytest.importorskip("safetensors.numpy")
 
 PLAIN = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8"]

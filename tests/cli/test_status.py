@@ -65,6 +65,7 @@ STATS = {
     "data_dir": "/srv/queues",
     "models": {"minilm": MODEL},
     "pipes": {"embed": PIPE},
+    "cluster": {"name": None},
     "http": [],
     "grpc": ["127.0.0.1:8001"],
 }

@@ -40,7 +40,8 @@ class XlaProgram:
         with jax.enable_x64(True):
             self._executable = compile_lowered(lambda: lower(rest))
             self._constants = jax.device_put(large)
-        device = jax.devices(jax.config.jax_default_device)[0]
+        config: Any = jax.config  # Its options are added at run time.
+        device = jax.devices(config.jax_default_device)[0]
         memory = self._executable.memory_analysis()
         self.device = f"jax:{device.platform}:{device.id}"
         self.held_bytes = sum(each.nbytes for each in large if is_copied(each))

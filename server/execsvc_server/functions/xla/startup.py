@@ -40,7 +40,7 @@ def open_accelerators() -> None:
     import jax
 
     with between_compilations(), _lock, _starting():
-        if jax.config.jax_platforms is None:  # They were opened before a restart.
+        if jax.config.values["jax_platforms"] is None:  # They were opened before a restart.
             return
         jax.config.update("jax_default_device", "cpu")  # Where `jit=True` stays.
         jax.config.update("jax_platforms", None)

@@ -18,8 +18,7 @@ _MAX_INTEGER_EXPONENT = 63
 
 def loop_dtypes(ufunc: str, inputs: Sequence[Any]) -> list[Any]:
     given = [np.dtype(bool) if type(x) is bool else getattr(x, "dtype", type(x)) for x in inputs]
-    *dtypes, _ = getattr(np, ufunc).resolve_dtypes((*given, None))
-    return dtypes
+    return list(getattr(np, ufunc).resolve_dtypes((*given, None))[:-1])
 
 
 def is_small_power(exponent: Any) -> bool:
