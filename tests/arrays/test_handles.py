@@ -111,6 +111,7 @@ bounds = st.none() | st.integers(-7, 7)
 slices = st.builds(slice, bounds, bounds, st.sampled_from([1, -1, 2, -3]))
 
 
+@pytest.mark.slow
 @given(st.integers(0, 6), slices, slices)
 def test_a_shape_downstream_of_a_mask_is_never_guessed(xp, count, first, second):
     values, mask = np.ones((6, 2)), np.arange(6) < count
@@ -142,6 +143,7 @@ def test_repr_of_a_failed_node_says_so_and_fails_nothing_else(svc, stream, xp):
     svc.sync()
 
 
+@pytest.mark.slow
 def test_repr_gives_up_on_a_frozen_daemon_and_leaves_the_client_usable():
     with execsvc.connect("local") as svc, svc.stream() as s:
         x, pid = s.xp.arange(3), svc.pid

@@ -46,6 +46,7 @@ def test_a_cancelled_save_stops_and_leaves_the_old_file(svc, s, folder, old):
     assert not folder.staged()
 
 
+@pytest.mark.slow
 def test_a_killed_client_leaves_the_old_file(rooted, folder, old):
     program = f"""
 import execsvc, numpy as np
@@ -62,6 +63,7 @@ s.save({folder("a.npz")!r}, dict.fromkeys(map(str, range(9999)), huge), compress
     assert (folder / "a.npz").read_bytes() == old
 
 
+@pytest.mark.slow
 def test_a_killed_daemon_leaves_the_old_file(start_daemon, folder, old):
     daemon = start_daemon("--root", f"data={folder.top}")
     with contextlib.suppress(execsvc.UnavailableError), execsvc.connect(daemon.unix) as svc:
@@ -74,6 +76,7 @@ def test_a_killed_daemon_leaves_the_old_file(start_daemon, folder, old):
     eventually(lambda: not folder.staged())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit")
 def test_a_save_that_runs_out_of_room_leaves_the_old_file(start_daemon, folder, old):
     daemon = start_daemon("--root", f"data={folder.top}")

@@ -149,6 +149,7 @@ def test_loaded_arrays_outlive_their_file_and_are_freed_one_by_one(svc, s, folde
     assert kept.result().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "device",
     ["cpu:1", *(pytest.param(f"{n}:cpu:0", marks=pytest.mark.slow) for n in ("torch", "jax"))],

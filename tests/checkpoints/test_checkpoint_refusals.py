@@ -92,6 +92,7 @@ def test_a_file_that_lies_is_refused(s, folder, suffix, why, data):
         s.sync()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_over_max_memory_is_refused_though_a_part_of_it_loads(folder):
     member = ("a.npy", npy((2**25,), 2**25))
     (folder / "a.npz").write_bytes(npz(member, ("b.npy", SMALL[1]), method=zipfile.ZIP_DEFLATED))

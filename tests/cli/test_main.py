@@ -17,6 +17,7 @@ def test_no_command_lists_the_commands():
     assert all(command in result.stderr for command in ("serve", "status", "queue", "demo"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("command", ["serve", "status", "check", "top", "trace", "queue", "demo"])
 def test_each_command_has_help(command):
     assert f"usage: execsvc {command}" in output_of(*EXECSVC, command, "--help")
@@ -47,11 +48,13 @@ def test_a_misspelt_flag_of_an_action_names_the_nearest():
     assert result.stderr == "execsvc: unknown flag --timeuot; did you mean --timeout?\n"
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
 def test_serve_ends_cleanly_on_a_signal(start_daemon, signal_number):
     assert start_daemon().stop(signal_number) == 0
 
 
+@pytest.mark.slow
 def test_serve_on_a_taken_address_is_one_line(daemon):
     result = run_command(*EXECSVC, "serve", "--listen", daemon.tcp)
     assert result.returncode == 1

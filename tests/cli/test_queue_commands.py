@@ -91,6 +91,7 @@ def test_put_creates_only_when_asked_and_keeps_priorities(cli, client, name):
     assert (queue.capacity, [peeked.item for peeked in queue.peek(5)]) == (7, [3, 1, 2])
 
 
+@pytest.mark.slow
 def test_a_durable_queue_can_be_filled_and_read_across_a_restart(cli, start_daemon, tmp_path):
     daemon = start_daemon("--data-dir", tmp_path / "data")
     assert cli("put", "q", "-", "--create", "--durable", "--target", daemon.tcp, stdin=b"[7]").text
@@ -162,6 +163,7 @@ def test_redrive_moves_dead_letters_back_or_elsewhere(cli, client, name):
     assert [[peeked.item for peeked in q.peek(5)] for q in (jobs, other)] == [[0, 2, 3], [1]]
 
 
+@pytest.mark.slow
 def test_the_secret_comes_from_the_environment(start_daemon):
     secret = {"EXECSVC_AUTH": "a secret for this test"}
     command = (*EXECSVC, "queue", "list", "--target", start_daemon(env=secret).tcp)

@@ -40,6 +40,7 @@ def through_a_file(cli, queue, item, path):
     assert_same(received, sent)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(item=items)
 def test_any_item_comes_back_from_an_npz_file(cli, client, name, item):

@@ -1,6 +1,8 @@
 import json
 import os
 
+import pytest
+
 import execsvc
 from execsvc_server.cli.status import describe
 from support.commands import EXECSVC, output_of, run_command, started
@@ -107,6 +109,7 @@ def test_control_characters_in_names_are_escaped():
     assert report.count(r"é\x1b[2J\n\u202e") == 2
 
 
+@pytest.mark.slow
 def test_status_shows_a_live_daemons_queue(target, svc, name):
     svc.queue(name, capacity=5).enqueue(1)
     report = output_of(*EXECSVC, "status", env={"EXECSVC_TARGET": target})
@@ -118,6 +121,7 @@ def test_status_shows_a_live_daemons_queue(target, svc, name):
     assert stats["queues"][name]["size"] == 1
 
 
+@pytest.mark.slow
 def test_status_shows_what_a_queue_gave_up_and_why_it_closed(start_daemon, tmp_path):
     daemon = start_daemon("--data-dir", tmp_path)
     with execsvc.connect(daemon.unix) as svc:
@@ -134,6 +138,7 @@ def test_status_shows_what_a_queue_gave_up_and_why_it_closed(start_daemon, tmp_p
     assert str(tmp_path) in report and "\nweights " in report
 
 
+@pytest.mark.slow
 def test_status_takes_the_secret_from_the_environment(start_daemon):
     secret = {"EXECSVC_AUTH": "a secret for this test"}
     status = (*EXECSVC, "status", "--target", start_daemon(env=secret).tcp)

@@ -11,6 +11,7 @@ import execsvc
 from support.event_loops import on_both_loops
 
 
+@pytest.mark.sampled
 @on_both_loops
 async def test_a_local_daemon_serves_until_the_block_ends(loop):
     async with execsvc.aconnect("local", max_memory="9MiB") as svc:
@@ -62,6 +63,7 @@ async def test_a_writer_and_a_reader_share_a_client_across_a_small_queue(loop, t
         await loop.together(produce(), consume())
 
 
+@pytest.mark.sampled
 @on_both_loops
 async def test_tasks_get_their_own_replies_while_one_is_cancelled(loop, target, name):
     async def echo(number):
@@ -76,6 +78,7 @@ async def test_tasks_get_their_own_replies_while_one_is_cancelled(loop, target, 
         assert (await empty.stats())["waiting_dequeues"] == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["dequeue", "dequeue_batch", "get"])
 @on_both_loops
 async def test_cancelled_takes_lose_nothing(loop, target, name, how):
@@ -126,6 +129,7 @@ async def test_a_cancelled_enqueue_stops_waiting_for_room(loop, target, name):
         assert [item async for item in q] == ["first"]
 
 
+@pytest.mark.slow
 @on_both_loops
 async def test_a_killed_daemon_fails_a_wait_and_the_next_call_reconnects(loop, start_daemon):
     async def wait():

@@ -67,6 +67,7 @@ async def test_waiting_nodes_go_out_without_another_call(loop, target, name):
         assert (await (await other.queue(name)).dequeue_batch(20)).tolist() == list(range(20))
 
 
+@pytest.mark.slow
 async def test_the_client_holds_only_so_many_nodes(daemon, name):
     async with execsvc.aconnect(daemon.unix) as svc:
         s = svc.stream(in_flight=1)

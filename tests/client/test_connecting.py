@@ -58,6 +58,7 @@ def test_with_no_daemon_the_error_says_how_to_start_one(socket_folder, monkeypat
     assert not caught.value.outcome_unknown
 
 
+@pytest.mark.slow
 def test_the_default_socket_is_the_users_own(socket_folder, monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", socket_folder)
     with serving() as process, execsvc.connect(wait=30) as svc:
@@ -79,6 +80,7 @@ def test_a_relative_target_still_works_from_another_folder(daemon, tmp_path, mon
             assert other.pid == daemon.pid
 
 
+@pytest.mark.slow
 def test_wait_retries_until_the_daemon_is_there(vacant):
     connecting = in_background(execsvc.connect, vacant, wait=30)
     with serving("--listen", vacant) as process, connecting.result() as svc:
@@ -124,6 +126,7 @@ def test_bad_arguments_are_refused(vacant, arguments):
         execsvc.connect(**{"target": vacant, **arguments})
 
 
+@pytest.mark.slow
 def test_only_the_right_secret_is_admitted(start_daemon, monkeypatch):
     daemon = start_daemon(env={"EXECSVC_AUTH": "open sesame"})
     for secret in (None, "open barley"):
@@ -160,12 +163,14 @@ def test_closed_clients_leave_no_descriptors_or_threads(target):
     eventually(lambda: len(resources() - before) < 5, describe=lambda: resources() - before)
 
 
+@pytest.mark.slow
 def test_a_bare_port_listens_on_loopback():
     with started(*EXECSVC, "serve", "--listen", "0", stderr=subprocess.PIPE) as process:
         line = in_background(process.stderr.readline).result()
         assert re.search(r"listening on 127\.0\.0\.1:\d+$", line)
 
 
+@pytest.mark.slow
 def test_listening_beyond_loopback_needs_a_secret():
     result = run_command(*EXECSVC, "serve", "--listen", "0.0.0.0:0", timeout=10)
     assert result.returncode > 0

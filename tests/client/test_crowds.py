@@ -14,6 +14,7 @@ from execsvc.wire.limits import INLINE_BYTES, MAX_OPEN_TRANSFERS
 from support.waiting import eventually
 
 
+@pytest.mark.slow
 async def test_more_uploads_at_once_than_the_daemon_keeps_open(daemon, name):
     count = MAX_OPEN_TRANSFERS + 200
     async with execsvc.aconnect(daemon.tcp) as svc:
@@ -25,6 +26,7 @@ async def test_more_uploads_at_once_than_the_daemon_keeps_open(daemon, name):
         await q.delete()
 
 
+@pytest.mark.slow
 def test_children_made_during_a_cancellation_are_all_cancelled(svc):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -40,6 +42,7 @@ def test_children_made_during_a_cancellation_are_all_cancelled(svc):
         sys.setswitchinterval(interval)
 
 
+@pytest.mark.slow
 def test_polling_a_handle_or_a_token_notices_a_frozen_daemon(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix, keep_alive=0.5) as svc:
@@ -52,6 +55,7 @@ def test_polling_a_handle_or_a_token_notices_a_frozen_daemon(start_daemon):
             handle.result()
 
 
+@pytest.mark.slow
 async def test_gets_cancelled_at_once_leave_no_shared_memory_in_use(start_daemon):
     async with execsvc.aconnect(start_daemon().unix) as svc:
         q = await svc.queue("empty")

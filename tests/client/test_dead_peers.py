@@ -37,6 +37,7 @@ def wait_until_reconnected(svc):
     eventually(answers)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("address", ["unix", "tcp"])
 def test_a_killed_daemon_fails_every_waiting_call(mortal, address):
     with execsvc.connect(getattr(mortal, address), keep_alive=None) as svc:
@@ -58,6 +59,7 @@ def test_a_killed_daemon_fails_every_waiting_call(mortal, address):
         assert not never_sent.value.outcome_unknown
 
 
+@pytest.mark.slow
 def test_a_script_can_exit_after_its_daemon_is_killed(mortal):
     def consume(q):
         try:
@@ -73,6 +75,7 @@ def test_a_script_can_exit_after_its_daemon_is_killed(mortal):
         assert child.stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["unix", "tcp"])
 def test_after_a_restart_the_client_reconnects_and_replays_nothing(mortal, address):
     with execsvc.connect(getattr(mortal, address)) as svc:
@@ -106,6 +109,7 @@ def test_reconnecting_never_moves_to_another_daemon_of_the_list(mortal, daemon):
                 svc.ping()
 
 
+@pytest.mark.slow
 def test_sync_reports_nodes_that_were_lost_with_the_daemon(mortal):
     with execsvc.connect(mortal.unix) as svc:
         Gate(svc, svc.stream())
@@ -115,6 +119,7 @@ def test_sync_reports_nodes_that_were_lost_with_the_daemon(mortal):
         svc.sync()
 
 
+@pytest.mark.slow
 def test_a_frozen_daemon_is_given_up_after_the_keep_alive_time(mortal):
     with execsvc.connect(mortal.tcp, keep_alive=0.5) as svc:
         q = new_queue(svc)
@@ -135,6 +140,7 @@ def test_a_quiet_wait_outlasts_the_keep_alive_time(daemon):
         svc.ping()
 
 
+@pytest.mark.slow
 def test_without_a_verdict_a_timeout_or_cancel_has_an_unknown_outcome(mortal):
     with execsvc.connect(mortal.unix, keep_alive=None) as svc:
         q, source, token = new_queue(svc, capacity=1), new_queue(svc), svc.cancel_token()
@@ -167,6 +173,7 @@ def hold_things(target, keep_alive):
     signal.pause()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "keep_alive", "fate"),
     [("unix", None, Child.kill), ("tcp", None, Child.kill), ("tcp", 0.5, Child.freeze)],

@@ -14,6 +14,7 @@ from support.waiting import wait_for_stats
 SIZES = [pytest.param(1, 800, id="small"), pytest.param(20_000, 150, id="large")]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("size", "count"), SIZES)
 @pytest.mark.parametrize("kind", ["dequeue", "get"])
 def test_interrupted_takes_lose_and_double_nothing(svc, kind, size, count):
@@ -24,6 +25,7 @@ def test_interrupted_takes_lose_and_double_nothing(svc, kind, size, count):
     assert taken == list(range(count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "count"), SIZES)
 @pytest.mark.parametrize("kind", ["enqueue", "put"])
 def test_interrupted_puts_are_whole_or_absent(svc, kind, size, count):
@@ -38,11 +40,13 @@ def test_interrupted_puts_are_whole_or_absent(svc, kind, size, count):
     assert set(returned) <= set(stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "count"), SIZES)
 def test_interrupted_nodes_and_fetches_leave_the_stream_usable(svc, size, count):
     run_under_fire(svc, new_queue(svc), "run", size, count)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("through_reader", [False, True])
 def test_ctrl_c_ends_a_wait_and_no_later_item_vanishes(svc, through_reader):
     def wait_twice(q, through_reader):

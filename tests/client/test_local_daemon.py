@@ -29,6 +29,7 @@ def test_others_may_join_but_only_the_creators_close_ends_it():
     assert not os.path.exists(svc.target.removeprefix("unix:"))
 
 
+@pytest.mark.slow
 def test_settings_reach_it_but_not_its_command_line():
     with execsvc.connect("local", max_memory="12MiB", auth="open sesame") as svc:
         assert svc.stats()["memory"]["limit"] == 12 * 2**20
@@ -37,12 +38,14 @@ def test_settings_reach_it_but_not_its_command_line():
         assert "12MiB" not in command
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("setting", [{"max_memroy": 1}, {"max_memory": "plenty"}])
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(execsvc.InvalidArgumentError, match=next(iter(setting))):
         execsvc.connect("local", **setting)
 
 
+@pytest.mark.slow
 def test_it_outlives_the_thread_that_started_it():
     with in_background(execsvc.connect, "local").result() as svc:
         assert svc.stream().run("ones", (1_000_000,)).result().all()
@@ -75,6 +78,7 @@ def test_it_ends_when_its_creator_is_killed_though_a_forked_child_lives():
         assert not os.path.exists(target.removeprefix("unix:"))
 
 
+@pytest.mark.slow
 def test_a_forked_childs_close_and_exit_spare_it():
     def create():
         with execsvc.connect("local") as svc:
@@ -90,6 +94,7 @@ def test_a_forked_childs_close_and_exit_spare_it():
         creator.finish()
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_the_terminal_spares_it():
     def create():
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -109,6 +114,7 @@ def test_ctrl_c_at_the_terminal_spares_it():
         creator.finish()
 
 
+@pytest.mark.slow
 def test_once_killed_it_is_unavailable_and_closing_still_works():
     with execsvc.connect("local") as svc:
         os.kill(svc.pid, signal.SIGKILL)

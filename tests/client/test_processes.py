@@ -18,6 +18,7 @@ from support.processes import Child
 from support.waiting import blocked, in_background, wait_for_stats
 
 
+@pytest.mark.slow
 def test_parent_and_forked_child_each_get_their_own_replies(svc):
     def call_from_both(svc):
         svc.ping()
@@ -33,6 +34,7 @@ def test_parent_and_forked_child_each_get_their_own_replies(svc):
         child.finish()
 
 
+@pytest.mark.sampled
 def test_a_forked_child_leaves_its_parents_sessions_handles_and_tokens_alone(svc):
     def fork_inside_blocks(target, q, held):
         with execsvc.connect(target) as svc:
@@ -77,6 +79,7 @@ def test_a_forked_child_does_not_keep_its_dead_parents_connection_open(svc):
         wait_for_stats(q, waiting_dequeues=0)
 
 
+@pytest.mark.slow
 def test_forking_while_other_threads_are_mid_call_is_safe(svc):
     def fork_repeatedly(q):
         def call_for_ever():
@@ -97,6 +100,7 @@ def test_forking_while_other_threads_are_mid_call_is_safe(svc):
     assert [q.dequeue(timeout=0) for _ in range(20)] == list(range(20))
 
 
+@pytest.mark.slow
 def test_references_carry_the_secret_to_a_spawned_process(start_daemon):
     daemon = start_daemon(env={"EXECSVC_AUTH": "open sesame"})
     with (
@@ -113,6 +117,7 @@ def test_references_carry_the_secret_to_a_spawned_process(start_daemon):
         assert isinstance(pool.submit(q.dequeue, timeout=0).exception(30), TimeoutError)
 
 
+@pytest.mark.slow
 def test_closing_an_unpickled_client_spares_the_original_and_its_daemon():
     with execsvc.connect("local") as svc:
         with pickle.loads(pickle.dumps(svc)) as copy:

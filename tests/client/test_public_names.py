@@ -60,6 +60,7 @@ def test_errors_are_caught_as_their_builtin_kin():
     assert issubclass(execsvc.UnavailableError, ConnectionError)
 
 
+@pytest.mark.slow
 def test_a_blocking_client_loads_no_event_loop_and_none_of_the_daemon():
     def use_everything():
         with execsvc.connect("local") as svc, svc.stream(cancel=svc.cancel_token()) as s:

@@ -102,6 +102,7 @@ def test_its_handles_go_wherever_others_do(svc, name):
     assert x[x > 2].shape == (1,)
 
 
+@pytest.mark.slow
 def test_its_handles_can_be_saved(start_daemon, tmp_path):
     with execsvc.connect(start_daemon(f"--root=data={tmp_path}").unix) as svc:
         with svc.stream(device="logging:0") as s:

@@ -115,6 +115,7 @@ def test_a_function_takes_dicts_and_sparse_gradients(svc, p):
     check(p, double({"x": tape.gradient(picked, x)}), [[2, 0], [0, 2]])
 
 
+@pytest.mark.slow
 def test_its_streams_end_with_its_last_handle(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         p = svc.parallel_device(["cpu:0", "cpu:0"])

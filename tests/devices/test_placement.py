@@ -28,6 +28,7 @@ def svc(daemon):
         yield client
 
 
+@pytest.mark.slow
 def test_listing_devices_imports_no_back_end_and_using_one_keeps_its_incarnation(start_daemon):
     daemon = start_daemon("--cpu-devices", 2)
     with execsvc.connect(daemon.unix) as svc:
@@ -63,6 +64,7 @@ def test_a_wrong_policy_or_back_end_names_the_right_ones(svc):
         svc.reset_backend("numpy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", OTHERS)
 def test_everything_that_enters_a_stream_lands_on_its_device_and_can_leave(svc, name, device):
     queue, variable = svc.queue(name), svc.variable(name, ONES)
@@ -134,6 +136,7 @@ def test_a_copy_is_not_ready_before_its_source(svc, name):
     assert copy.result().tolist() == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", OTHERS[:2])
 def test_a_copy_within_one_memory_takes_none_and_keeps_its_source_charged(start_daemon, device):
     with execsvc.connect(start_daemon("--cpu-devices", 2).tcp) as svc, svc.stream() as s:
@@ -154,6 +157,7 @@ def test_a_copy_within_one_memory_takes_none_and_keeps_its_source_charged(start_
         assert used() == 0
 
 
+@pytest.mark.slow
 def test_a_device_in_the_hosts_memory_obeys_max_memory(start_daemon):
     with execsvc.connect(start_daemon("--max-memory", "64MiB").unix) as svc:
         s = svc.stream(device="torch:cpu:0")
@@ -202,6 +206,7 @@ def test_each_policy_holds_also_where_only_the_daemon_knows_the_dtype(
             attempt()
 
 
+@pytest.mark.slow
 def test_the_daemons_policy_holds_until_a_stream_names_its_own_and_warns_once(start_daemon):
     daemon = start_daemon("--cpu-devices", 2, "--placement", "WARN")
     with execsvc.connect(daemon.unix) as svc, warnings.catch_warnings(record=True) as seen:
@@ -275,6 +280,7 @@ def test_a_dequeue_onto_a_device_is_one_node_that_can_poll(svc, name, device):
     assert s.dequeue(queue, timeout=0).result().tolist() == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_dequeue_cancelled_while_its_back_end_starts_loses_nothing(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         queue, s = svc.queue("items"), svc.stream(device="jax:cpu:0")
@@ -298,6 +304,7 @@ def test_a_dequeue_that_waits_through_a_reset_gives_a_live_handle(svc, name):
     assert waiting.result().tolist() == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_constant_result_stays_charged_after_its_function_has_gone(start_daemon):
     with execsvc.connect(start_daemon().tcp) as svc, svc.stream(device="torch:cpu:0") as s:
         constant, results = np.ones(2**12, np.float32), []

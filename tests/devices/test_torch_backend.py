@@ -57,6 +57,7 @@ def memory_of(daemon, field):
     return 1024 * int(status.partition(f"{field}:")[2].split()[0])
 
 
+@pytest.mark.slow
 @given(key=st.lists(KEY_PARTS, max_size=4).map(tuple))
 def test_any_key_reads_writes_and_adds_as_on_cpu_0(pair, key):
     def index(s, handles):
@@ -103,6 +104,7 @@ def test_a_gap_names_the_op_the_dtype_and_the_device(s):
         s.sync(timeout=60)
 
 
+@pytest.mark.sampled
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_small_slice_does_not_keep_its_base_alive(s, daemon):
     s.run("ones", 1).result(timeout=60)

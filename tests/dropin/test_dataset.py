@@ -36,6 +36,7 @@ def produce(q, count, error=None):
     q.close(error=error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "workers"), [("fork", 3), pytest.param("spawn", 2, marks=pytest.mark.slow)]
 )
@@ -75,6 +76,7 @@ def test_without_workers_an_early_break_loses_nothing(q):
     wait_for_stats(q, size=6, leased=0)
 
 
+@pytest.mark.slow
 def test_what_is_not_a_queue_is_refused():
     with pytest.raises(execsvc.InvalidArgumentError, match=r"needs a named queue, .* not str"):
         execsvc.QueueDataset("frames")

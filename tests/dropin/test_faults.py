@@ -107,6 +107,7 @@ def press_ctrl_c():
     raise KeyboardInterrupt
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("call", ["puts", "gets"])
 def test_ctrl_c_costs_at_most_that_calls_item(call):
@@ -121,6 +122,7 @@ def test_ctrl_c_costs_at_most_that_calls_item(call):
     assert missing <= (step if call == "gets" else 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [MEDIUM, LARGE])
 @pytest.mark.parametrize("call", ["puts", "gets"])
 def test_a_signal_handler_may_put_at_any_step(call, size):
@@ -157,6 +159,7 @@ def test_sigkill_at_any_line_costs_at_most_that_calls_item(start, call):
     assert missing <= (step if call == "gets" else 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["put", "get"])
 def test_sigkill_around_a_large_item_neither_doubles_it_nor_keeps_its_place(start, call):
     q = execsvc.ProcessQueue(2)

@@ -239,6 +239,7 @@ def test_a_blocked_get_does_not_hold_up_another_threads_calls():
     assert waiting.result() == "item"
 
 
+@pytest.mark.slow
 def test_killing_processes_in_full_flow_costs_each_at_most_its_own_item(start):
     def produce(first):
         fill(q, ((n, bytes(LARGE * 2 if n % 300 == 0 else 9)) for n in range(first, first + SPAN)))
@@ -264,6 +265,7 @@ def test_killing_processes_in_full_flow_costs_each_at_most_its_own_item(start):
     assert drain(fill(q, ["still usable"])) == ["still usable"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("size", "count", "period"),
     [(0, 10_000, 0.001), (2 * LARGE, 300, 0.005)],

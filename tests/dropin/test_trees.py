@@ -88,6 +88,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.sampled
 def test_a_queue_and_its_daemon_outlive_the_parent_and_end_with_the_child(launch, method):
     def parent(method):
         q = execsvc.ProcessQueue()
@@ -133,6 +134,7 @@ def test_siblings_that_make_the_first_queues_share_one_daemon(launch, method):
     assert launch(parent, sibling, arguments=(method,)).finish() == ["2 queues"] * 2
 
 
+@pytest.mark.slow
 def test_a_queue_goes_when_the_last_process_lets_go_of_it(launch):
     def main():
         closed, dropped = execsvc.ProcessQueue(), execsvc.ProcessQueue()
@@ -155,6 +157,7 @@ def test_a_queue_goes_when_the_last_process_lets_go_of_it(launch):
         eventually(lambda: not svc.queues())
 
 
+@pytest.mark.slow
 def test_the_daemon_is_private_unobtrusive_and_ends_with_a_killed_tree(launch):
     def main():
         execsvc.ProcessQueue().close()
@@ -189,6 +192,7 @@ def test_a_folder_that_others_can_enter_is_refused(launch, socket_folder):
     assert f"PermissionDeniedError: ProcessQueue needs {folder}" in launch(main).finish()[-1]
 
 
+@pytest.mark.slow
 def test_a_dead_daemon_fails_its_queues_and_is_replaced_for_new_ones(launch):
     def main():
         from concurrent.futures import ThreadPoolExecutor
@@ -209,6 +213,7 @@ def test_a_dead_daemon_fails_its_queues_and_is_replaced_for_new_ones(launch):
     assert "a new ProcessQueue starts another" in advice
 
 
+@pytest.mark.slow
 def test_past_the_memory_limit_put_raises_and_nothing_is_lost(launch):
     def main():
         q = execsvc.ProcessQueue()
@@ -240,6 +245,7 @@ def test_past_the_memory_limit_put_raises_and_nothing_is_lost(launch):
     assert program.finish() == ["True True True"] * 2
 
 
+@pytest.mark.slow
 def test_a_put_that_finds_no_memory_is_refused_at_once(launch):
     def main():
         q = execsvc.ProcessQueue()
@@ -266,6 +272,7 @@ def test_a_put_that_finds_no_memory_is_refused_at_once(launch):
     assert rest == "200000 300000 True"
 
 
+@pytest.mark.slow
 def test_what_a_killed_put_left_in_the_daemon_makes_way_for_the_next(launch):
     def main():
         import sys
@@ -287,6 +294,7 @@ def test_what_a_killed_put_left_in_the_daemon_makes_way_for_the_next(launch):
     assert program.finish() == ["0 True", "5 0"]
 
 
+@pytest.mark.slow
 def test_order_does_not_depend_on_the_daemon_keeping_up(launch):
     def main():
         q, pid = execsvc.ProcessQueue(), daemon_pid()

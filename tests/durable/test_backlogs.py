@@ -17,6 +17,7 @@ def wait_until_small(folder):
     eventually(lambda: disk_use(folder) < EMPTY_FOLDER_BYTES, describe=lambda: disk_use(folder))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("svc", "nbytes"),
     [
@@ -39,6 +40,7 @@ def test_a_backlog_comes_back_in_order_and_frees_its_space(svc, name, shared_fol
     wait_until_small(shared_folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("svc", ["unix"], indirect=True)
 @pytest.mark.parametrize("nbytes", [16_000, 600_000], ids=["small", "large"])
 def test_urgent_items_overtake_a_backlog(svc, name, nbytes):

@@ -3,11 +3,14 @@
 import itertools
 import os
 
+import pytest
+
 import execsvc
 from support.durable import ROOMY, drain, item, number_of, put_all
 from support.waiting import eventually, in_background
 
 
+@pytest.mark.slow
 def test_unacked_items_return_in_order_despite_a_torn_last_record(start_daemon, folder):
     daemon = start_daemon("--data-dir", folder)
     with execsvc.connect(daemon.unix) as svc:
@@ -38,6 +41,7 @@ def test_unacked_items_return_in_order_despite_a_torn_last_record(start_daemon, 
         assert len(kept) >= max(seen, error.enqueued)
 
 
+@pytest.mark.slow
 def test_a_forward_leaves_each_item_in_exactly_one_queue(start_daemon, folder):
     daemon = start_daemon("--data-dir", folder)
     with execsvc.connect(daemon.unix) as svc:

@@ -49,6 +49,7 @@ def test_a_folder_of_version_1_opens_whole(version_1):
             ended.dequeue(timeout=0)
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused_by_name(version_1):
     with contextlib.closing(sqlite3.connect(version_1 / "queues.db")) as database:
         database.execute("PRAGMA user_version = 99")
@@ -57,6 +58,7 @@ def test_a_newer_format_is_refused_by_name(version_1):
     assert f"version {FORMAT_VERSION}" in output
 
 
+@pytest.mark.slow
 def test_a_damaged_database_stops_the_start_and_is_not_overwritten(version_1):
     database = version_1 / "queues.db"
     overwrite(database, database.stat().st_size - PAGE_BYTES, bytes(PAGE_BYTES))
@@ -67,6 +69,7 @@ def test_a_damaged_database_stops_the_start_and_is_not_overwritten(version_1):
     assert database.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_damage_met_while_serving_stops_the_daemon(start_daemon, folder):
     daemon = start_daemon("--data-dir", folder)
     with execsvc.connect(daemon.unix) as svc:
@@ -83,6 +86,7 @@ def test_damage_met_while_serving_stops_the_daemon(start_daemon, folder):
     assert "is damaged" in refusal_to_serve(folder)
 
 
+@pytest.mark.slow
 def test_two_daemons_cannot_share_a_folder(small_daemon, shared_folder, tmp_path):
     (tmp_path / "alias").symlink_to(shared_folder)
     assert f"pid {small_daemon.pid}" in refusal_to_serve(tmp_path / "alias")

@@ -80,6 +80,7 @@ def fill(q, nbytes):
     return count
 
 
+@pytest.mark.sampled
 @sizes
 def test_a_full_disk_refuses_items_and_takes_them_once_there_is_room(disk, nbytes):
     with execsvc.connect(disk.daemon.tcp) as svc:

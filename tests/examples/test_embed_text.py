@@ -43,6 +43,7 @@ def embed_directly(model_files, lines):
     return np.stack(rows)
 
 
+@pytest.mark.slow
 def test_embeddings_match_onnxruntime_called_directly(model_files, tmp_path):
     sample = [line for line in SAMPLE.read_text(encoding="utf-8").splitlines() if line]
     # Several batches and a short last one, with a line past the tokenizer's limit.
@@ -57,12 +58,14 @@ def test_embeddings_match_onnxruntime_called_directly(model_files, tmp_path):
     np.testing.assert_allclose(embeddings, embed_directly(model_files, lines), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_file_of_blank_lines_gives_no_rows(model_files, tmp_path):
     (tmp_path / "blank.txt").write_text("\n \n")
     output_of(*EXAMPLE, "blank.txt", cwd=tmp_path)
     assert np.load(tmp_path / "embeddings.npy").shape == (0, 384)
 
 
+@pytest.mark.slow
 def test_a_stage_that_fails_stops_the_rest_and_writes_nothing(model_files, tmp_path):
     (tmp_path / "latin.txt").write_bytes("café".encode("latin-1"))
     result = run_command(*EXAMPLE, "latin.txt", cwd=tmp_path)

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from fronts.both import INFER, grpc_n, json_n
 from fronts.model import HOLD
 from grpc_front.helpers import refused, stream_of, submit
@@ -19,6 +21,7 @@ def begin_to_stop(fronts):
     eventually(lambda: probe.ask("/v2/health/ready").status != 200)
 
 
+@pytest.mark.slow
 def test_five_requests_on_each_front_finish_and_new_ones_are_unavailable(start):
     fronts = start(LONG_GRACE, grpc=True)
     client, idle, model = fronts.triton(), fronts.wire(), fronts.native().model("m")
@@ -37,6 +40,7 @@ def test_five_requests_on_each_front_finish_and_new_ones_are_unavailable(start):
     assert fronts.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_generations_run_to_their_end(start):
     fronts = start(LONG_GRACE, grpc=True)
     client, wire = fronts.triton(), fronts.wire()
@@ -72,6 +76,7 @@ def test_a_body_on_its_way_and_a_reply_not_yet_read_are_waited_for(start):
     assert fronts.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_idle_connections_and_streams_do_not_delay_the_exit(start):
     fronts = start(LONG_GRACE, grpc=True)
     client, wire = fronts.triton(), fronts.wire()

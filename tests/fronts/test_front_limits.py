@@ -4,6 +4,7 @@ import queue
 import socket
 
 import grpc
+import pytest
 
 from fronts.both import INFER, SERVICE, call, failure_of, json_n, request_n
 from fronts.model import HOLD
@@ -24,6 +25,7 @@ def wait_for_memory(fronts, least, most):
     eventually(lambda: least <= svc.stats()["memory"]["used"] <= most, describe=svc.stats)
 
 
+@pytest.mark.slow
 def test_past_the_limit_both_fronts_name_the_setting_and_probes_still_work(start):
     fronts = start("--max-client-connections=2", grpc=True)
     first, second = fronts.wire(), fronts.wire()
@@ -69,6 +71,7 @@ def test_an_http_reply_is_charged_until_it_is_read(plain):
     wait_for_memory(plain, 0, MiB)
 
 
+@pytest.mark.slow
 def test_a_grpc_reply_is_charged_until_its_client_leaves(plain):
     channel = plain.channel(("grpc.http2.bdp_probe", 0))
     # Made as a stream, the call reads its response only when it is asked to.
@@ -81,6 +84,7 @@ def test_a_grpc_reply_is_charged_until_its_client_leaves(plain):
     wait_for_memory(plain, 0, MiB)
 
 
+@pytest.mark.slow
 def test_a_grpc_connection_may_have_only_so_many_calls_open(start):
     fronts = start("--max-client-calls=3", grpc=True)
     channel, requests = fronts.channel(), queue.Queue()
@@ -98,6 +102,7 @@ def test_a_grpc_connection_may_have_only_so_many_calls_open(start):
     assert held.result() and len(list(stream)) == 1
 
 
+@pytest.mark.slow
 def test_grpc_closes_connections_that_are_far_past_the_limit(start):
     fronts = start("--max-connections=4", grpc=True)
     crowd = [fronts.wire(fronts.grpc).sock for _ in range(4 + 16)]

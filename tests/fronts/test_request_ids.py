@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from fronts.both import INFER, call, failure_of, json_n, request_n
 from fronts.model import FAIL
 from support.waiting import eventually
@@ -69,6 +71,7 @@ def test_a_trace_has_a_span_for_each_request(plain):
     assert spans["ModelInfer"] == {"model": "m", "request": "over-grpc"}
 
 
+@pytest.mark.slow
 def test_a_run_of_failures_gives_only_a_few_warnings(start):
     fronts = start("--log-level=debug", "--max-client-memory=1MiB")
     wire = fronts.wire()

@@ -46,6 +46,7 @@ def post(fronts, context, path, fields):
         return connection.getresponse().read()
 
 
+@pytest.mark.slow
 def test_without_a_client_ca_only_the_daemon_shows_a_certificate(start, ours):
     fronts = start(*ours.daemon_flags(), grpc=True)
     assert b'"data":[0]' in post(fronts, ours.client_context(), INFER, json_n(1))
@@ -61,6 +62,7 @@ def test_large_bodies_and_events_cross_https(mutual, ours):
     assert post(mutual, context, "/v2/models/m/generate_stream", {"n": 1}).count(b"data: ") == 2
 
 
+@pytest.mark.slow
 def test_tritons_clients_show_their_certificates(mutual, ours):
     cert, key = ours.client
     result = run_command(sys.executable, "-c", TRITON_HTTP, mutual.http, ours.ca, cert, key)

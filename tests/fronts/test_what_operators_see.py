@@ -24,6 +24,7 @@ def as_limited(guarded, tmp_path):
     return run
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "words", ["status", "status --json", "check", "model list", "model show m"]
 )
@@ -33,6 +34,7 @@ def test_the_inference_secret_is_shown_health_and_models(as_limited, words):
     assert "ready" in result.stdout
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "words",
     ["queue list", "queue stats q", "top --once", "trace", "model load m", "model unload m"],
@@ -43,6 +45,7 @@ def test_other_commands_tell_the_inference_secret_what_it_lacks(as_limited, word
     assert result.returncode == 1 and "inference" in line
 
 
+@pytest.mark.slow
 def test_a_wrong_bearer_token_is_called_wrong_and_logged_sparingly(start):
     fronts = start(grpc=True, env={"EXECSVC_AUTH": FULL})
     assert b"needs the header" in fronts.wire().ask("/metrics", None, []).body
@@ -56,6 +59,7 @@ def test_a_wrong_bearer_token_is_called_wrong_and_logged_sparingly(start):
     assert "needs the header" not in fronts.log and "mistyped" not in fronts.log
 
 
+@pytest.mark.slow
 def test_fronts_under_tls_are_logged_and_shown_as_such(start, tmp_path):
     fronts = start(*Certificates(tmp_path / "tls").daemon_flags(), grpc=True)
     assert f"serving HTTPS on {fronts.http}" in fronts.log
@@ -64,6 +68,7 @@ def test_fronts_under_tls_are_logged_and_shown_as_such(start, tmp_path):
     assert f"{fronts.http} (TLS)" in status and f"{fronts.grpc} (TLS)" in status
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl on PATH")
 def test_the_manuals_certificates_serve_mutual_tls_on_every_front(start, tmp_path):
     if not re.match("OpenSSL [3-9]", output_of("openssl", "version")):

@@ -23,6 +23,7 @@ X = np.arange(3.0)
 MIB = 2**20
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("how", ["timeout", "token", "stream"])
 def test_cancelled_function_stops_between_nodes_and_updates_nothing(svc, s, name, how):
     v, token, x = svc.variable(name, np.float64(0)), svc.cancel_token(), s.tensor(slow_input())
@@ -87,6 +88,7 @@ def test_function_whose_captured_handle_was_cancelled_is_traced_again(svc, s):
     assert listed(s.run(f, X)) == [0, 2, 4]
 
 
+@pytest.mark.slow
 def test_functions_are_defined_again_after_a_restart(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as svc:
@@ -104,6 +106,7 @@ def test_functions_are_defined_again_after_a_restart(start_daemon):
         assert listed(captures(X)) == [0, 3, 6]
 
 
+@pytest.mark.slow
 def test_limits_hold_and_all_memory_comes_back(start_daemon):
     flags = ("--max-memory", "16MiB", "--max-client-queues", "2")
     with execsvc.connect(start_daemon(*flags).tcp) as svc:
@@ -148,6 +151,7 @@ def test_long_chain_needs_room_for_only_four_tensors(start_daemon):
         assert listed(svc.function(chain)(s.run("zeros", (MIB,)))) == 150
 
 
+@pytest.mark.slow
 def test_secret_for_inference_reaches_no_function_or_variable(start_daemon):
     secrets = {"EXECSVC_AUTH": "a" * 32, "EXECSVC_INFERENCE_AUTH": "b" * 32}
     daemon = start_daemon(env=secrets)
@@ -173,6 +177,7 @@ def test_secret_for_inference_reaches_no_function_or_variable(start_daemon):
         assert listed(owner.stream().read(v)) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_drain_waits_for_a_running_call_and_takes_no_more(start_daemon):
     daemon = start_daemon("--grace=1h")
     with execsvc.connect(daemon.unix) as svc:

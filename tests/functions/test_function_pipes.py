@@ -89,6 +89,7 @@ def test_pipe_waits_for_what_is_missing_and_follows_a_redefinition(svc, s, name)
     pipe.cancel()
 
 
+@pytest.mark.slow
 def test_cancelled_pipe_stops_its_function_and_gives_the_item_back(start_daemon):
     with execsvc.connect(start_daemon().tcp) as svc:
         source, f = svc.queue("in"), svc.function(endless, name="f").trace(slow_input())
@@ -101,6 +102,7 @@ def test_cancelled_pipe_stops_its_function_and_gives_the_item_back(start_daemon)
         eventually(lambda: svc.stats()["memory"]["used"] == 0, describe=svc.stats)
 
 
+@pytest.mark.slow
 def test_results_that_wait_for_the_sink_take_only_a_share_of_memory(start_daemon):
     with execsvc.connect(start_daemon("--max-memory=128MiB").tcp) as svc:
         source, sink = svc.queue("in"), svc.queue("out", capacity=1)
@@ -112,6 +114,7 @@ def test_results_that_wait_for_the_sink_take_only_a_share_of_memory(start_daemon
             assert svc.pipe("p").stats()["in_flight"] <= 8  # Of 2 MiB each.
 
 
+@pytest.mark.slow
 def test_item_that_can_never_fit_is_set_aside_and_one_that_can_waits(start_daemon):
     daemon = start_daemon("--max-memory=64MiB")
     with execsvc.connect(daemon.tcp) as svc:
@@ -175,6 +178,7 @@ def test_durable_pipe_resumes_with_the_latest_definition(start_daemon, tmp_path)
         assert (svc.pipes(), svc.functions()) == ([], [])
 
 
+@pytest.mark.slow
 def test_declared_pipe_waits_for_its_function(start_daemon):
     table = 'p={source="in", through="function:f", sink="out"}'
     daemon = start_daemon("--queue", "in", "--queue", "out", "--pipe", table)

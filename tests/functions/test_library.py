@@ -65,6 +65,7 @@ def test_delete_takes_the_name_away_even_from_a_definition_on_its_way(svc, name)
     assert name in svc.functions()
 
 
+@pytest.mark.slow
 def test_cache_stats_count_entries_and_waiting_streams(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         f, s = svc.function(lambda x: x * 2 + 1, name="f"), svc.stream()
@@ -94,6 +95,7 @@ def test_clearing_changes_the_context_id_and_functions_go_on(svc, other, name):
     assert svc.cache_stats()["functions"][name][0]["compilations"] == 2
 
 
+@pytest.mark.slow
 def test_caches_are_bounded(svc, s):
     limits = svc.cache_stats()
     count = limits["programs"]["limit"] + 10

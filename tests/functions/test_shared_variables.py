@@ -87,6 +87,7 @@ def add_from_threads(target, v, count, rounds):
     [thread.join() for thread in threads]
 
 
+@pytest.mark.slow
 @sizes
 def test_no_addition_is_lost_among_processes_and_threads(daemon, svc, s, name, size):
     v, count = svc.variable(name, np.zeros(size)), svc.variable(f"{name}-count", np.int64(0))
@@ -130,6 +131,7 @@ def test_call_that_fails_updates_nothing(svc, s, name):
     assert listed(s.read(a)) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_variables_show_in_the_statistics(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.tcp) as svc:

@@ -33,6 +33,7 @@ def test_python_numbers_are_part_of_the_signature_and_numpy_scalars_are_not(svc)
     assert len(f.signatures) == 4
 
 
+@pytest.mark.slow
 def test_a_call_is_one_message(start_daemon):
     with execsvc.connect(start_daemon().tcp) as svc:
         s, f = svc.stream(), svc.function(lambda x: sum(x * k for k in range(50)))

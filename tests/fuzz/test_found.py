@@ -9,6 +9,7 @@ from execsvc.serving.config import ModelConfig
 from support.daemons import DaemonProcess
 
 
+@pytest.mark.slow
 def test_a_refused_request_that_offers_an_upgrade_keeps_its_status():
     with DaemonProcess("--http", "127.0.0.1:0", env={"EXECSVC_AUTH": "secret"}) as daemon:
         port = int(daemon.wait_for_log(r"(?i)http.*127\.0\.0\.1:(\d+)")[1])

@@ -101,6 +101,7 @@ def test_fields_that_a_later_daemon_adds_to_an_item_are_ignored(answering, call,
     assert use(answering(call, ["items", 0, [[*PACKED, "new"]], True])) == 7
 
 
+@pytest.mark.slow
 def test_a_writer_refuses_an_item_past_max_nesting_and_goes_on():
     with execsvc.connect("local", max_nesting=2) as svc:
         queue = svc.queue("q")

@@ -11,6 +11,7 @@ def test_a_refusal_is_no_failure(fuzz):
     assert re.search(r"100 inputs, [89]\d% accepted, 0 failed", run.stdout)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("target", "seconds", "complaint"),
     [

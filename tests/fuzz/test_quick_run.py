@@ -27,6 +27,7 @@ def test_every_target_is_run_here(fuzz):
     assert listed.split(", ") == list(INPUTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", INPUTS)
 def test_garbled_input_is_accepted_or_cleanly_refused(fuzz, target):
     run = fuzz(target, "--inputs", INPUTS[target], "--seed", 5)

@@ -120,6 +120,7 @@ MASKED = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fn", MASKED.values(), ids=MASKED)
 def test_shapes_that_depend_on_the_data_need_no_waiting(svc, s, fn):
     def both_modes(x):

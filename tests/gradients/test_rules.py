@@ -215,6 +215,7 @@ def test_a_rule_gives_the_same_when_it_is_traced(svc, s, name, fn, arrays):
         np.testing.assert_allclose(traced.result(), eager.result(), 1e-12, 1e-12, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["prod", "cumulative_prod"])
 def test_products_of_zeros_are_right_at_third_order(s, name):
     check_gradients(s, lambda x: s.run(name, x), np.array([0.0, 2, 0, 0]), order=3)

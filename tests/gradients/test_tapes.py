@@ -251,6 +251,7 @@ async def test_each_task_records_on_its_own_tape(loop, daemon):
         assert_allclose(await tangent.result(), [8, 18])
 
 
+@pytest.mark.slow
 def test_a_client_that_takes_no_gradient_imports_no_rule():
     script = (
         "import sys, execsvc\n"

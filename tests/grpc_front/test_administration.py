@@ -66,6 +66,7 @@ def test_a_client_can_bring_neither_files_nor_models(client, folder):
         client.load_model("scaler", config="{")
 
 
+@pytest.mark.slow
 def test_workers_are_spawned_quietly_while_calls_go_on(client, daemon):
     logged = len(daemon.log)
     done = []

@@ -57,6 +57,7 @@ def test_a_request_must_fit_in_max_memory(guarded):
         guarded.infer("any", tensors(x=np.zeros(2**21, "u1")), headers=BEARER)
 
 
+@pytest.mark.slow
 def test_a_port_that_another_daemon_has_is_an_error(daemon, socket_folder):
     address = grpc_address(daemon)
     assert f"{address}: Address already in use" in error_of_serving(
@@ -64,16 +65,19 @@ def test_a_port_that_another_daemon_has_is_an_error(daemon, socket_folder):
     )
 
 
+@pytest.mark.slow
 def test_beyond_loopback_needs_a_secret(socket_folder):
     assert "shared secret" in error_of_serving(socket_folder, "--grpc=0.0.0.0:0")
 
 
+@pytest.mark.slow
 def test_a_missing_extra_gives_the_install_command(socket_folder, tmp_path):
     (tmp_path / "grpc.py").write_text("raise ModuleNotFoundError('no grpc here')")
     line = error_of_serving(socket_folder, "--grpc=0", env={"PYTHONPATH": str(tmp_path)})
     assert "pip install '.[grpc]'" in line
 
 
+@pytest.mark.slow
 def test_stopping_answers_open_calls_and_removes_the_socket(start_daemon, socket_folder, tmp_path):
     path = f"{socket_folder}/grpc.sock"
     daemon = start_daemon(

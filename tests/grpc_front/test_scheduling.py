@@ -64,6 +64,7 @@ def test_s32_a_missing_row_is_an_error_with_both_counts(client):
         client.infer("puppet", filled(Puppet.DROP_A_ROW, rows=4))
 
 
+@pytest.mark.slow
 def test_s33_abandoned_requests_never_run(client, puppet, busy):
     with busy() as holder:
         for _ in range(20):
@@ -76,6 +77,7 @@ def test_s33_abandoned_requests_never_run(client, puppet, busy):
     assert [run_number(client) for _ in range(20)] == list(range(first, first + 20))
 
 
+@pytest.mark.slow
 def test_s33_a_killed_clients_request_is_dropped(daemon, puppet, busy):
     script = (
         "from grpc_front.helpers import *; "
@@ -100,6 +102,7 @@ def test_s34_a_request_fails_at_its_deadline_and_never_runs(client, puppet, busy
     assert puppet.stats()["errors"]["DEADLINE_EXCEEDED"] == timeouts + 1
 
 
+@pytest.mark.slow
 def test_s35_the_excess_is_refused_at_once_and_only_the_queue_is_charged(client, svc, busy):
     inputs, each = filled(1, columns=2**12), 2**14
     with busy():

@@ -112,6 +112,7 @@ def test_one_timeout_covers_a_whole_generation(client, counter):
         wait_for_stats(counter, generating=0)
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_stalls_only_its_own_generation(stub, counter):
     def parts_made():
         before = counter.stats()["parts"]

@@ -86,6 +86,7 @@ def test_a_request_above_grpcs_usual_limit_is_served(client, compression):
     np.testing.assert_array_equal(result.as_numpy("big"), big)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize(("mebibytes", "cause"), [(9, "max_request_bytes"), (40, "(?i)large")])
 def test_an_oversized_request_is_refused(client, compression, mebibytes, cause):

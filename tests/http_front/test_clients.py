@@ -92,6 +92,7 @@ def test_id_version_parameters_and_mixed_outputs_are_honoured(triton):
         assert outputs["scaled"].tolist() == [[1, 2, 3], [2, 4, 6]]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("coding", [None, "gzip", "deflate"])
 def test_a_large_tensor_goes_both_ways(triton, coding):
     arrays = {"odd": np.ones(3, "u1"), "v": np.arange(900_000) % 1000}

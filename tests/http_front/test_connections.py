@@ -160,6 +160,7 @@ def test_bodies_count_against_max_memory_until_their_client_leaves(start, connec
         eventually(lambda: svc.stats()["memory"]["used"] == 0)
 
 
+@pytest.mark.slow
 def test_a_secret_guards_all_but_health_and_model_control_is_off(start, connect):
     secret = "a-secret-of-some-length"
     guarded, bearer = start(auth=secret), [f"Authorization: Bearer {secret}"]

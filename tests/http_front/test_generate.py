@@ -74,6 +74,7 @@ def test_a_timeout_ends_a_stream(wire):
     assert "timed out" in events(reply)[-1]["error"]
 
 
+@pytest.mark.slow
 def test_a_slow_reader_stalls_only_its_own_stream_and_leaving_ends_it(connect, svc):
     talker, slow, other = svc.model("talker"), connect(), connect()
     assert slow.send(message(STREAM, ENDLESS)).head()[0] == 200

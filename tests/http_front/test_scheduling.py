@@ -104,6 +104,7 @@ def test_level_one_goes_first(together):
     assert [each.data["rows"][0] for each in replies] == [6, 8, 8]
 
 
+@pytest.mark.slow
 def test_a_request_that_outlasts_the_grace_is_answered(start_daemon, connect, tmp_path):
     daemon = start_daemon(
         "--grace=50ms", "--http=127.0.0.1:0", f"--model=counter={write_counter(tmp_path)}"

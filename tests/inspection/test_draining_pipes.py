@@ -7,6 +7,7 @@ import execsvc
 from support.waiting import PATIENCE, eventually, wait_for_stats
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("capacity", [1, 100])
 def test_a_stopping_daemon_finishes_the_items_in_hand_that_fit_the_sink(
     start_daemon, model_flag, gate, tmp_path, capacity

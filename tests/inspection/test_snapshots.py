@@ -2,6 +2,7 @@ import json
 
 import msgpack
 import numpy as np
+import pytest
 
 import execsvc
 from execsvc.wire.limits import MAX_FRAME_BYTES
@@ -46,6 +47,7 @@ def test_memory_is_still_laid_to_a_client_that_has_gone(svc):
     eventually(lambda: not rows(), describe=rows)
 
 
+@pytest.mark.slow
 def test_a_crowded_snapshot_keeps_what_matters_and_counts_the_rest(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         queues = [svc.queue(f"{number:03}" + "\N{SNAKE}" * 250) for number in range(300)]

@@ -75,6 +75,7 @@ def test_ctrl_c_leaves_a_timeline_of_everything_that_happened(svc, daemon, path,
     assert counters == [{"items": 1, "leased": 0}]
 
 
+@pytest.mark.slow
 def test_there_is_one_trace_at_a_time_and_it_ends_with_its_client(daemon, path, tmp_path):
     other = tmp_path / "other.json"
     with tracing(daemon, path) as process:
@@ -87,6 +88,7 @@ def test_there_is_one_trace_at_a_time_and_it_ends_with_its_client(daemon, path, 
     assert "--force" in run_command(*command(daemon, other, 0)).stderr
 
 
+@pytest.mark.slow
 def test_the_file_is_whole_even_if_the_daemon_dies(start_daemon, path):
     daemon = start_daemon()
     with tracing(daemon, path) as process:

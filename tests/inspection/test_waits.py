@@ -175,6 +175,7 @@ def test_a_stopped_readers_unsent_bytes_include_items_that_wait_their_turn(svc, 
     q.delete()
 
 
+@pytest.mark.slow
 def test_old_idle_waits_do_not_push_out_one_that_is_held_up(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         for _ in range(210):

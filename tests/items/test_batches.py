@@ -39,6 +39,7 @@ def stack(items, **options):
     return stack_items([(each.layout, each.tobytes()) for each in map(encode, items)], **options)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 4), st.data())
 def test_splitting_gives_the_rows_and_stacking_gives_the_batch(count, data):
     columns = arrays(shapes.map(lambda shape: (count, *shape)))

@@ -52,6 +52,7 @@ def test_a_nest_holds_only_specs():
         pack_spec({"a": ("float32", (3,))})
 
 
+@pytest.mark.slow
 @given(nests(specs | st.none()))
 def test_packing_is_stable(tree):
     assert pack_spec(unpack_spec(pack_spec(tree))) == pack_spec(tree)
@@ -73,6 +74,7 @@ def test_malformed_specs(node):
         unpack_spec(msgpack.packb(node))
 
 
+@pytest.mark.slow
 @given(nests(arrays()))
 def test_an_item_matches_its_own_spec(item):
     check(map_leaves(lambda array: Spec(array.dtype, array.shape), item), item)

@@ -68,6 +68,7 @@ def long_chain(length):
     return chain
 
 
+@pytest.mark.slow
 def test_a_function_is_compiled_once_for_each_signature(svc, jit):
     function = jit(lambda x: x * 2 + 1)
     for x in (X, X + 1, X[:3], X):
@@ -193,6 +194,7 @@ def test_fusion_does_not_lift_the_bound_on_work(svc, jit):
     assert "larger than max_memory" in facts_of(svc, function)["jit_refusal"]
 
 
+@pytest.mark.slow
 def test_long_work_is_left_to_numpy_which_can_be_cancelled(svc, jit):
     function, stream = jit(long_chain(MAX_NODES)), svc.stream()
     stream.run(function, stream.xp.ones(2**24))
@@ -213,6 +215,7 @@ def test_a_scalar_can_be_assigned_to(svc, jit, key):
     assert facts_of(svc, function)["reruns"] == 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("op", ["det", "slogdet"])
 def test_a_second_derivative_that_scatters_into_a_scalar_compiles(svc, jit, op):
     stream = svc.stream()

@@ -138,6 +138,7 @@ def test_every_op_has_calls_here_or_is_known_not_to_compile():
     assert CALLS.keys() | NEVER_COMPILED == all_ops().keys()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "op",
     [name if name in SAMPLE else pytest.param(name, marks=pytest.mark.slow) for name in CALLS],

@@ -129,6 +129,7 @@ def test_versions_rise_after_a_delete(cell):
     assert cell.set("new") > version
 
 
+@pytest.mark.slow
 def test_versions_rise_across_a_restart_which_ends_the_waits(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as svc:

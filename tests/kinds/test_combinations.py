@@ -55,6 +55,7 @@ def put_to_work(svc, q, settings):
         assert dead_letters_of(svc, q).dequeue(timeout=0) == 1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "size", [1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 4, 5))]
 )
@@ -150,6 +151,7 @@ def test_name_too_long_for_its_dead_letter_suffix_is_refused(svc, name):
         svc.queue(name.ljust(255, "x"), max_attempts=1)
 
 
+@pytest.mark.slow
 def test_durable_needs_a_data_folder(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         with pytest.raises(execsvc.FailedPreconditionError, match=r"data.dir"):

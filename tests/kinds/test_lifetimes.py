@@ -19,6 +19,7 @@ def assert_ends_aborted_after(q, items):
     assert q.is_closed() and q.stats()["error"]
 
 
+@pytest.mark.slow
 def test_loops_end_only_after_the_last_of_three_producers(new_queue):
     def produce(q, first):
         input()

@@ -98,6 +98,7 @@ async def test_cancelled_forward_that_waits_does_neither_half(loop, target, name
         await q.join(timeout=0)
 
 
+@pytest.mark.sampled
 @on_both_loops
 async def test_cancelled_wait_spends_no_attempt(loop, target, name, durable):
     async def take():
@@ -115,6 +116,7 @@ async def test_cancelled_wait_spends_no_attempt(loop, target, name, durable):
         assert attempts == [1] * 15
 
 
+@pytest.mark.sampled
 @on_both_loops
 async def test_cancellation_at_any_moment_forwards_each_item_once(loop, target, name, durable):
     async def step():

@@ -253,6 +253,7 @@ def test_redrive_needs_to_be_told_where_unless_one_queue_names_it(new_queue):
     assert dead.redrive() == sources[1].size() == 1
 
 
+@pytest.mark.slow
 def test_letter_in_a_queue_with_its_own_max_attempts_stays_through_a_restart(
     start_daemon, tmp_path
 ):

@@ -107,6 +107,7 @@ def test_frozen_holder_keeps_its_lease_until_the_ttl(new_queue):
     q.join(timeout=0)
 
 
+@pytest.mark.sampled
 def test_forked_children_leave_their_parents_lease_alone(new_queue):
     def fork_in_the_block(q):
         with q.lease(ttl=None) as lease:
@@ -171,6 +172,7 @@ def test_lease_of_a_lost_daemon_cannot_settle_an_item_of_the_next(start_daemon, 
         assert np.array_equal(old.item, filled(7))
 
 
+@pytest.mark.sampled
 def test_ctrl_c_in_a_wait_a_block_and_a_forward_loses_nothing(new_queue):
     def be_interrupted(q, out):
         def in_the_block():
@@ -237,6 +239,7 @@ def forward_under_fire(q, out):
             return print(strikes)
 
 
+@pytest.mark.sampled
 def test_ctrl_c_at_random_moments_forwards_each_item_once(new_queue):
     q, out = new_queue(), new_queue()
     q.enqueue_batch(np.arange(100))

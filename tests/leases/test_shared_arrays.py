@@ -61,6 +61,7 @@ def take_by_reader(q):
         return reader.get()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("keep", [kept_after_a_nack, kept_after_expiry, kept_from_a_peek])
 def test_kept_view_never_changes_when_the_item_is_dequeued_and_written(
     daemon, svc, new_queue, name, keep

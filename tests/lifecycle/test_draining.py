@@ -55,6 +55,7 @@ def serving(start_daemon, tmp_path):
     daemon.release()
 
 
+@pytest.mark.slow
 def test_five_requests_in_flight_finish_and_new_ones_are_refused(serving):
     with execsvc.connect(serving.unix) as svc:
         model = svc.model("held")
@@ -74,6 +75,7 @@ def test_five_requests_in_flight_finish_and_new_ones_are_refused(serving):
         assert exit_status(serving) == 0
 
 
+@pytest.mark.slow
 def test_a_lease_holder_may_use_a_model_until_its_lease_ends(serving):
     with execsvc.connect(serving.unix) as svc, execsvc.connect(serving.unix) as other:
         model, jobs, inputs = svc.model("held"), svc.queue("jobs"), {"x": np.ones((1, 2))}
@@ -90,6 +92,7 @@ def test_a_lease_holder_may_use_a_model_until_its_lease_ends(serving):
         assert exit_status(serving) == 0
 
 
+@pytest.mark.slow
 def test_a_generation_runs_to_its_end(serving):
     with execsvc.connect(serving.unix) as svc:
         with svc.model("held").generate({"x": np.zeros(1)}) as parts:
@@ -101,6 +104,7 @@ def test_a_generation_runs_to_its_end(serving):
         assert exit_status(serving) == 0
 
 
+@pytest.mark.slow
 def test_submitted_nodes_finish_but_not_queue_nodes_that_wait_or_new_ones(serving):
     with execsvc.connect(serving.unix) as svc:
         working, waiting = svc.stream(), svc.stream()
@@ -146,6 +150,7 @@ def test_with_no_work_it_ends_every_wait_and_counts_what_it_drops(start_daemon, 
     assert "waiting up to" not in daemon.log
 
 
+@pytest.mark.slow
 def test_a_lease_can_be_finished_while_blocked_calls_end_at_once(start_daemon, tmp_path):
     daemon = start_daemon(ENDLESS, "--data-dir", tmp_path)
     with execsvc.connect(daemon.unix) as svc, execsvc.connect(daemon.unix) as other:
@@ -179,6 +184,7 @@ def test_a_lease_can_be_finished_while_blocked_calls_end_at_once(start_daemon, t
         assert [each.item for each in svc.queue("results").peek(5)] == [3, "result"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["grace", "signal"])
 def test_work_that_never_ends_is_cut_short_and_loses_nothing(start_daemon, tmp_path, ending):
     daemon = start_daemon("--grace=50ms" if ending == "grace" else ENDLESS, "--data-dir", tmp_path)

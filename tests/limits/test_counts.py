@@ -121,6 +121,7 @@ def test_cells_and_dead_letter_queues_count_as_queues(tight):
         assert svc.queues() == []
 
 
+@pytest.mark.slow
 def test_durable_queues_come_back_whole_under_a_lower_limit(start_daemon, tmp_path):
     first = start_daemon("--data-dir", tmp_path)
     with execsvc.connect(first.unix) as svc:
@@ -134,6 +135,7 @@ def test_durable_queues_come_back_whole_under_a_lower_limit(start_daemon, tmp_pa
             svc.queue("d")
 
 
+@pytest.mark.slow
 def test_waiting_calls_are_limited_and_leases_can_still_be_ended(start_daemon):
     daemon = start_daemon("--max-client-calls=2")
     with execsvc.connect(daemon.unix) as svc, execsvc.connect(daemon.unix) as other:
@@ -165,6 +167,7 @@ def hold_a_connection(target):
         input()
 
 
+@pytest.mark.slow
 def test_connections_are_limited_for_a_process_and_for_the_daemon(start_daemon):
     daemon = start_daemon("--max-client-connections=2", "--max-connections=3")
     with execsvc.connect(daemon.unix) as first, execsvc.connect(daemon.unix):
@@ -178,6 +181,7 @@ def test_connections_are_limited_for_a_process_and_for_the_daemon(start_daemon):
         execsvc.connect(daemon.tcp).close()
 
 
+@pytest.mark.slow
 def test_few_descriptors_lower_the_connections_so_that_none_runs_out(start_daemon):
     daemon = start_daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
     clients = []
@@ -192,6 +196,7 @@ def test_few_descriptors_lower_the_connections_so_that_none_runs_out(start_daemo
     assert len(clients) == 10
 
 
+@pytest.mark.slow
 def test_nesting_past_the_setting_is_refused_on_every_way_in(start_daemon):
     with execsvc.connect(start_daemon("--max-nesting=2").unix) as svc:
         q, deep = svc.queue("q"), [[[1]]]
@@ -222,6 +227,7 @@ def test_a_refused_stream_leaves_the_clients_others_working(tight):
         assert [s.tensor(np.float32(1)).result() for s in streams] == [1] * EACH
 
 
+@pytest.mark.slow
 def test_streams_past_the_limit_on_threads_take_turns(start_daemon):
     with execsvc.connect(start_daemon("--max-client-threads=1").unix) as svc:
         streams = [svc.stream() for _ in range(6)]
@@ -232,6 +238,7 @@ def test_streams_past_the_limit_on_threads_take_turns(start_daemon):
         assert [total.result() for total in totals] == [400**3] * 6
 
 
+@pytest.mark.slow
 def test_names_and_statistics_outgrow_one_frame(start_daemon):
     names = [f"{number:04}".ljust(255, "\N{GRINNING FACE}") for number in range(4200)]
     with execsvc.connect(start_daemon().tcp) as svc:

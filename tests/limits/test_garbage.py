@@ -56,6 +56,7 @@ def ask_and_leave(_daemon, address):
     connection.close()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("visit", [connect_and_leave, work_and_leave, ask_and_leave])
 def test_a_closed_connection_is_freed_at_once(start_daemon, tmp_path, visit):
     (tmp_path / "sitecustomize.py").write_text(CENSUS)

@@ -47,6 +47,7 @@ def hoard_ids(svc):
         q.dequeue_batch(2000)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("hoard", [hoard_handles, hoard_items, hoard_waiting_nodes, hoard_ids])
 def test_a_greedy_client_leaves_a_quarter_of_the_memory(start_daemon, hoard):
     daemon = start_daemon("--max-memory=16MiB", "--max-shared-memory=0")
@@ -59,6 +60,7 @@ def test_a_greedy_client_leaves_a_quarter_of_the_memory(start_daemon, hoard):
         del refused  # Its traceback has kept the hoard.
 
 
+@pytest.mark.slow
 def test_a_private_daemons_owner_may_use_all_of_it():
     with execsvc.connect("local", max_memory="16MiB", max_shared_memory=0) as svc:
         svc.queue("q").enqueue(filled(nbytes=15 * MIB))
@@ -67,6 +69,7 @@ def test_a_private_daemons_owner_may_use_all_of_it():
             svc.queue("q").enqueue(filled(nbytes=2 * MIB))
 
 
+@pytest.mark.slow
 def test_a_writer_past_its_shared_memory_goes_on_through_the_socket(start_daemon):
     daemon = start_daemon("--max-shared-memory=32MiB", "--max-client-shared-memory=4MiB")
     with execsvc.connect(daemon.unix) as greedy, execsvc.connect(daemon.unix) as other:
@@ -81,6 +84,7 @@ def test_a_writer_past_its_shared_memory_goes_on_through_the_socket(start_daemon
         assert [other.queue("q").dequeue()[-1] for _ in range(12)] == list(range(12))
 
 
+@pytest.mark.slow
 def test_a_reader_that_keeps_everything_gets_copies_past_its_share(start_daemon):
     daemon = start_daemon("--max-shared-memory=32MiB", "--max-client-shared-memory=4MiB")
     with execsvc.connect(daemon.unix) as hoarder:
@@ -105,6 +109,7 @@ def put_and_crash(q):
         print(error)
 
 
+@pytest.mark.slow
 def test_a_producer_that_crashes_in_a_loop_cannot_fill_the_daemon(start_daemon):
     with execsvc.connect(start_daemon("--max-memory=24MiB").unix) as svc:
         q, said = svc.queue("q", capacity=1), []
@@ -122,6 +127,7 @@ def test_a_producer_that_crashes_in_a_loop_cannot_fill_the_daemon(start_daemon):
             writer.put("again")
 
 
+@pytest.mark.slow
 def test_however_many_clients_of_inference_there_are_queues_keep_some_memory(start_daemon):
     secrets = {"EXECSVC_AUTH": "full", "EXECSVC_INFERENCE_AUTH": "inference"}
     daemon = start_daemon("--max-memory=16MiB", "--max-streams=4", env=secrets)
@@ -140,6 +146,7 @@ def test_however_many_clients_of_inference_there_are_queues_keep_some_memory(sta
         assert svc.stream().run("add", 1, 2).result() == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["unix", "tcp"])
 def test_a_huge_layout_counts_beside_its_body(start_daemon, way):
     with execsvc.connect(getattr(start_daemon("--max-memory=8MiB"), way)) as svc:

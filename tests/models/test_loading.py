@@ -26,6 +26,7 @@ def test_a_local_daemon_raises_a_failed_loads_cause_and_serves_the_rest(
         assert svc.model("good").infer({"steps": np.array(2)})["count"] == 2
 
 
+@pytest.mark.slow
 def test_a_missing_file_is_named(tmp_path):
     with (
         pytest.raises(execsvc.Error, match=r"absent\.onnx"),
@@ -34,6 +35,7 @@ def test_a_missing_file_is_named(tmp_path):
         svc.model("mine")
 
 
+@pytest.mark.slow
 def test_serve_exits_with_the_cause_when_a_model_fails_to_load(corrupt, socket_folder):
     listen = f"unix:{socket_folder}/daemon.sock"
     result = run_command(*EXECSVC, "serve", "--listen", listen, "--model", f"bad={corrupt}")

@@ -55,6 +55,7 @@ def test_calls_that_wait_for_their_turn_are_cancelled_too(svc, counter):
     assert {type(call.exception()) for call in calls} == {execsvc.CancelledError}
 
 
+@pytest.mark.sampled
 def test_the_callers_death_stops_its_call(counter):
     def infer(model, inputs):
         model.infer(inputs)

@@ -49,6 +49,7 @@ def test_value_and_gradients_match_torch(s, op, shapes, attributes, dtype, toler
     compare(s, op, noise(*shapes, dtype=dtype), attributes, tolerance)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("op", "shapes", "attributes"),
     [
@@ -73,6 +74,7 @@ def test_max_pooling_sends_the_gradient_to_the_first_of_equals_or_to_a_nan(s):
 small = st.integers(1, 5)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["max_pool1d", "avg_pool1d"]), small, small, small, small, st.booleans())
 def test_pooling_takes_the_windows_that_torch_takes(op, length, size, stride, side, ceil_mode):
     (x,) = noise((1, 2, length))
@@ -86,6 +88,7 @@ def test_pooling_takes_the_windows_that_torch_takes(op, length, size, stride, si
         np.testing.assert_allclose(run(op, x, **window)[0], expected, strict=True)
 
 
+@pytest.mark.slow
 @given(small, small, small, small, small)
 def test_convolution_takes_the_windows_that_torch_takes(length, size, stride, side, dilation):
     x, weight = noise((1, 2, length + 3), (3, 2, size))

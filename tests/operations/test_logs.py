@@ -69,6 +69,7 @@ def chatter(target, lines):
         assert model.infer({"n": np.array([lines])}, timeout=20)["n"] == lines
 
 
+@pytest.mark.slow
 def test_what_a_model_prints_is_json_too(start_daemon, model_flags):
     daemon = start_daemon(*model_flags, "--log-format", "json")
     chatter(daemon.unix, 0)
@@ -78,6 +79,7 @@ def test_what_a_model_prints_is_json_too(start_daemon, model_flags):
     assert any(re.match(r".*'m'.* printed: \x1b\[2Jchatter", message) for message in messages)
 
 
+@pytest.mark.slow
 def test_the_error_that_ends_a_daemon_is_json_too(daemon):
     result = run_command(*EXECSVC, "serve", "--listen", daemon.tcp, "--log-format", "json")
     assert result.returncode == 1 and daemon.tcp in json.loads(result.stderr)["message"]
@@ -92,6 +94,7 @@ def serving(socket_folder, *flags, **options):
         assert process.wait(20) == 0
 
 
+@pytest.mark.slow
 def test_a_log_that_nobody_reads_drops_lines_and_says_so(socket_folder, model_flags):
     with serving(socket_folder, *model_flags, stderr=subprocess.PIPE) as (process, target):
         chatter(target, 3000)
@@ -99,12 +102,14 @@ def test_a_log_that_nobody_reads_drops_lines_and_says_so(socket_folder, model_fl
         chatter(target, 3000)  # So that it also has to exit with a backlog.
 
 
+@pytest.mark.slow
 def test_a_log_whose_reader_has_gone_does_no_harm(socket_folder, model_flags):
     with serving(socket_folder, *model_flags, stderr=subprocess.PIPE) as (process, target):
         process.stderr.close()
         chatter(target, 100)
 
 
+@pytest.mark.slow
 def test_a_daemon_runs_with_its_standard_descriptors_closed(socket_folder, model_flags):
     with serving(socket_folder, *model_flags, preexec_fn=lambda: os.closerange(0, 3)) as (
         _,
@@ -124,6 +129,7 @@ class Model:
 """
 
 
+@pytest.mark.slow
 def test_a_models_traceback_is_one_error_record(start_daemon, tmp_path):
     (path := tmp_path / "m.py").write_text(FAILING_MODEL)
     daemon = start_daemon(f"--model=m={path}", "--log-format=json")

@@ -64,6 +64,7 @@ def test_the_probe_follows_a_daemon_through_its_life(start_daemon, tmp_path):
     assert check(daemon.unix) == (3, "unreachable")
 
 
+@pytest.mark.slow
 def test_a_refusal_a_mistake_and_a_frozen_daemon_differ(start_daemon):
     daemon = start_daemon(env={"EXECSVC_AUTH": "right"})
     assert check(daemon.tcp, EXECSVC_AUTH="right") == (0, "ready")
@@ -73,6 +74,7 @@ def test_a_refusal_a_mistake_and_a_frozen_daemon_differ(start_daemon):
     assert check(daemon.tcp, "--timeout", "200ms") == (3, "unreachable")
 
 
+@pytest.mark.slow
 def test_systemd_hears_of_the_start_and_the_stop(start_daemon, manager):
     daemon = start_daemon(env={"NOTIFY_SOCKET": manager.getsockname()})
     assert manager.recv(256) == b"READY=1"
@@ -81,6 +83,7 @@ def test_systemd_hears_of_the_start_and_the_stop(start_daemon, manager):
     assert manager.recv(256) == b"STOPPING=1"
 
 
+@pytest.mark.slow
 def test_a_manager_that_has_gone_costs_only_a_warning(start_daemon, socket_folder):
     daemon = start_daemon(env={"NOTIFY_SOCKET": f"{socket_folder}/gone"})
     daemon.wait_for_log("cannot send READY=1")

@@ -52,6 +52,7 @@ def test_secrets_that_do_not_go_together_are_refused(given, cause):
         load_settings(given, {})
 
 
+@pytest.mark.slow
 def test_a_file_that_everybody_can_read_gets_a_warning(file):
     assert run_command(*EXECSVC, "serve", "--check", "--auth-file", file).stderr == ""
     file.chmod(0o644)
@@ -59,6 +60,7 @@ def test_a_file_that_everybody_can_read_gets_a_warning(file):
     assert result.returncode == 0 and f"every user can read {file}" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_secret_on_the_command_line_leaves_the_process_list(start_daemon):
     daemon = start_daemon("--auth", SECRET, "--inference-auth=second-secret")
     assert "prefer --auth-file" in daemon.log and SECRET not in daemon.log

@@ -69,6 +69,7 @@ def test_it_reports_every_mistake_in_one_run(check, tmp_path):
         assert re.search(cause, line)
 
 
+@pytest.mark.slow
 def test_it_tries_the_certificates(check, tmp_path):
     certificates = Certificates(tmp_path / "tls")
     assert check("", *certificates.daemon_flags(mutual=True)).returncode == 0

@@ -134,6 +134,7 @@ scalars = st.sampled_from(
 values = scalars | st.lists(scalars, max_size=3) | st.just([{"part": "input"}])
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from([op for op in OPS.values() if op.attributes]), st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -25,6 +25,7 @@ def check_getitem(x, key, **options):
     check("getitem", x, key, reference=operator.getitem, **options)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(shapes, basic_parts | st.lists(basic_parts, max_size=4).map(tuple))
 def test_basic_key_matches_numpy(shape, key):

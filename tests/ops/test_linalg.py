@@ -147,6 +147,7 @@ def test_large_factorisation_is_not_cheap(name):
     assert not plan_call(name, typed((1000, 2, 2)))[0].cheap
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "shape", "dtype"),
     [
@@ -173,5 +174,6 @@ def test_long_qr_is_a_factorisation(shape, mode):
     np.testing.assert_array_equal(r, np.triu(r))
 
 
+@pytest.mark.slow
 def test_few_long_vectors_are_multiplied_in_slices():
     check_close("vecdot", noise((30_000, 100)), noise((30_000, 1)), axis=0)

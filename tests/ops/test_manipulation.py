@@ -26,6 +26,7 @@ def test_reordering_axes_matches_numpy(x, data):
     check("moveaxis", x, data.draw(order | axis), data.draw(order | axis))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["expand_dims", "squeeze", "flip"])
 @given(x=arrays_with_axes, axis=axes)
 def test_op_on_axes_matches_numpy(name, x, axis):

@@ -31,6 +31,7 @@ def test_a_python_number_is_compared_at_the_precision_of_the_array():
     assert run("isin", np.uint8([44]), 300)[0].tolist() == [False]
 
 
+@pytest.mark.slow
 @given(shapes, dtypes)
 def test_unique_all_matches_numpy(shape, dtype):
     check("unique_all", sample(shape, dtype))

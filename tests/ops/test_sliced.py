@@ -112,6 +112,7 @@ def test_running_totals_with_a_dtype_and_an_initial_value():
     check_sliced("cumulative_prod", x, axis=1, include_initial=True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f4", "c8", "g", BFLOAT16])
 @pytest.mark.parametrize(
     ("first", "second"),

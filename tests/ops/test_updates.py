@@ -31,6 +31,7 @@ def without_leading_ones(shape):
     return without_leading_ones(shape[1:]) if shape[:1] == (1,) else shape
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(keys, values)
 def test_updates_match_numpy_and_spare_their_input(key, value):

@@ -55,6 +55,7 @@ def log1p_of_exp(daemon, **choices):
         return function(np.float32(1000)).result()
 
 
+@pytest.mark.slow
 def test_its_op_and_optimizer_work_once_the_operator_names_them(start_daemon, installed):
     daemon = start_daemon("--plugin=log1pexp", "--plugin=stable_log1pexp", env=installed)
     client = run_client(daemon, installed)

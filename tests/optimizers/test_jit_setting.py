@@ -6,6 +6,7 @@ import pytest
 import execsvc
 
 
+@pytest.mark.slow
 def test_a_function_follows_the_daemon_unless_it_says_otherwise():
     pytest.importorskip("jax")
     with execsvc.connect("local", jit="on") as svc:
@@ -27,6 +28,7 @@ def test_without_jax_the_setting_stops_the_start(without_jax):
         execsvc.connect("local", jit="on")
 
 
+@pytest.mark.slow
 def test_without_jax_a_function_that_asks_for_it_is_refused(without_jax):
     with execsvc.connect("local") as svc, pytest.raises(execsvc.UnimplementedError, match="extra"):
         svc.function(lambda x: x, jit=True).trace(np.ones(2))

@@ -70,6 +70,7 @@ def test_a_node_that_fails_when_folded_fails_in_the_call(svc, s, name):
     assert svc.cache_stats()["functions"][name][0]["failures"] == []
 
 
+@pytest.mark.slow
 def test_folded_constants_are_charged_and_leave_room_for_the_call(start_daemon):
     table = np.ones(2**17)  # 1 MiB
     daemon = start_daemon("--max-memory", "16MiB", "--max-shared-memory", "0")
@@ -166,6 +167,7 @@ def test_a_buffer_that_a_view_can_see_is_not_reused(optimized, s):
     assert optimized(python, EDGES)["optimizers"]["buffer_reuse"]["buffers_reused"] == 0
 
 
+@pytest.mark.slow
 def test_a_long_chain_needs_one_buffer_beside_its_input(start_daemon):
     def python(x):
         for _ in range(50):
@@ -205,6 +207,7 @@ def test_an_unknown_pass_is_refused_with_the_nearest(svc):
         svc.function(lambda x: x, optimizers={"folding": "off"}).trace(EDGES)
 
 
+@pytest.mark.slow
 def test_a_function_overrides_the_daemon_unless_it_says_default():
     with execsvc.connect("local", optimizer=["pruning=off", "buffer_reuse=default"]) as svc:
         for choice, nodes_run in (("default", 2), ("off", 2), ("on", 1)):
@@ -215,6 +218,7 @@ def test_a_function_overrides_the_daemon_unless_it_says_default():
             assert svc.cache_stats()["functions"][choice][0]["nodes_run"] == nodes_run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

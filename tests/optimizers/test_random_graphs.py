@@ -117,6 +117,7 @@ def contents(graph, feeds):
     return dict(graph.feeds), constants, graph.nodes, list(map(bits, feeds))
 
 
+@pytest.mark.slow
 @given(programs())
 def test_each_pass_alone_and_all_together_keep_every_bit(program):
     with np.errstate(all="ignore"):
@@ -131,6 +132,7 @@ def test_each_pass_alone_and_all_together_keep_every_bit(program):
             assert contents(graph, builder.feeds) == before, passes
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [*DTYPES, "complex128"])
 def test_every_ufunc_gives_the_same_bits_in_place_and_with_a_python_number(dtype):
     random, reused = np.random.default_rng(0), 0

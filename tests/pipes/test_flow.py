@@ -129,6 +129,7 @@ def insist_on_putting(queue, items):
         eventually(functools.partial(enqueued_if_memory_allows, queue, item))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("durable", [False, True])
 def test_a_backlog_that_fills_the_daemons_memory_still_drains(
     start_daemon, model_flags, tmp_path, durable
@@ -147,6 +148,7 @@ def test_a_backlog_that_fills_the_daemons_memory_still_drains(
         feeding.result()
 
 
+@pytest.mark.sampled
 def test_a_pipe_outlives_its_client(svc, m, source, sink, name):
     def open_pipe(svc, name, source, m, sink):
         svc.pipe(name, source=source, through=m, sink=sink, keep=("number",)).wait()

@@ -68,6 +68,7 @@ def loud(results):
     return [str(result["loud"]) for result in results]
 
 
+@pytest.mark.slow
 def test_text_and_bytes_come_out_as_one_example(shout):
     results, _ = shout("é", "b\0")
     assert loud(results) == ["É", "B\0"]
@@ -80,6 +81,7 @@ def test_an_item_that_raises_fails_alone(shout):
     assert "a rude word" in causes["raise"] and "no such dictionary" in causes["unavailable"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_once_costs_no_item(shout):
     results, causes = shout("a", "crash once", "b")
     assert (loud(results), causes) == (["A", "CRASH ONCE", "B"], {})

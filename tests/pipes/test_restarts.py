@@ -31,6 +31,7 @@ def wait_for_progress(sink):
     eventually(lambda: sink.size() > before or sink.is_closed())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kills", "length"),
     [
@@ -60,6 +61,7 @@ def test_kill_after_kill_neither_loses_nor_doubles_a_result(daemon, kills, lengt
         assert source.size() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_an_idle_pipe_resumes_by_itself(daemon, end):
     with queues(daemon) as (svc, source, sink, _):
@@ -75,6 +77,7 @@ def test_an_idle_pipe_resumes_by_itself(daemon, end):
         assert take(sink, 1) == [1]
 
 
+@pytest.mark.slow
 def test_only_pipes_that_were_running_between_durable_queues_resume(daemon):
     with queues(daemon) as (svc, source, sink, other):
         open_pipe(svc, source, sink, name="cancelled").cancel()

@@ -85,6 +85,7 @@ def test_cancelling_at_a_full_sink_gives_the_rest_back_in_order(svc, start, queu
     assert sink.size() == 0
 
 
+@pytest.mark.sampled
 def test_cancelling_in_full_flow_neither_loses_nor_doubles(start, source, sink, name):
     put(source, map(example, range(1000)))
     source.close()

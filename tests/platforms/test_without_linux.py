@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import execsvc
 from support.commands import run_command
@@ -42,6 +43,7 @@ child.join()
 """
 
 
+@pytest.mark.slow
 def test_large_items_cross_the_socket_and_a_dead_client_loses_its_lease(start_daemon):
     daemon = start_daemon(env=WITHOUT_LINUX)
     result = run_command(sys.executable, "-c", DYING_CLIENT, daemon.unix, env=WITHOUT_LINUX)
@@ -52,6 +54,7 @@ def test_large_items_cross_the_socket_and_a_dead_client_loses_its_lease(start_da
         assert svc.queue("jobs").dequeue(timeout=20).sum() == 2**18
 
 
+@pytest.mark.slow
 def test_durable_items_outlast_a_kill(start_daemon, tmp_path):
     daemon = start_daemon("--data-dir", tmp_path / "data", env=WITHOUT_LINUX)
     items = [LARGE, np.arange(3), LARGE + 1]
@@ -64,6 +67,7 @@ def test_durable_items_outlast_a_kill(start_daemon, tmp_path):
             np.testing.assert_array_equal(svc.queue("kept").dequeue(timeout=20), item)
 
 
+@pytest.mark.slow
 def test_a_worker_serves_and_http_answers(start_daemon, tmp_path, socket_folder):
     (tmp_path / "m.py").write_text(MODEL)
     flags = ("--model", f"m={tmp_path}/m.py", "--http", f"unix:{socket_folder}/http")

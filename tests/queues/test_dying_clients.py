@@ -14,6 +14,7 @@ from support.waiting import blocked, eventually, wait_for_stats
 MB = 1_000_000
 
 
+@pytest.mark.sampled
 def test_items_outlive_a_producer_that_exits_before_any_consumer_comes(q):
     def produce(q):
         writer = q.writer()
@@ -27,6 +28,7 @@ def test_items_outlive_a_producer_that_exits_before_any_consumer_comes(q):
         assert np.array_equal(q.dequeue(timeout=10), np.full(MB, number))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("length", [1, 100_000])
 def test_puts_that_returned_survive_the_writer_being_killed_at_once(svc, name, length):
     def produce(q, length):
@@ -61,6 +63,7 @@ def test_writer_killed_at_full_speed_leaves_a_prefix_with_every_put_that_returne
     assert len(received) <= returned + 1
 
 
+@pytest.mark.slow
 def test_producer_killed_midway_through_an_item_leaves_nothing(start_daemon, address_of):
     def produce(q):
         import mmap
@@ -121,6 +124,7 @@ def test_large_enqueue_that_is_cut_short_is_in_exactly_when_it_returns(svc, q):
     assert outcomes[-1] == "in"
 
 
+@pytest.mark.sampled
 def test_killed_reader_gives_back_exactly_what_it_had_not_handed_over(q):
     def consume(q):
         reader = q.reader(prefetch=16)
@@ -135,6 +139,7 @@ def test_killed_reader_gives_back_exactly_what_it_had_not_handed_over(q):
     assert list(q) == list(range(5, 40))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("session", [False, True], ids=["dequeue", "reader"])
 def test_reader_killed_at_full_speed_loses_at_most_one_item_and_duplicates_none(svc, name, session):
     def consume(q, session):
@@ -169,6 +174,7 @@ def test_item_sent_to_a_frozen_reader_goes_to_the_next_when_it_is_killed(q):
         assert np.array_equal(waiting.result(), np.arange(MB))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["killed", "ctrl-c"])
 def test_half_gathered_batch_goes_back_in_order(q, ending):
     def consume(q):

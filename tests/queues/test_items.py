@@ -31,6 +31,7 @@ def assert_usable(leaf):
         assert leaf.flags.writeable
 
 
+@pytest.mark.sampled
 @settings(max_examples=settings().max_examples // 2)
 @given(item=items, ballast=st.sampled_from([None, 32_700, 100_001]), session=st.booleans())
 def test_any_item_comes_back_the_same_aligned_and_writable(q, item, ballast, session):
@@ -46,6 +47,7 @@ def test_any_item_comes_back_the_same_aligned_and_writable(q, item, ballast, ses
     map_leaves(assert_usable, received)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("nbytes", [1000, 1_000_000])
 @pytest.mark.parametrize("call", ["enqueue", "enqueue_batch", "put"])
 def test_item_is_a_snapshot_of_an_array_that_is_refilled_at_once(q, call, nbytes):

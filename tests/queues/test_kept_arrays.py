@@ -63,6 +63,7 @@ def test_kept_arrays_do_not_count_against_the_bounds(svc, name):
     assert [(array.min(), array.max()) for array in kept] == [(n, n) for n in range(20)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["kill", pytest.param("stop", marks=pytest.mark.slow)])
 def test_array_outlives_its_daemon_and_a_reconnection(start_daemon, address_of, ending):
     daemon = start_daemon()
@@ -79,6 +80,7 @@ def test_array_outlives_its_daemon_and_a_reconnection(start_daemon, address_of, 
     assert_intact_and_writable(kept)
 
 
+@pytest.mark.slow
 def test_closed_clients_memory_is_freed_when_its_last_array_goes(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as watcher:
@@ -90,6 +92,7 @@ def test_closed_clients_memory_is_freed_when_its_last_array_goes(start_daemon):
         eventually(lambda: shared_memory_used(watcher) == 0, describe=watcher.stats)
 
 
+@pytest.mark.slow
 def test_one_array_kept_past_close_does_not_hold_the_memory_of_those_dropped(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as watcher:
@@ -100,6 +103,7 @@ def test_one_array_kept_past_close_does_not_hold_the_memory_of_those_dropped(sta
         assert_intact_and_writable(kept[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parent", ["drops it", "closes", "exits", "is killed"])
 def test_forked_child_keeps_an_array_whatever_its_parent_does(start_daemon, parent):
     def fork_with_an_array(target, parent):
@@ -155,6 +159,7 @@ def test_forked_child_that_drops_an_array_leaves_it_to_its_parent(daemon, name):
             app.expect(f"{KEPT} {KEPT}")
 
 
+@pytest.mark.slow
 def test_thousands_of_kept_arrays_take_no_descriptors(svc, name):
     def keep_all(q):
         import resource

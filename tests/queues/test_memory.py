@@ -57,6 +57,7 @@ def test_items_cross_between_shared_memory_and_sockets(daemon, name):
             assert np.array_equal(receiver.queue(name).dequeue(), array)
 
 
+@pytest.mark.slow
 def test_endless_writer_blocks_on_an_unread_queue_with_memory_bounded(start_daemon, address_of):
     def produce(q):
         writer = q.writer()
@@ -84,6 +85,7 @@ def test_endless_writer_blocks_on_an_unread_queue_with_memory_bounded(start_daem
             assert q.size() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0, 16 * MIB])
 def test_socket_carries_what_shared_memory_cannot_hold(start_daemon, limit):
     with execsvc.connect(start_daemon("--max-shared-memory", limit).unix) as svc:
@@ -101,6 +103,7 @@ def test_socket_carries_what_shared_memory_cannot_hold(start_daemon, limit):
     assert [(len(a), a.min(), a.max()) for a in kept] == [(s, n, n) for n, s in enumerate(sizes)]
 
 
+@pytest.mark.sampled
 def test_item_that_can_never_fit_the_daemon_is_refused_at_once(start_daemon, address_of):
     daemon = start_daemon(
         "--max-client-memory=1GiB", "--max-memory", "4MiB", "--max-shared-memory", "4MiB"
@@ -119,6 +122,7 @@ def test_item_that_can_never_fit_the_daemon_is_refused_at_once(start_daemon, add
         assert (q.dequeue(), q.size()) == ("fills the queue", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nbytes", [20_000, MIB])
 def test_full_daemon_refuses_items_loses_none_and_recovers(start_daemon, address_of, nbytes):
     daemon = start_daemon(
@@ -139,6 +143,7 @@ def test_full_daemon_refuses_items_loses_none_and_recovers(start_daemon, address
         q.enqueue(filled(3 * MIB))
 
 
+@pytest.mark.slow
 def test_every_way_that_an_item_can_go_gives_its_memory_back(start_daemon, address_of):
     daemon = start_daemon()
     with execsvc.connect(address_of(daemon)) as svc:
@@ -175,6 +180,7 @@ def test_pages_of_a_drained_burst_go_back_to_the_system(start_daemon):
         eventually(lambda: svc.stats()["shared_memory"]["resident"] == 0, describe=svc.stats)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rounds", [1, pytest.param(5, marks=pytest.mark.slow)])
 def test_crashes_leave_no_shared_memory_and_spare_another_daemon(
     daemon, name, start_daemon, rounds

@@ -150,6 +150,7 @@ def test_closed_queue_does_not_end_while_a_reader_holds_items(q):
     assert loop.result() == [1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interruption", ["timeout", "token"])
 @pytest.mark.parametrize("session", [False, True], ids=["dequeue", "reader"])
 def test_gets_that_keep_giving_up_receive_each_item_once(svc, target, q, session, interruption):

@@ -133,6 +133,7 @@ def test_threads_that_share_a_reader_get_each_item_once(q):
         assert sorted(item for loop in loops for item in loop.result()) == list(range(1000))
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_queue_get_each_item_once_in_its_writers_order(svc, name):
     def produce(q, numbers):
         with q.writer() as writer:

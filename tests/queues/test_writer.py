@@ -11,6 +11,7 @@ from support.waiting import blocked, in_background, wait_for_stats
 SMALL_AND_LARGE = pytest.mark.parametrize("length", [8, 100_000])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("window", ["auto", 1, 3])
 def test_items_of_mixed_sizes_pass_a_small_queue_in_order(svc, name, window):
     q = svc.queue(name, capacity=4)

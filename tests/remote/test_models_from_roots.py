@@ -49,6 +49,7 @@ def test_models_load_and_reload_from_roots(s3, start_daemon, tmp_path):
             svc.load_model("b")
 
 
+@pytest.mark.slow
 def test_a_remote_repository_is_followed_but_never_runs_uploaded_code(s3, start_daemon, tmp_path):
     bucket = s3.new_bucket()
     s3.put(bucket, "all/m/1/model.onnx", multiplier(1))
@@ -101,6 +102,7 @@ def test_a_start_with_code_in_reach_of_clients_is_refused(flags, tmp_path, socke
     assert "'data', which the setting root lets clients write" in said
 
 
+@pytest.mark.slow
 def test_a_read_root_in_a_writable_part_of_a_bucket_gives_no_code(s3, tmp_path, socket_folder):
     bucket = s3.new_bucket()
     roots = ("--root", f"up=s3a://{bucket}/a", "--read-root", f"w=s3://{bucket}/a/b/")
@@ -109,6 +111,7 @@ def test_a_read_root_in_a_writable_part_of_a_bucket_gives_no_code(s3, tmp_path, 
     assert "the setting model would run w/net.pt as code, but it lies in 'up'" in said
 
 
+@pytest.mark.slow
 def test_a_reload_is_refused_once_a_link_leads_into_a_writable_root(start_daemon, tmp_path):
     work = Repository(tmp_path)
     work.write("safe/model.py", python_multiplier(1))
@@ -124,6 +127,7 @@ def test_a_reload_is_refused_once_a_link_leads_into_a_writable_root(start_daemon
         assert factor_of(svc.model("m")) == 1
 
 
+@pytest.mark.slow
 def test_a_writable_root_inside_an_importable_package_is_refused(tmp_path, socket_folder):
     Repository(tmp_path).write("lib/package/__init__.py", "")
     path = os.pathsep.join(filter(None, (str(tmp_path / "lib"), os.environ.get("PYTHONPATH"))))
@@ -132,6 +136,7 @@ def test_a_writable_root_inside_an_importable_package_is_refused(tmp_path, socke
     assert "the daemon imports" in said
 
 
+@pytest.mark.slow
 def test_a_path_that_is_both_local_and_in_a_root_must_be_spelt_out(tmp_path, socket_folder):
     for path in ("w/net.onnx", "other/net.onnx"):
         Repository(tmp_path).write(path, multiplier(1))
@@ -140,6 +145,7 @@ def test_a_path_that_is_both_local_and_in_a_root_must_be_spelt_out(tmp_path, soc
     assert "write root:w/net.onnx or ./w/net.onnx" in said
 
 
+@pytest.mark.slow
 def test_an_s3_root_without_its_extra_gives_the_install_command(tmp_path, socket_folder):
     (tmp_path / "s3fs.py").write_text("raise ImportError")
     env = environment_for("http://127.0.0.1:1") | {"PYTHONPATH": str(tmp_path)}

@@ -102,6 +102,7 @@ def test_a_transaction_shows_all_of_its_files_or_none(svc, folder):
     assert read(svc, f"{folder}/a") == read(svc, f"{folder}/b") == b"new"
 
 
+@pytest.mark.slow
 def test_a_commit_that_fails_half_way_is_undone(svc, s3, bucket):
     write(svc, "s3/undo/a", b"old")
     with pytest.raises(execsvc.AlreadyExistsError), svc.files.transaction():
@@ -114,6 +115,7 @@ def test_a_commit_that_fails_half_way_is_undone(svc, s3, bucket):
     assert read(svc, "s3/undo/a") == b"old"
 
 
+@pytest.mark.slow
 def test_a_killed_daemon_leaves_nothing_on_the_server(s3, start_daemon):
     bucket = s3.new_bucket()
     daemon = start_daemon("--root", f"s3=s3://{bucket}", env=s3.env)
@@ -172,6 +174,7 @@ def test_a_write_is_seen_at_once_through_every_root(svc):
         assert read(svc, "alias/shared") == data
 
 
+@pytest.mark.slow
 def test_what_others_change_is_listed_at_once_and_read_after_the_staleness(s3, start_daemon):
     bucket = s3.new_bucket()
     daemon = start_daemon("--read-root", f"r=s3://{bucket}", "--file-staleness", "0.2", env=s3.env)
@@ -184,6 +187,7 @@ def test_what_others_change_is_listed_at_once_and_read_after_the_staleness(s3, s
         eventually(lambda: read(svc, "r/a") == b"new")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("path", ["../secret", "..?versionId=1", "%2e%2e/secret", "../top2/secret"])
 def test_no_path_leaves_the_prefix(svc, s3, bucket, path):
     s3.put(bucket, "secret", b"secret")
@@ -199,6 +203,7 @@ def test_a_file_over_the_root_s_limit_is_refused(svc):
     assert not svc.files.exists("small/a")
 
 
+@pytest.mark.slow
 def test_a_server_that_never_answers_fails_the_call(start_daemon):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         env = environment_for(f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -210,6 +215,7 @@ def test_a_server_that_never_answers_fails_the_call(start_daemon):
             svc.files.stat("r/a", timeout=20)
 
 
+@pytest.mark.slow
 def test_a_web_server_is_a_read_root(start_daemon, tmp_path):
     pytest.importorskip("aiohttp")
     (tmp_path / "top").mkdir()

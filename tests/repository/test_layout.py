@@ -8,6 +8,7 @@ import execsvc
 from support.repositories import Repository, factor_of, multiplier, python_multiplier
 
 
+@pytest.mark.slow
 def test_several_repositories_load_at_the_start_and_litter_does_no_harm(
     repository, tmp_path, start_daemon
 ):

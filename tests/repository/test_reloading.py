@@ -98,6 +98,7 @@ def test_an_unloaded_model_is_left_alone(watched, name):
     assert model.stats()["state"] == "unloaded"
 
 
+@pytest.mark.slow
 def test_litter_and_other_versions_do_not_reload_a_version(watched, name, tmp_path):
     starts = tmp_path / "starts"
     setup = f"open({str(starts)!r}, 'a').write('.')"
@@ -111,6 +112,7 @@ def test_litter_and_other_versions_do_not_reload_a_version(watched, name, tmp_pa
     assert starts.read_text() == "."
 
 
+@pytest.mark.slow
 def test_a_file_is_not_loaded_while_it_grows(repository, start_daemon):
     repository.add("net", 1)
     daemon = start_daemon(*repository.flags, "--model-poll", "0.4")
@@ -125,6 +127,7 @@ def test_a_file_is_not_loaded_while_it_grows(repository, start_daemon):
     assert "failed to load" not in daemon.log
 
 
+@pytest.mark.slow
 def test_models_outlast_a_repository_that_cannot_be_read(repository, tmp_path, start_daemon):
     repository.add("net", 1)
     (tmp_path / "second").mkdir()
@@ -162,6 +165,7 @@ def http_caller(daemon):
         yield call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("caller", "flags"),
     [(native_caller, ()), (http_caller, ("--http", "127.0.0.1:0"))],

@@ -43,6 +43,7 @@ def failed_start(*flags):
     return result.stderr
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("path", "content", "cause"),
     [
@@ -61,12 +62,14 @@ def test_s38_a_broken_model_stops_the_daemon_with_its_cause(repository, path, co
     assert cause in said
 
 
+@pytest.mark.slow
 def test_a_missing_repository_or_a_shared_name_stops_the_daemon(repository, tmp_path):
     assert "absent: No such file" in failed_start("--model-repository", tmp_path / "absent")
     repository.add("net", 1)
     assert "net has the same name" in failed_start(*repository.flags, "--model", "net=net.onnx")
 
 
+@pytest.mark.slow
 def test_declared_queues_and_pipes_work_and_last_only_while_declared(config, start_daemon):
     config.write_text(DECLARED)
     daemon = start_daemon("--config", config)
@@ -93,6 +96,7 @@ def test_declared_queues_and_pipes_work_and_last_only_while_declared(config, sta
     assert "execsvc.toml: [queue.in.dead]: queue 'in.dead' exists with capacity=5" in said
 
 
+@pytest.mark.slow
 def test_a_local_daemon_takes_the_same_tables(config, repository):
     repository.add("net", 3)
     path = config.with_name("double.onnx")
@@ -143,6 +147,7 @@ def test_a_bad_table_is_refused_by_its_file_and_key(config, text, cause):
     assert "execsvc.toml" in str(raised.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

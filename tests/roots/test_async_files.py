@@ -46,6 +46,7 @@ def test_bytes_and_names(run, folder):
         assert not await files.exists(inner)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("newline", [None, "", "\r\n"])
 def test_text_is_read_as_a_builtin_file_reads_it(run, folder, newline):
     options = {"encoding": "utf-16", "newline": newline}

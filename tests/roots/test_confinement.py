@@ -122,6 +122,7 @@ def test_neither_a_read_root_nor_a_root_itself_can_be_changed(files):
             call()
 
 
+@pytest.mark.slow
 def test_the_secret_for_inference_reaches_no_file(start_daemon, tmp_path):
     daemon = start_daemon("--root", f"d={tmp_path}", "--auth", "all", "--inference-auth", "some")
     with execsvc.connect(daemon.tcp, auth="some") as svc:

@@ -62,6 +62,7 @@ def test_rename_replaces_unless_told_not_to(files, folder):
     assert (folder.real / "b").read_text() == "a"
 
 
+@pytest.mark.slow
 def test_a_rename_between_roots_says_that_it_cannot_be_atomic(tmp_path):
     roots = {name: tmp_path / name for name in "ab"}
     for path in roots.values():
@@ -97,6 +98,7 @@ def obey_permissions():
         ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_delete_recursively_counts_what_is_left(start_daemon, folder, ground):
     daemon = start_daemon("--root", f"data={ground}/data", preexec_fn=obey_permissions)
     plant(folder, "gone", "locked/one", "locked/two")

@@ -30,6 +30,7 @@ def test_bytes_come_back_as_written(files, folder, size):
         assert buffer[:size] == data
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mode", ["r+b", "w+b", "a+b"])
 def test_random_calls_agree_with_a_builtin_file(files, folder, mode):
     chance = random.Random(mode)
@@ -141,6 +142,7 @@ def test_open_files_are_limited_and_freed_with_their_client(svc, target):
     eventually(lambda: svc.stats()["files"]["open"] == 0)
 
 
+@pytest.mark.slow
 def test_a_write_that_does_not_fit_fails_its_file_and_its_transaction(start_daemon, tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
@@ -167,6 +169,7 @@ def test_libraries_learn_the_mode_from_the_file(files, folder):
         assert (file.mode, file.buffer.mode) == ("r+", "rb+")
 
 
+@pytest.mark.slow
 def test_closing_the_client_loses_no_write(tmp_path):
     with execsvc.connect("local", root={"data": tmp_path}) as svc:
         kept = svc.files.open("data/kept", "w")

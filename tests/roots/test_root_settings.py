@@ -22,6 +22,7 @@ def test_roots_come_from_a_file_and_from_a_variable(start_daemon, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

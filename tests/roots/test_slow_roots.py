@@ -8,6 +8,7 @@ import pytest
 import execsvc
 
 
+@pytest.mark.slow
 def test_a_root_that_hangs_holds_up_nothing_else(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         roots = {"slow": f"http://127.0.0.1:{silent.getsockname()[1]}/a", "near": tmp_path}

@@ -88,6 +88,7 @@ def test_a_killed_client_leaves_nothing(daemon, folder, ground):
     assert not os.listdir(folder.real)
 
 
+@pytest.mark.slow
 def test_a_start_removes_what_a_killed_daemon_staged_and_no_living_ones(start_daemon, tmp_path):
     killed, living = (start_daemon("--root", f"data={tmp_path}") for _ in range(2))
     with execsvc.connect(living.unix) as other, other.files.transaction():
@@ -101,6 +102,7 @@ def test_a_start_removes_what_a_killed_daemon_staged_and_no_living_ones(start_da
     assert os.listdir(tmp_path) == ["kept"]
 
 
+@pytest.mark.slow
 def test_a_stopping_daemon_waits_for_a_commit(start_daemon, tmp_path):
     daemon = start_daemon("--root", f"data={tmp_path}")
     with execsvc.connect(daemon.unix) as svc, svc.files.transaction():

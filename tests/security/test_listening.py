@@ -23,6 +23,7 @@ def read_to_end(sock):
     return b"".join(iter(lambda: sock.recv(4096), b""))
 
 
+@pytest.mark.slow
 def test_idle_strangers_make_room_for_a_client_and_little_log(start_daemon):
     daemon = start_daemon("--max-connections", "8")
     with contextlib.ExitStack() as stack:
@@ -43,6 +44,7 @@ def test_a_stalled_tls_handshake_holds_nobody_up_and_is_ended(svc, tls_daemon):
     tls_daemon.wait_for_log("no handshake in 5 s")
 
 
+@pytest.mark.slow
 def test_a_connection_limit_reaches_the_caller_under_tls(start_daemon, certificates):
     daemon = start_daemon("--max-connections", "1", *certificates.daemon_flags())
     with (
@@ -52,6 +54,7 @@ def test_a_connection_limit_reaches_the_caller_under_tls(start_daemon, certifica
         execsvc.connect(daemon.tcp, tls_ca=certificates.ca)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit")
 def test_a_daemon_out_of_descriptors_says_so_and_recovers(start_daemon, certificates):
     daemon = start_daemon(*certificates.daemon_flags())
@@ -68,6 +71,7 @@ def test_a_daemon_out_of_descriptors_says_so_and_recovers(start_daemon, certific
         execsvc.connect(daemon.tcp, tls_ca=certificates.ca).close()
 
 
+@pytest.mark.slow
 def test_a_live_socket_is_never_taken_over_and_a_stale_one_is(start_daemon):
     def is_left_alone():
         result = run_command(*EXECSVC, "serve", "--listen", daemon.unix, timeout=PATIENCE)

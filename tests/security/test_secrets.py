@@ -49,6 +49,7 @@ def test_a_variable_or_a_flag_names_the_file(guarded, secret_file, monkeypatch):
         assert svc.pid == guarded.pid
 
 
+@pytest.mark.slow
 def test_a_local_daemon_takes_the_file_too(secret_file):
     with execsvc.connect("local", auth_file=secret_file) as svc:
         assert FULL.encode() not in pickle.dumps(svc)

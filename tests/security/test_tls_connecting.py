@@ -63,6 +63,7 @@ def test_an_unknown_authority_is_not_trusted(tls_daemon, tmp_path):
     tls_daemon.wait_for_log(r"refused a client at 127\.0\.0\.1: TLS failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "expired", "words"),
     [("127.0.0.1", True, "has expired"), ("other.example", False, "a name that the certificate")],
@@ -85,6 +86,7 @@ def test_a_foreign_or_expired_client_certificate_is_refused(mutual_daemon, certi
             execsvc.connect(mutual_daemon.tcp, tls_ca=certificates.ca, tls_cert=cert, tls_key=key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listen", [{}, {"listen": "127.0.0.1:0"}], ids=["unix", "tcp"])
 def test_a_local_daemon_takes_a_certificate_and_is_trusted(certificates, listen):
     cert, key = certificates.issue("gpu-a.example")
@@ -119,6 +121,7 @@ def test_a_clients_bad_files_are_named(tls_daemon, certificates, bad_files):
             execsvc.connect(tls_daemon.tcp, tls_ca=certificates.ca, tls_cert=cert, tls_key=key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["is encrypted", "is not the key of"])
 def test_a_daemon_with_bad_files_does_not_start(bad_files, words):
     cert, key = bad_files[words]

@@ -24,6 +24,7 @@ def noise(size):
     return np.frombuffer(np.random.default_rng(size).bytes(size), np.uint8)
 
 
+@pytest.mark.slow
 def test_items_of_every_size_arrive_whole(tls_daemon, certificates):
     # With no pings, which would shake loose any bytes that the poller had missed.
     with execsvc.connect(tls_daemon.tcp, tls_ca=certificates.ca, keep_alive=None) as svc:
@@ -62,6 +63,7 @@ def test_threads_share_a_client(svc):
         other.result()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("size", "count"), [(1, 600), (20_000, 100)])
 @pytest.mark.parametrize("kind", ["dequeue", "get"])
 def test_interrupted_takes_lose_and_double_nothing(
@@ -74,6 +76,7 @@ def test_interrupted_takes_lose_and_double_nothing(
     assert run_under_fire(svc, q, kind, size, count) == list(range(count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "size", "count"), [("put", 1, 600), ("enqueue", 50_000, 150)])
 def test_interrupted_puts_are_whole_or_absent(svc, certificates, monkeypatch, kind, size, count):
     monkeypatch.setenv("EXECSVC_TLS_CA", certificates.ca)
@@ -112,6 +115,7 @@ def test_a_transfer_abandoned_on_a_full_socket_leaves_the_connection_usable(svc,
     assert np.array_equal(q.dequeue(), noise(2**20))
 
 
+@pytest.mark.slow
 def test_a_slow_reader_gets_everything_and_a_dead_one_gives_it_back(svc):
     def take_one(q):
         reader = q.reader()
@@ -144,6 +148,7 @@ def test_a_forked_child_connects_anew_and_spares_its_parent(svc):
         child.finish()
 
 
+@pytest.mark.slow
 def test_a_killed_daemon_fails_waiting_calls_and_the_next_one_is_reached(
     start_daemon, certificates
 ):

@@ -50,6 +50,7 @@ def test_abandoned_requests_are_skipped(svc, daemon, m, how):
     assert runs == {1: 21}
 
 
+@pytest.mark.slow
 def test_the_requests_of_a_killed_client_are_skipped(m):
     def flood(model, inputs):
         [model.submit(inputs) for _ in range(200)][-1].result()
@@ -111,6 +112,7 @@ def test_excess_requests_are_shed_at_once(svc):
         assert_same(call.result(), doubled(to_double(n)))
 
 
+@pytest.mark.slow
 def test_shed_and_abandoned_requests_give_their_memory_back(start_daemon, tmp_path):
     limits = ("--max-memory", "32MiB", "--max-shared-memory", "32MiB")
     daemon = start_daemon(f"--model=doubler={write_doubler(tmp_path)}", *limits)

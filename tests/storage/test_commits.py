@@ -114,6 +114,7 @@ class Model:
             assert [row.sequence for row in storage.read_troubled(number, 2, 10)] == troubled
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 3)  # Each one syncs a new folder.
 @given(st.lists(st.tuples(st.lists(changes, max_size=8), st.booleans()), max_size=6))
 def test_groups_of_changes_act_like_the_changes_one_by_one(groups):

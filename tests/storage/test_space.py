@@ -24,6 +24,7 @@ def limited(kind, value):
         resource.setrlimit(kind, before)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("nbytes", [10_000, LARGE])
 @pytest.mark.parametrize("change", [Remove(1, range(3000)), DropQueue(1)], ids=["remove", "drop"])
 def test_items_that_go_give_their_space_back(storage, folder, nbytes, change):

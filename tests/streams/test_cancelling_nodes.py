@@ -103,6 +103,7 @@ def cpu_ticks(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
 
 
+@pytest.mark.slow
 def test_a_kernel_that_cannot_stop_is_answered_at_once_and_keeps_only_its_own_stream(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as svc:

@@ -175,6 +175,7 @@ def test_a_handle_of_another_client_is_refused(svc, target):
             s.run("negative", foreign)
 
 
+@pytest.mark.slow
 def test_an_output_past_the_memory_limit_fails_alone(start_daemon):
     daemon = start_daemon("--max-memory", "8MiB", "--max-shared-memory", "0")
     with execsvc.connect(daemon.unix) as svc:
@@ -191,6 +192,7 @@ def test_an_output_past_the_memory_limit_fails_alone(start_daemon):
         assert s.run("all", s.run("ones", (5 * 2**20,), dtype="uint8")).result()
 
 
+@pytest.mark.slow
 def test_a_tensor_that_fits_the_memory_limit_can_be_fetched(start_daemon):
     with execsvc.connect(start_daemon("--max-memory", "8MiB").tcp) as svc:
         assert svc.stream().run("ones", (5 * 2**20,), dtype="uint8").result().all()

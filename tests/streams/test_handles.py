@@ -127,6 +127,7 @@ def test_an_input_dropped_while_its_node_waits_is_still_used(svc):
         assert total.result() == 600_000
 
 
+@pytest.mark.slow
 def test_tensors_are_freed_with_their_last_handle_or_their_client(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as observer:
@@ -145,6 +146,7 @@ def test_tensors_are_freed_with_their_last_handle_or_their_client(start_daemon):
         eventually(lambda: held() == (0, 0, 0))
 
 
+@pytest.mark.slow
 def test_a_stream_is_freed_with_its_last_handle(start_daemon):
     with execsvc.connect(start_daemon().unix) as svc:
         x = svc.stream().tensor(1) + 1

@@ -53,6 +53,7 @@ def test_a_waiting_stream_does_not_hold_up_another(svc):
         gate.open()
 
 
+@pytest.mark.slow
 def test_waiting_nodes_hold_no_threads(start_daemon):
     daemon = start_daemon()
     with execsvc.connect(daemon.unix) as svc:
@@ -159,6 +160,7 @@ def test_a_synchronous_stream_raises_at_the_call_and_goes_on(svc):
         assert s.run("add", np.int64(1), 1).result() == 2
 
 
+@pytest.mark.slow
 def test_only_a_stream_without_streaming_enqueue_waits_for_the_daemon(start_daemon):
     daemon = start_daemon()
     with ThreadPoolExecutor() as pool, execsvc.connect(daemon.unix) as svc:

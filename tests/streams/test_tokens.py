@@ -165,6 +165,7 @@ def test_a_signal_handler_cancels_the_call_that_it_interrupted(svc):
     assert q.dequeue(timeout=0) == "later"
 
 
+@pytest.mark.slow
 def test_a_signal_handler_may_cancel_at_any_moment_of_a_busy_loop(svc):
     def cancel_repeatedly(svc, q):
         signal.signal(signal.SIGALRM, lambda *_: token.cancel())

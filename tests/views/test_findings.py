@@ -59,6 +59,7 @@ def test_top_says_that_memory_is_full_and_who_holds_it(full_daemon):
     assert f"(pid {os.getpid()}), which has gone, holds " in text
 
 
+@pytest.mark.slow
 def test_top_names_each_limit_of_a_client_that_refuses(start_daemon):
     limits = ("queues", "connections", "calls")
     daemon = start_daemon("--grace=0", *(f"--max-client-{each}=4" for each in limits))

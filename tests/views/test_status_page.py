@@ -45,6 +45,7 @@ def page(browser):
     assert faults == []
 
 
+@pytest.mark.slow
 def test_it_names_who_waits_and_who_holds_and_asks_no_other_server(page, daemon, jam):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -62,6 +63,7 @@ def test_it_names_who_waits_and_who_holds_and_asks_no_other_server(page, daemon,
     assert "unsafe" not in policy
 
 
+@pytest.mark.slow
 def test_it_charts_depth_and_rates_and_keeps_a_selection(page, daemon, svc):
     queue = svc.queue("rising")
     page.goto(url_of(daemon))
@@ -75,6 +77,7 @@ def test_it_charts_depth_and_rates_and_keeps_a_selection(page, daemon, svc):
     assert page.evaluate("getSelection().toString()").strip() == "rising"
 
 
+@pytest.mark.slow
 def test_names_with_markup_stay_text_even_on_a_narrow_screen(page, daemon, svc):
     queue = svc.queue(MARKUP)
     blocked(queue, queue.dequeue)
@@ -119,6 +122,7 @@ def test_it_follows_the_colour_scheme(page, daemon):
     assert brightness["dark"] < 50 < 200 < brightness["light"]
 
 
+@pytest.mark.slow
 def test_it_asks_for_the_secret_and_sends_it_only_as_a_header(page, start_daemon):
     secrets = {"EXECSVC_AUTH": SECRET, "EXECSVC_INFERENCE_AUTH": "only-for-inference"}
     daemon = start_daemon("--http=127.0.0.1:0", env=secrets)
@@ -149,6 +153,7 @@ def test_it_asks_for_the_secret_and_sends_it_only_as_a_header(page, start_daemon
     ]
 
 
+@pytest.mark.slow
 def test_it_says_when_the_daemon_is_gone_and_when_it_is_back(page, restartable):
     page.goto(url_of(restartable))
     expect(page.locator("#state")).to_have_text("live")
@@ -200,6 +205,7 @@ def other_site(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_page_of_another_origin_cannot_drive_the_daemon(page, other_site, start_daemon, tmp_path):
     model = f"--model=scaler={write_scaler(tmp_path)}"
     daemon = start_daemon("--http=127.0.0.1:0", "--model-control=on", model)
@@ -224,6 +230,7 @@ def test_a_page_of_another_origin_cannot_drive_the_daemon(page, other_site, star
         assert svc.stats()["models"]["scaler"]["state"] != "ready"
 
 
+@pytest.mark.slow
 def test_it_says_that_memory_is_full_and_who_holds_it(page, full_daemon):
     page.goto(url_of(full_daemon))
     expect(page.locator(".finding.refusing")).to_contain_text(

@@ -113,6 +113,7 @@ def test_a_plain_terminal_gets_only_ascii_and_no_colour(top, svc):
     assert not COLOUR.search(terminal.output)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("ending", "status"), [("q", 0), ("\x03", 130), (signal.SIGTERM, 143)])
 def test_it_gives_the_terminal_back_when_it_ends(top, ending, status):
     terminal = top()
@@ -126,6 +127,7 @@ def test_it_gives_the_terminal_back_when_it_ends(top, ending, status):
     assert b"Traceback" not in terminal.output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bash"), reason="job control needs bash")
 def test_ctrl_z_gives_the_terminal_to_the_shell_until_fg(daemon):
     with OnTerminal("bash", "--norc", "--noediting", "+o", "history", "-ib") as terminal:
@@ -147,6 +149,7 @@ def test_ctrl_z_gives_the_terminal_to_the_shell_until_fg(daemon):
         assert terminal.is_as_it_was
 
 
+@pytest.mark.slow
 def test_it_outlasts_a_daemon_that_dies_restarts_and_freezes(top, start_daemon):
     daemon = start_daemon()
     terminal = top(daemon)
@@ -169,6 +172,7 @@ def test_it_shows_a_model_that_hangs_and_a_daemon_that_drains(top, busy_daemon):
     terminal.wait_for("stopping")
 
 
+@pytest.mark.slow
 def test_it_prints_once_when_the_output_is_no_terminal(daemon, jam):
     text = output_of(*top_of(daemon))
     assert "\x1b" not in text
@@ -180,6 +184,7 @@ def test_it_prints_once_when_the_output_is_no_terminal(daemon, jam):
     assert [holder["pid"] for holder in finding["holders"]] == [jam.holder.pid]
 
 
+@pytest.mark.slow
 def test_once_leaves_its_text_on_a_terminal(daemon):
     with OnTerminal(*top_of(daemon, "--once"), rows=80) as terminal:
         assert terminal.exit_status() == 0
@@ -187,6 +192,7 @@ def test_once_leaves_its_text_on_a_terminal(daemon):
     assert b"\x1b" not in terminal.output
 
 
+@pytest.mark.slow
 def test_without_a_daemon_it_says_so_and_leaves_the_terminal_alone(socket_folder):
     with OnTerminal(*EXECSVC, "top", "--target", f"unix:{socket_folder}/none.sock") as terminal:
         assert terminal.exit_status() == 1

@@ -109,6 +109,7 @@ def test_bad_facts_are_refused(tiny, facts):
         register(tiny, **facts)
 
 
+@pytest.mark.slow
 def test_too_many_nodes_are_refused(tiny, dial):
     chain = {"nodes": [ADD, *(["abs", [n], b"", [n + 1]] for n in range(2, 100_002))]}
     with pytest.raises(Refusal, match=r"RESOURCE_EXHAUSTED.*max_.*memory"):

@@ -13,6 +13,7 @@ from wire.tiny_client import Refusal, floats, octets
 LARGE = random.Random(0).randbytes(2 * 2**20 + 17)
 
 
+@pytest.mark.slow
 def test_secret_is_proved_by_challenge(start_daemon, dial):
     daemon = start_daemon(env={"EXECSVC_AUTH": "sésame"})
     with pytest.raises(Refusal, match=r"UNAUTHENTICATED: .*secret") as wrong:

@@ -86,6 +86,7 @@ events = st.one_of(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(events, max_size=12), cuts)
 def test_messages_and_transfers_arrive_whole_and_in_order(events, cuts):
     link = Link(cuts)

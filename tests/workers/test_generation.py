@@ -95,6 +95,7 @@ def test_a_reader_that_dies_frees_its_generator(lab, target, note):
         assert text_at(note) == "True"
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_fails_its_generations(load, note):
     model = load()
     with model.generate({}, {"stall_at": 1, "note": str(note)}) as parts:

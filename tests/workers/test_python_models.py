@@ -32,6 +32,7 @@ for (low, high), line in spans:
     assert "memfd" in str(lab.infer({"do": code, "x": np.zeros(10**5)})["mapping"])
 
 
+@pytest.mark.slow
 def test_it_works_without_shared_memory(lab_file):
     with execsvc.connect("local", model={"lab": lab_file}, max_shared_memory=0) as svc:
         x = np.arange(10**6)
@@ -131,6 +132,7 @@ def test_too_few_rows_are_an_error_with_both_counts(load, gate):
     assert [each.result()["y"].tolist() for each in good] == [[2], [4], [6]]
 
 
+@pytest.mark.slow
 def test_a_reload_sees_new_code_in_a_sibling(load, daemon):
     code = """
         import sibling
@@ -149,6 +151,7 @@ def test_a_reload_sees_new_code_in_a_sibling(load, daemon):
 SETUP = "import os, sys\nclass Model:\n    def __init__(self, config):\n        "
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
@@ -173,6 +176,7 @@ def test_setup_that_outlasts_load_timeout_fails_and_the_old_code_serves(load):
     wait_for_stats(model, state="ready")
 
 
+@pytest.mark.slow
 def test_a_daemon_whose_model_cannot_be_set_up_exits(tmp_path, socket_folder):
     (tmp_path / "model.py").write_text(SETUP + "raise OSError('no weights')")
     flags = [f"--listen=unix:{socket_folder}/s", f"--model=broken={tmp_path}/model.py"]

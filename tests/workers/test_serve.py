@@ -92,6 +92,7 @@ def test_a_call_past_run_timeout_ends_the_offer(svc, name):
     assert isinstance(served.exception(), execsvc.DeadlineExceededError)
 
 
+@pytest.mark.slow
 def test_processes_are_instances_and_the_name_goes_with_the_last(svc, target, name):
     with Child(serve_pid, target, name) as first, Child(serve_pid, target, name) as second:
         model = svc.model(name, timeout=PATIENCE)

@@ -24,6 +24,7 @@ def pid_at(gate):
     return int(entered.read_text())
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_call_is_replaced(load, gate, is_reaped):
     model = load(parameters={"gate": str(gate)})
     running, waiting = model.submit(rows(-4)), model.submit(rows(5))
@@ -34,6 +35,7 @@ def test_a_worker_killed_in_mid_call_is_replaced(load, gate, is_reaped):
     assert is_reaped(pid) and pid_of(model) != pid
 
 
+@pytest.mark.slow
 def test_the_rest_of_a_batch_survives_a_request_that_ends_its_worker(load):
     code = """
         import sys
@@ -49,6 +51,7 @@ def test_the_rest_of_a_batch_survives_a_request_that_ends_its_worker(load):
     assert (first.result()["x"].tolist(), last.result()["x"].tolist()) == ([1], [2])
 
 
+@pytest.mark.slow
 def test_a_call_past_run_timeout_kills_the_worker(load, is_reaped):
     model = load(run_timeout=0.5)
     pid = pid_of(model)
@@ -58,6 +61,7 @@ def test_a_call_past_run_timeout_kills_the_worker(load, is_reaped):
     assert pid_of(model) != pid
 
 
+@pytest.mark.slow
 def test_failed_restarts_back_off_and_readiness_is_truthful(load, daemon):
     model = load()
     pid, code, logged = pid_of(model), daemon.scratch.read_text(), len(daemon.log)
@@ -77,6 +81,7 @@ def test_failed_restarts_back_off_and_readiness_is_truthful(load, daemon):
     assert model.infer(rows(1))["y"].tolist() == [2]
 
 
+@pytest.mark.slow
 def test_instances_run_side_by_side_and_end_with_an_unload(svc, load, gate, is_reaped):
     model = load(instances=2, parameters={"gate": str(gate)})
     running = model.submit(rows(-4))
@@ -96,6 +101,7 @@ def test_what_a_worker_started_ends_with_it(load, is_running):
     eventually(lambda: not is_running(child))
 
 
+@pytest.mark.slow
 def test_a_worker_that_holds_the_gil_ends_with_a_killed_daemon(
     start_daemon, lab_file, gate, is_running
 ):
@@ -110,6 +116,7 @@ def test_a_worker_that_holds_the_gil_ends_with_a_killed_daemon(
         assert isinstance(call.exception(), execsvc.UnavailableError)
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_only_the_daemon_which_ends_its_workers(
     start_daemon, lab_file, gate, is_reaped
 ):
