@@ -1,10 +1,10 @@
 """An open file of a local root."""
 
-import fcntl
 import os
 
 from execsvc_server.files.root import Bytes
 from execsvc_server.files.walking import sync_folder
+from execsvc_server.storage import disk
 
 
 class LocalFile:
@@ -37,10 +37,7 @@ class LocalFile:
         """The system has every write already."""
 
     def sync(self) -> None:
-        if full := getattr(fcntl, "F_FULLFSYNC", None):
-            fcntl.fcntl(self.fileno, full)  # On macOS, fsync stops at the drive's cache.
-        else:
-            os.fsync(self.fileno)
+        disk.sync(self.fileno)
         if self._folder is not None:
             sync_folder(self._folder)
 
