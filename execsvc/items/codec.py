@@ -22,6 +22,7 @@ __all__ = [
     "decode",
     "decode_read_only",
     "encode",
+    "encode_familiar",
     "plan_reservation",
 ]
 
@@ -106,6 +107,22 @@ def encode(item: object) -> Encoded:
             _bare_layouts.put(key, parse_layout(encoded.layout), len(encoded.layout))
         return encoded
     return _encode_dict(item) if type(item) is dict else _encode_any(item)
+
+
+def encode_familiar(item: object) -> tuple[bytes, bytes] | None:
+    """Return the layout and body of a small dict of arrays, if `encode` has seen its like."""
+    if type(item) is not dict:
+        return None
+    key: list[Any] = []
+    for name, array in item.items():
+        if type(array) is not np.ndarray or type(name) is not str or array.dtype.isbuiltin != 1:
+            return None
+        key += (name, array.dtype, array.shape)
+    if (layout := _named_layouts.get(tuple(key))) is None or layout.array_bytes > _SMALL_BYTES:
+        return None
+    if len(item) == 1:
+        return layout.packed, array.tobytes()
+    return layout.packed, Encoded(layout, list(item.values()), b"").tobytes()
 
 
 def _encode_dict(item: dict[Any, Any]) -> Encoded:

@@ -54,6 +54,7 @@ class Layout:
         "gaps",
         "leaves",
         "named",
+        "numbers",
         "offsets",
         "packed",
         "tree",
@@ -102,6 +103,10 @@ class Layout:
                 (key, leaf.type.shape, leaf.type.dtype, leaf.start)
                 for key, leaf in zip(self.tree, self.leaves, strict=True)
             ]
+        self.numbers = self.named
+        """The same, unless any of them holds something other than numbers."""
+        if any(dtype.kind not in "biufc" for _, _, dtype, _ in self.named or ()):
+            self.numbers = None
 
     def _add_leaf(self, node: Any) -> Any:
         match node:

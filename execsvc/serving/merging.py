@@ -14,7 +14,7 @@ from execsvc.items.padding import pad_value
 from execsvc.serving.batcher import Form
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.signature import Signature
-from execsvc.serving.tensors import Arrays, nbytes_of
+from execsvc.serving.tensors import Arrays, nbytes_of, types_of
 
 Cuts = dict[int, tuple[str, int]]
 """For an output's axis, the input and the axis of it whose size it takes."""
@@ -41,8 +41,7 @@ class Merger:
 
     def form_of(self, inputs: Arrays) -> Form:
         """Check a request's inputs."""
-        key = tuple([(name, array.dtype, array.shape) for name, array in inputs.items()])
-        if (form := self._forms.get(key)) is None:
+        if (form := self._forms.get(key := types_of(inputs))) is None:
             self._signature.check_inputs(self._model, inputs)
             form = self._new_form(inputs)
             self._forms.put(key, form, sum(len(name) + 64 for name in inputs))
@@ -59,11 +58,12 @@ class Merger:
         self, outputs: Arrays, requests: Sequence[Arrays], rows: Sequence[int]
     ) -> list[Arrays]:
         self.check_rows(outputs, sum(rows))
-        replies, start = [], 0
-        for count in rows:
-            stop = start + count
-            replies.append({name: array[start:stop] for name, array in outputs.items()})
-            start = stop
+        replies: list[Arrays] = [{} for _ in rows]
+        stops = list(itertools.accumulate(rows))
+        spans = list(map(slice, [0, *stops], stops))
+        for name, array in outputs.items():
+            for reply, span in zip(replies, spans, strict=True):
+                reply[name] = array[span]
         for name, cuts in self._cuts.items():
             for reply, request in zip(replies, requests, strict=True):
                 if name in reply:

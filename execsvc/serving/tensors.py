@@ -35,6 +35,14 @@ def item_from(arrays: Arrays) -> dict[str, Any]:
     }
 
 
+def types_of(arrays: Arrays) -> tuple[Any, ...]:
+    """Return their names, dtypes and shapes, as a key for what depends on nothing else."""
+    key: list[Any] = []
+    for name, array in arrays.items():
+        key += (name, array.dtype, array.shape)
+    return tuple(key)
+
+
 def nbytes_of(arrays: Arrays) -> int:
     return sum([array.nbytes for array in arrays.values()])
 

@@ -186,3 +186,22 @@ def test_a_slow_sender_gets_408_and_an_idle_client_stays(connect):
         trickling.send(b" ")
     assert [stalled.reply().status, trickling.reply().status] == [408, 408]
     assert idle.ask(INFER, BODY).status == 200
+
+
+def test_requests_that_repeat_a_head_keep_their_own_bodies(wire):
+    for n in range(5):
+        assert wire.ask(INFER, rows([[n, 0, 0]])).data["scaled"] == [n, 0, 0]
+    assert wire.ask(INFER.replace("scaler", "scalar"), rows([[5, 0, 0]])).status == 404
+    assert wire.ask(INFER, rows([[6, 0, 0]])).data["scaled"] == [6, 0, 0]
+
+
+def test_empty_lines_after_a_body_are_never_taken_for_part_of_it(wire):
+    for _ in range(3):
+        assert wire.send(message(INFER, BODY) + b"\r\n\r\n").reply().data["scaled"] == [1, 2, 3]
+
+
+def test_a_body_that_looks_like_the_last_request_is_only_a_body(wire):
+    usual = message(INFER, BODY)
+    assert wire.send(usual).reply().status == 200
+    assert wire.send(promising(len(usual), "Expect: 100-continue")).head()[0] == 100
+    assert wire.send(usual).reply().status == 400

@@ -118,3 +118,18 @@ async def test_the_async_face_infers_directly_and_as_a_node(target):
         assert_same(await m.infer({"x": X}), outputs_for(X))
         assert_same(await s.infer(m, {"x": s.tensor(X)}).result(), outputs_for(X))
         assert (await m.stats())["state"] == "ready"
+
+
+def test_submit_copies_its_inputs_and_each_result_can_be_asked_for_again(svc):
+    m, x = svc.model("scaler"), X.copy()
+    calls = []
+    for _ in range(40):
+        calls.append(m.submit({"x": x}))
+        x += 1
+    refused = [m.submit({"x": X.astype("f8")}) for _ in range(2)]
+    for offset, call in reversed(list(enumerate(calls))):
+        assert_same(call.result(), outputs_for(X + offset))
+        assert call.result() is call.result()
+    for call in refused * 2:
+        with pytest.raises(execsvc.InvalidArgumentError, match="float64"):
+            call.result()

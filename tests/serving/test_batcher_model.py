@@ -18,7 +18,7 @@ FORMS = st.one_of(
 
 class Request(Waiter):
     def __init__(self, form, priority, arrived, number):
-        super().__init__(form, priority, arrived)
+        self.form, self.arrived = form, arrived
         self.urgency = (priority, number)
 
     def __repr__(self):
@@ -62,7 +62,7 @@ class Batching(RuleBasedStateMachine):
             request = Request(form, priority, self.now, len(self.all))
             self.all.append(request)
             self.fresh.append(request)
-            self.batcher.add(request)
+            self.batcher.add(request, priority)
 
     @rule(seconds=st.integers(1, 3))
     def let_time_pass(self, seconds):
@@ -141,13 +141,13 @@ TestBatching = Batching.TestCase
 def test_shapes_of_equal_size_that_would_pad_to_a_huge_one_do_not_share_a_batch():
     batcher = Batcher(8, 0)
     for number, extents in enumerate([(3000, 1), (1, 3000), (2990, 1)]):
-        batcher.add(Request(Form("padded", 1, math.prod(extents), extents), 0, 0, number))
+        batcher.add(Request(Form("padded", 1, math.prod(extents), extents), 0, 0, number), 0)
     assert [request.form.extents for request in batcher.take(0)] == [(3000, 1), (2990, 1)]
 
 
 def filled(batcher, lengths):
     for number, length in enumerate(lengths):
-        batcher.add(Request(Form("padded", 1, length), 0, 0, number))
+        batcher.add(Request(Form("padded", 1, length), 0, 0, number), 0)
     return batcher
 
 

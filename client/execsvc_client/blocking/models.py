@@ -21,7 +21,7 @@ class Pending:
 
     def result(self) -> dict[str, Any]:
         """Wait for the outputs, under the deadline and token that `submit` was given."""
-        outputs: dict[str, Any] = run(self._pending.result())
+        outputs: dict[str, Any] = self._pending.at_hand() or run(self._pending.result())
         return outputs
 
     def cancel(self) -> None:
@@ -77,6 +77,9 @@ class Model(BaseModel):
         cancel: BaseToken | None = None,
     ) -> Pending:
         """Like `infer`, but return once the request is sent, so that many can be in flight."""
+        is_plain = priority is timeout is cancel is None
+        if is_plain and (pending := self._model.submit_at_once(inputs)) is not None:
+            return Pending(pending)
         return Pending(run(self._model.submit(inputs, priority, limits_of(timeout, cancel))))
 
     def generate(

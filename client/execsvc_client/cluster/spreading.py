@@ -65,6 +65,9 @@ class SpreadCore(ModelCore):
         errand = self._inference(encode(decode(body.layout, body.tobytes())), priority, limits)
         return _SpreadPending(errand, (yield from errand.send()), limits)
 
+    def submit_at_once(self, inputs: object) -> None:
+        """It has to choose a worker first."""
+
     def start_generation(
         self, generation: GenerationCore, body: Body, parameters: object, limits: Limits
     ) -> Steps[Call]:
@@ -166,6 +169,9 @@ class _SpreadPending(PendingCore):
     def __init__(self, errand: _Errand, call: Call, limits: Limits) -> None:
         super().__init__(call, limits)
         self._errand: _Errand | None = errand
+
+    def at_hand(self) -> Any:
+        return self._outputs
 
     def result(self) -> Steps[Any]:
         if self._errand is not None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from execsvc.checks import check_count, check_name
 from execsvc.errors import InvalidArgumentError
-from execsvc.items.codec import Body, decode, encode
+from execsvc.items.codec import Body, decode, encode, encode_familiar
 from execsvc.items.spec import Spec, unpack_spec
 from execsvc.serving.config import check_priority, plain_overrides
 from execsvc_client.core.calls import Call, request, request_items
-from execsvc_client.core.limits import Limits
+from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import request_with_body, send_with_body
@@ -63,6 +63,24 @@ class ModelCore:
         call = yield from send_with_body(link, "infer", limits, self.name, body, *fields)
         return PendingCore(call, limits)
 
+    def submit_at_once(self, inputs: object) -> "PendingCore | None":
+        """The short way for a small request with no priority or limits. None did nothing."""
+        if (item := encode_familiar(inputs)) is None:
+            return None
+        link = self.source.link()
+        if link.facts is None:
+            return None
+        call, (layout, body) = Call(link), item
+        message = ("infer", call.id, None, None, self.name, layout, body, None, self.pinned)
+        try:
+            link.parties[call.id] = call
+            link.send(message)
+            return PendingCore(call, UNLIMITED)
+        except BaseException:
+            link.parties.pop(call.id, None)
+            link.tell(("cancel", call.id))
+            raise
+
     def start_generation(
         self, generation: "GenerationCore", body: Body, parameters: object, limits: Limits
     ) -> Steps[Call]:
@@ -84,6 +102,14 @@ class PendingCore:
         self.call = call
         self._limits = limits
         self._outputs: Any = None
+
+    def at_hand(self) -> Any:
+        """Return the outputs if they have arrived, and else None."""
+        call = self.call
+        if self._outputs is None and call.done and call.items and call.error is None:
+            item = call.items[0]
+            self._outputs = decode(item[0], item[1])
+        return self._outputs
 
     def result(self) -> Steps[Any]:
         if self._outputs is None:

@@ -5,8 +5,14 @@ from typing import Any
 from execsvc.errors import PermissionDeniedError
 from execsvc.items.spec import pack_spec
 from execsvc.serving.config import check_priority
-from execsvc.serving.tensors import arrays_from
-from execsvc_server.models.calls import Inference, RemoteGeneration, answer_with_outputs
+from execsvc.serving.tensors import Arrays
+from execsvc_server.models.calls import (
+    Inference,
+    RemoteGeneration,
+    answer_with_outputs,
+    receive_inputs,
+)
+from execsvc_server.models.model import Model
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
@@ -71,20 +77,31 @@ def infer(
     version: int | None,
 ) -> None:
     # The body comes first, so that its slot or transfer is freed whatever else is wrong.
-    payload = connection.bodies.receive_item(layout, body)
-    call = Call(connection, id, timeout, token)
-    model = connection.daemon.models.find(name)
-    inputs = arrays_from(payload.decode(), "input")
+    inputs, keeps = receive_inputs(connection, layout, body)
     if priority is not None:
         check_priority(priority)
+    model = connection.daemon.models.find(name)
     if timeout is None and token is None and model.versions:
-        Inference(call, model.deployment(version), inputs, priority, payload)
-        return
+        Inference(connection, id, model.deployment(version), inputs, priority, keeps)
+    else:
+        _infer_as_a_job(
+            Call(connection, id, timeout, token), model, version, inputs, priority, keeps
+        )
 
-    def steps() -> Steps[Any]:
+
+def _infer_as_a_job(
+    call: Call,
+    model: Model,
+    version: int | None,
+    inputs: Arrays,
+    priority: int | None,
+    keeps: object,
+) -> None:
+    def steps() -> "Steps[Arrays]":
         deployment = yield from model.loaded(version)
-        return (yield from deployment.infer(inputs, priority, payload))
+        return (yield from deployment.infer(inputs, priority, keeps))
 
+    name = model.name
     what = f"inference on model {name!r}"
     call.run(what, steps(), lambda done: answer_with_outputs(call, done), ("model", name))
 
@@ -101,13 +118,13 @@ def generate(
     parameters: dict[str, Any] | None,
     version: int | None,
 ) -> None:
-    payload = connection.bodies.receive_item(layout, body)
+    inputs, keeps = receive_inputs(connection, layout, body)
     call = Call(connection, id, timeout, token)
     model = connection.daemon.models.find(name)
-    inputs, began = arrays_from(payload.decode(), "input"), connection.reactor.now()
+    began = connection.reactor.now()
 
     def start(deployment: Any) -> None:
-        generation = deployment.generate(inputs, parameters or {}, payload)
+        generation = deployment.generate(inputs, parameters or {}, keeps)
         RemoteGeneration(call, generation, f"generation on model {name!r}", began)
         call.answer()
 

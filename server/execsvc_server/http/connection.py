@@ -276,7 +276,13 @@ class HttpConnection:
             self._reader.close()
             self._reader.requests.clear()
         self.daemon.reactor.expects_request = True
-        self._advance()
+        reader = self._reader
+        if reader.requests or reader.mid_request or self._unreadable or self._advancing:
+            self._advance()
+            return
+        self._send()
+        if self._unsent or self._events != READABLE:
+            self._watch()
 
     def _record_span(self, status: int) -> None:
         head, began, self._began = self._answering, self._began, 0.0

@@ -8,7 +8,12 @@ from execsvc.serving.tensors import Arrays
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.bodies import ON_LOOP_BYTES, compressed, inflate, parsing, sized
 from execsvc_server.http.heads import Head
-from execsvc_server.http.infer_reply import chosen_outputs, cost_of, infer_response
+from execsvc_server.http.infer_reply import (
+    chosen_outputs,
+    cost_of,
+    infer_response,
+    small_binary_response,
+)
 from execsvc_server.http.infer_request import Wishes, read_request
 from execsvc_server.http.reader import HttpRequest
 from execsvc_server.http.responses import Response
@@ -127,11 +132,15 @@ def _reply(
         connection.fail(outcome)
         return
     try:
-        outputs = chosen_outputs(deployment, outcome, wishes)
-        if head.accepted_encoding is not None or cost_of(outputs, wishes) > ON_LOOP_BYTES:
-            connection.run(_encoded(connection.daemon, head, deployment, outputs, wishes, id))
-            return
-        response = infer_response(deployment, outputs, wishes, id)
+        outputs = chosen_outputs(deployment, outcome, wishes) if wishes.outputs else outcome
+        is_plain, response = head.accepted_encoding is None, None
+        if is_plain and wishes.only_binary:
+            response = small_binary_response(deployment, outputs, id)
+        if response is None:
+            if not is_plain or cost_of(outputs, wishes) > ON_LOOP_BYTES:
+                connection.run(_encoded(connection.daemon, head, deployment, outputs, wishes, id))
+                return
+            response = infer_response(deployment, outputs, wishes, id)
     except Exception as failure:
         connection.fail(as_error(failure))
     else:

@@ -47,6 +47,8 @@ class Wishes:
     outputs: dict[str, bool]
     """Whether each is wanted as binary. Empty means all."""
     all_binary: bool
+    only_binary: bool
+    """Whether no output is wanted as JSON."""
     priority: int | None
     timeout: float | None
 
@@ -127,7 +129,10 @@ def _read_header(text: bytes | bytearray) -> _Header:
         for name, each in named_objects_in(fields, "outputs").items()
         if (whose := f"output {name!r:.80}")
     }
-    wishes = Wishes(outputs, all_binary, priority_of(parameters), timeout_of(parameters))
+    only_binary = all(outputs.values()) if outputs else all_binary
+    wishes = Wishes(
+        outputs, all_binary, only_binary, priority_of(parameters), timeout_of(parameters)
+    )
     return _Header(id_in(fields), inputs, sum(each.nbytes or 0 for each in inputs), wishes)
 
 

@@ -40,6 +40,9 @@ class Outbox:
         try:
             if len(pieces) == 1:
                 sent = self._sock.send(pieces[0])
+                if sent == len(pieces[0]) and not self._charged:
+                    pieces.clear()
+                    return sent
             else:
                 sent = self._sock.sendmsg(itertools.islice(pieces, _PIECES_PER_WRITE))
         except BlockingIOError:

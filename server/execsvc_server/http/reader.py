@@ -20,8 +20,11 @@ from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.net.access import STOPPING
 from execsvc_server.runtime.jobs import as_error
 
+_BODY = "the request's body"
 _CHARGE_STEP_BYTES = 2**16
 _MAX_PIPELINED_BY_A_STRANGER = 16
+_MAX_USUAL_HEAD_BYTES = 1024
+_MAX_USUAL_BYTES = 2**16
 
 # A client sends the same head again and again.
 _HEADS: BoundedCache[tuple[object, ...], Head] = BoundedCache()
@@ -61,6 +64,9 @@ class RequestReader:
         self._request: HttpRequest | None = None
         self._charged = 0
         self._overhead = 0
+        self._usual_bytes = 0
+        """The size of the last request, if it came whole and alone, and its head is remembered."""
+        self._usual_head = b""
 
     @property
     def mid_body(self) -> bool:
@@ -68,17 +74,23 @@ class RequestReader:
 
     def feed(self, data: memoryview) -> None:
         """After an error, the requests before it are still good, but nothing more can be read."""
+        if len(data) == self._usual_bytes and self._take_usual(bytes(data)):
+            return
+        whole, due = data, None if self.mid_request else self.completed + 1
+        self._usual_bytes = 0
         # The parser hoards an unfinished header or trailer, however long it is.
         self._overhead += len(data)
         while (rest := self._parse(data)) is not None:
             data = rest
         if self._overhead > MAX_HEAD_BYTES:
             raise head_too_large()
+        if self.completed == due and not self.mid_request and not self.id:
+            self._remember(whole)
 
     def close(self) -> None:
         """Give memory back now. The parser and this object would keep each other."""
         self._parser = _NO_PARSER
-        self._request = None
+        self._request, self._usual_bytes = None, 0
         self.mid_request = self.owes_continue = False
 
     def on_url(self, url: bytes) -> None:
@@ -125,6 +137,29 @@ class RequestReader:
             self.completed += 1
             self._request, self._overhead = None, 0
             self.mid_request = self.owes_continue = False
+
+    def _remember(self, request: memoryview) -> None:
+        head = self.head
+        if head is None or head is not self._approved or not (head.keep_alive and head.length):
+            return
+        if len(request) <= min(head.length + _MAX_USUAL_HEAD_BYTES, _MAX_USUAL_BYTES):
+            text = bytes(request[: -head.length])
+            # The parser skips empty lines after a body, and `text` would then reach into that.
+            ends_once = text.find(b"\r\n\r\n") == len(text) - 4
+            if ends_once and text.count(b"\n") == text.count(b"\r\n"):
+                self._usual_bytes, self._usual_head = len(request), text
+
+    def _take_usual(self, data: bytes) -> bool:
+        """A request with the very same head as the last needs no parsing, and no approval."""
+        head = self.head
+        if head is None or not data.startswith(self._usual_head) or self._daemon.stopping:
+            return False
+        request = HttpRequest(head, "", memory := self._gate.memory)
+        request.charges.append(Charge(memory, head.length, _BODY))
+        request.body = data[-head.length :]
+        self.requests.append(request)
+        self.completed += 1
+        return True
 
     def _read_head(self, url: bytes, headers: Headers) -> Head:
         """The id is new each time, so the head is cached without it."""
@@ -181,6 +216,6 @@ class RequestReader:
         if size > self._limit:
             raise too_large(f"a body of {size} bytes{' or more' if spare else ''}", self._limit)
         size = min(size + spare, self._limit)
-        charge = Charge(request.memory, size - self._charged, "the request's body")
+        charge = Charge(request.memory, size - self._charged, _BODY)
         request.charges.append(charge)
         self._charged = size

@@ -1,5 +1,6 @@
 """One version of a model in service: its queue of requests, and the instances that work it off."""
 
+import functools
 import itertools
 import logging
 import math
@@ -79,24 +80,23 @@ class Deployment:
         self, inputs: Arrays, reply: Reply, priority: int | None = None, keeps: object = None
     ) -> Request:
         """Queue a request, or raise at once. `reply` comes later, unless it is abandoned first."""
-        arrived = self.scheduler.now()
+        arrived, batcher, config = self.scheduler.now(), self._batcher, self.config
         self.statistics.requests += 1
         try:
             form = self.merger.form_of(inputs)
             if not self.signature.infers:
                 raise UnimplementedError(f"model {self.name!r} only generates: call generate")
-            # An idle instance is about to take one, which therefore does not wait.
-            self._check_room(self._batcher.count - len(self.idle), "requests waiting")
+            if batcher.count >= config.max_queue or self._outage is not None or self.retired:
+                # An idle instance is about to take one, which therefore does not wait.
+                self._check_room(batcher.count - len(self.idle), "requests waiting")
         except Error as error:
             self.count_outcome(arrived, error)
             raise
-        priority = self.config.priority if priority is None else priority
-        request = Request(form, priority, arrived, inputs, reply, keeps)
-        self._batcher.add(request)
-        if self.config.timeout is not None:
-            request.timer = self.scheduler.later(
-                self.config.timeout, lambda: self._time_out(request)
-            )
+        request = Request(form, arrived, inputs, reply, keeps)
+        batcher.add(request, config.priority if priority is None else priority)
+        if config.timeout is not None:
+            expire = functools.partial(self._time_out, request)
+            request.timer = self.scheduler.later(config.timeout, expire)
         if self.idle:
             self._wake_one()
         return request
@@ -183,7 +183,7 @@ class Deployment:
         self._outage = error
         while batch := self._batcher.take(math.inf):
             for request in batch:
-                self._answer(request, error.copy())
+                self._fail(request, error.copy())
         while self._unplaced:
             self._unplaced.pop().end(error.copy())
 
@@ -222,19 +222,30 @@ class Deployment:
         return batch
 
     def batch_succeeded(self, batch: list[Request], replies: list[Arrays], started: float) -> None:
-        statistics = self.statistics
+        statistics, now = self.statistics, self.scheduler.now()
         statistics.last_request = time.time()
+        add_queue_time = statistics.queue_time.add
         for request, outputs in zip(batch, replies, strict=True):
-            if request.reply is not None:
-                statistics.rows += request.form.rows
-                statistics.queue_time.add(started - request.arrived)
-                self._answer(request, outputs)
+            if (reply := request.reply) is None:
+                continue
+            request.reply = None
+            if request.timer is not None:
+                request.timer.cancel()
+            statistics.successes += 1
+            statistics.rows += request.form.rows
+            statistics.success_seconds += now - request.arrived
+            add_queue_time(started - request.arrived)
+            try:
+                reply(outputs)
+            except Exception:
+                # A fault in one caller's front must not leave the rest of the batch unanswered.
+                logger.exception("internal error")
 
     def batch_failed(self, batch: list[Request], error: Error) -> None:
         """Halve it until the bad request is alone."""
         wanted = [request for request in batch if request.reply is not None]
         if len(batch) == 1 and wanted:
-            self._answer(wanted[0], error)
+            self._fail(wanted[0], error)
         elif isinstance(error, InstanceLost):
             # One at a time, since each failure costs a restart.
             self._batcher.run_again([[request] for request in wanted])
@@ -259,17 +270,16 @@ class Deployment:
     def lost_error(self, instance: Instance) -> Error:
         return InstanceLost(f"model {self.name!r} {INSTANCE_LOST}: {instance.why_lost}")
 
-    def _answer(self, request: Request, outcome: Arrays | Error) -> None:
+    def _fail(self, request: Request, error: Error) -> None:
         if (reply := request.reply) is None:
             return
-        self._conclude(request, outcome if isinstance(outcome, Error) else None)
+        self._conclude(request, error)
         try:
-            reply(outcome)
+            reply(error)
         except Exception:
-            # A fault in one caller's front must not leave the rest of the batch unanswered.
             logger.exception("internal error")
 
-    def _conclude(self, request: Request, error: Error | None) -> None:
+    def _conclude(self, request: Request, error: Error) -> None:
         request.reply = None
         if request.timer is not None:
             request.timer.cancel()
@@ -279,7 +289,7 @@ class Deployment:
         if request.waiting:
             self._batcher.remove(request)
             waited = f"the request waited for its configured timeout of {self.config.timeout:g} s"
-            self._answer(request, DeadlineExceededError(f"model {self.name!r}: {waited}"))
+            self._fail(request, DeadlineExceededError(f"model {self.name!r}: {waited}"))
 
     def _check_room(self, count: int, what: str) -> None:
         if self._outage is not None:

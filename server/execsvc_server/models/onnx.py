@@ -1,6 +1,7 @@
 """ONNX models, run by onnxruntime."""
 
 import logging
+import time
 from typing import Any
 
 from execsvc.errors import (
@@ -10,31 +11,43 @@ from execsvc.errors import (
     missing_extra,
 )
 from execsvc.items.arrays import Array
+from execsvc.items.cache import BoundedCache
 from execsvc.items.spec import Spec
 from execsvc.serving.signature import Signature
-from execsvc.serving.tensors import TEXT, Arrays
+from execsvc.serving.tensors import TEXT, Arrays, types_of
 from execsvc_server.models.instance import Instance
-from execsvc_server.runtime.jobs import Steps, in_thread
-from execsvc_server.runtime.scheduler import Workers
+from execsvc_server.models.onnx_graph import shapes_decide_cost
+from execsvc_server.runtime.jobs import Event, Steps, in_thread
+from execsvc_server.runtime.scheduler import Scheduler
 
 logger = logging.getLogger("execsvc")
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _ONLY_FATAL_MESSAGES = 4
+# Half of the turn that a connection gets. For shorter runs, the hop to a thread costs too much.
+_QUICK_SECONDS = 0.0005
 
 
 def launch_onnx(
-    workers: Workers, name: str, path: str, device: str, threads: int
+    scheduler: Scheduler, name: str, path: str, device: str, threads: int
 ) -> Steps[Instance]:
     return (
-        yield from in_thread(workers, lambda: OnnxInstance(workers, name, path, device, threads))
+        yield from in_thread(
+            scheduler, lambda: OnnxInstance(scheduler, name, path, device, threads)
+        )
     )
 
 
 class OnnxInstance(Instance):
-    """Runs on a thread of the daemon, since onnxruntime releases the GIL."""
+    """Runs on a thread of the daemon, since onnxruntime releases the GIL.
 
-    def __init__(self, workers: Workers, name: str, path: str, device: str, threads: int) -> None:
+    A run stays on the loop if the graph's cost depends on shapes alone, and the last run on the
+    same shapes was quick.
+    """
+
+    def __init__(
+        self, scheduler: Scheduler, name: str, path: str, device: str, threads: int
+    ) -> None:
         super().__init__()
         try:
             import onnxruntime
@@ -49,7 +62,7 @@ class OnnxInstance(Instance):
             self._session = onnxruntime.InferenceSession(path, options, providers)
         except Exception as error:
             raise InvalidArgumentError(f"onnxruntime cannot load {path}: {error}") from None
-        self._workers = workers
+        self._scheduler = scheduler
         self._options = onnxruntime.RunOptions()
         # The caller gets the error, so a bad or cancelled request should not fill the log.
         self._options.log_severity_level = _ONLY_FATAL_MESSAGES
@@ -62,15 +75,39 @@ class OnnxInstance(Instance):
             {node.name: _axis_names(node) for node in inputs},
             {node.name: _axis_names(node) for node in outputs},
         )
+        has_text = any(node.type == "tensor(string)" for node in (*inputs, *outputs))
+        self._is_steady = device == "cpu" and not has_text and shapes_decide_cost(path)
+        self._was_quick: BoundedCache[tuple[Any, ...], bool] = BoundedCache(max_entries=256)
+        self._next_turn = Event()
+        self._next_turn.set()
 
     def run(self, inputs: Arrays) -> Steps[Arrays]:
         self._options.terminate = False
-        return in_thread(self._workers, lambda: self._run(inputs))
+        if not self._is_steady:
+            return in_thread(self._scheduler, lambda: self._run(inputs))
+        if self._was_quick.get(types := types_of(inputs)):
+            return self._run_on_loop(inputs, types)
+        return in_thread(self._scheduler, lambda: self._run_timed(inputs, types))
 
     def interrupt(self) -> None:
         self._options.terminate = True
 
     close = interrupt
+
+    def _run_on_loop(self, inputs: Arrays, types: tuple[Any, ...]) -> Steps[Arrays]:
+        # One in each turn, or a long line of quick runs would hold the loop like a slow one.
+        yield self._next_turn
+        self._next_turn = Event()
+        self._scheduler.soon(self._next_turn.set)
+        return self._run_timed(inputs, types)
+
+    def _run_timed(self, inputs: Arrays, types: tuple[Any, ...]) -> Arrays:
+        began = time.thread_time()  # The wall clock would count waits for the GIL and for a core.
+        outputs = self._run(inputs)
+        is_quick = time.thread_time() - began < _QUICK_SECONDS
+        if is_quick is not self._was_quick.get(types):
+            self._was_quick.put(types, is_quick, len(types))
+        return outputs
 
     def _run(self, inputs: Arrays) -> Arrays:
         try:

@@ -18,9 +18,10 @@ class Request(Waiter):
     __slots__ = ("inputs", "keeps", "note", "reply", "runner", "timer")
 
     def __init__(
-        self, form: Form, priority: int, arrived: float, inputs: Arrays, reply: Reply, keeps: object
+        self, form: Form, arrived: float, inputs: Arrays, reply: Reply, keeps: object
     ) -> None:
-        super().__init__(form, priority, arrived)
+        self.form = form
+        self.arrived = arrived
         self.inputs = inputs
         self.keeps = keeps
         """The slot or charge that its inputs live on."""
