@@ -97,6 +97,23 @@ def test_s35_overload_is_shed_while_health_is_answered(connect, busy, puppet, wi
     assert [each.reply().data["sum"] for each in queued] == [[n] for n in range(10)]
 
 
+def test_refused_clients_may_leave_or_ask_again(connect, busy, puppet):
+    with busy():
+        queued = [connect().submit("puppet", rows([[1]])) for _ in range(10)]
+        wait_for_stats(puppet, waiting=10)
+        staying = connect()
+        for _ in range(3):  # Each that leaves gives its descriptor to the next.
+            leaving = connect()
+            assert [each.infer("puppet", rows([[1]])).status for each in (leaving, staying)] == [
+                503
+            ] * 2
+            leaving.close()
+        assert staying.ask("/v2/health/ready").status == 200
+        assert staying.infer("puppet", rows([[1]])).status == 503
+    assert {each.reply().status for each in queued} == {200}
+    assert staying.infer("puppet", rows([[7]])).data["sum"] == [7]
+
+
 def test_level_one_goes_first(together):
     late, urgent = [rows([[1]] * n, parameters={"priority": p}) for n, p in ((6, 3), (7, 1))]
     # The single row has the middle level, and joins whichever batch is formed first.

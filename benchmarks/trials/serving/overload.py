@@ -11,8 +11,8 @@ from benchmarks.trials.serving.timing import minilm_seconds
 from benchmarks.trials.serving.workloads import EQUAL_LENGTHS
 from benchmarks.trials.serving.wrk import Load, apply_load
 
-# A little over ten, because a refusal also takes time.
-MULTIPLE = 11
+# A little over ten, because a refusal also takes time: up to 20 ms.
+MULTIPLE = 12
 PAUSE_MS = 100
 PROBE_SECONDS = 0.1
 FILLING_SHARE = 0.25

@@ -2,6 +2,7 @@
 
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.origins import Origins
+from execsvc_server.http.turned_away import TurnedAway
 from execsvc_server.inference_protocol.bearer import Bearers
 from execsvc_server.inference_protocol.request_log import FailureLog
 from execsvc_server.memory.budget import Budget
@@ -20,6 +21,7 @@ class Commons:
         self.origins = Origins(settings)
         self.bearers = Bearers(settings)
         self.failures = FailureLog()
+        self.turned_away = TurnedAway(daemon.reactor)
         self.strangers = Strangers(daemon.allowances.connections.whole.limit)
         self.strangers_memory = Budget(_STRANGERS_BYTES)
         self.reserve = Budget(_RESERVE_BYTES)

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from execsvc.errors import CancelledError, Error
+from execsvc.errors import CancelledError, Error, ResourceExhaustedError
 from execsvc_server.http import routes
 from execsvc_server.http.commons import Commons
 from execsvc_server.http.gate import Gate
@@ -220,7 +220,7 @@ class HttpConnection:
         """Start what can be started, and send all that is answered in one write."""
         if self._closed or self._advancing:
             return
-        requests = self._reader.requests
+        requests, met_overload = self._reader.requests, False
         self._advancing = True
         while requests and self._is_free() and len(self._unsent) < _MAX_PIPELINED:
             request = requests.popleft()
@@ -230,6 +230,7 @@ class HttpConnection:
             try:
                 routes.dispatch(self, request)
             except Exception as failure:
+                met_overload = isinstance(failure, ResourceExhaustedError)
                 self.fail(as_error(failure))
             if self._unsent and len(self._unsent[-1]) > _JOIN_BYTES:
                 break
@@ -240,6 +241,10 @@ class HttpConnection:
             self._send()
         if requests or self._unsent or self._events != READABLE:
             self._watch()
+        elif met_overload and self._is_free() and not (self._closed or self._reader.mid_request):
+            self._events = 0
+            self.daemon.reactor.unwatch(self._sock.fileno())
+            self.commons.turned_away.add(self._sock.fileno(), self._watch)
 
     def _is_free(self) -> bool:
         return self._answering is None and not self._finished
@@ -323,6 +328,7 @@ class HttpConnection:
         self._closed = True
         with contextlib.suppress(ValueError):  # At shutdown, the reactor may have closed first.
             self.daemon.reactor.unwatch(self._sock.fileno())
+        self.commons.turned_away.discard(self._sock.fileno())
         self._sock.close()
         self._reader.close()
         self._reader.requests.clear()

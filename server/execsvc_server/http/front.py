@@ -52,6 +52,7 @@ class _Front:
         self._closed = True
         for connection in list(self._connections):
             connection.shut_down()
+        self._commons.turned_away.close()
 
     def _connect(self, sock: socket.socket) -> None:
         if self._closed:
