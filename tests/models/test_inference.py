@@ -7,6 +7,7 @@ import pytest
 
 import execsvc
 from support.gates import new_queue
+from support.interrupts import run_under_fire
 from support.item_strategies import assert_same
 from support.waiting import in_background
 
@@ -133,3 +134,7 @@ def test_submit_copies_its_inputs_and_each_result_can_be_asked_for_again(svc):
     for call in refused * 2:
         with pytest.raises(execsvc.InvalidArgumentError, match="float64"):
             call.result()
+
+
+def test_ctrl_c_in_submit_or_result_gives_no_request_the_outputs_of_another(svc):
+    run_under_fire(svc, new_queue(svc), "submit", 3, 800)

@@ -38,6 +38,14 @@ def work_under_fire(q, target, kind, size, count):
         steps = itertools.repeat(q.dequeue if kind == "dequeue" else session.get)
     elif kind in ("enqueue", "put"):
         steps = (functools.partial(session.put if session else q.enqueue, item) for item in items)
+    elif kind == "submit":
+        submit = svc.model("scaler").submit
+
+        def negate_twice(inputs):
+            calls = [submit(inputs) for _ in range(2)]
+            return [-call.result()["negated"][0] for call in reversed(calls)][-1]
+
+        steps = (functools.partial(negate_twice, {"x": item.astype("f4")[None]}) for item in items)
     else:
         steps = (lambda item=item: s.run("negative", -s.tensor(item)).result() for item in items)
 
@@ -58,7 +66,7 @@ def work_under_fire(q, target, kind, size, count):
             break
         if results:
             done.append(number if results[0] is None else int(results[0][-1]))
-            assert kind != "run" or done[-1] == number
+            assert kind not in ("run", "submit") or done[-1] == number
     if session:
         session.close()
     s.sync()

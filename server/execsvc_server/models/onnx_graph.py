@@ -37,8 +37,8 @@ def shapes_decide_cost(path: str) -> bool:
 
 
 def _is_steady(node: memoryview) -> bool:
-    is_standard = all(domain in (b"", b"ai.onnx") for domain in _fields(node, _NODE_DOMAIN))
-    return is_standard and all(op in _STEADY_OPS for op in _fields(node, _NODE_OP))
+    is_standard = all(bytes(domain) in (b"", b"ai.onnx") for domain in _fields(node, _NODE_DOMAIN))
+    return is_standard and all(bytes(op) in _STEADY_OPS for op in _fields(node, _NODE_OP))
 
 
 def _fields(message: memoryview, number: int) -> Iterator[memoryview]:
