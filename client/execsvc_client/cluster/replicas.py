@@ -225,7 +225,7 @@ class Replicas:
     def _adopt(self, view: ClusterView) -> None:
         known = {each.worker: each for each in self._by_name.values()}
         live = [worker for worker in view.workers.values() if worker.alive]
-        self._by_name = {worker.name: known.pop(worker, None) or Replica(worker) for worker in live}
+        self._by_name = {w.name: known.pop(w) if w in known else Replica(w) for w in live}
         self._version = view.version
         for gone in known.values():
             if gone.probe is not None:

@@ -46,7 +46,7 @@ def route_from_here() -> Route | None:
     here = this_node()
     worker = next((name for name, node in nodes.items() if node == here), worker_name(0))
     try:
-        keeper = ray.get_actor(keeper_name(worker))
+        keeper: Any = ray.get_actor(keeper_name(worker))
         found: Route | Error = ray.get(keeper.route.remote(), timeout=_RESTART_SECONDS)
     except (ValueError, ray.exceptions.RayError) as error:
         raise UnavailableError(f"Ray is not running the daemon of {worker}: {error}") from None
