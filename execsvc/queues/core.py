@@ -61,6 +61,7 @@ class QueueCore(Generic[EntryT]):
         self._stock = Stock(settings, ledger, backlog)
         self._dealer: Dealer[EntryT] = Dealer(self._intake.shuffle)
         self._alarm = math.inf
+        self._is_plain = ledger is None and not settings.is_ranked and settings.max_age is None
 
     def recover(self, troubled: Sequence[EntryT], held: int = 0) -> list[Action]:
         """Pick up after a restart, which has ended every session, and all leases but `held`."""
@@ -78,6 +79,10 @@ class QueueCore(Generic[EntryT]):
 
     def offer(self, producer: Producer, entries: Sequence[EntryT]) -> list[Action]:
         """Line up entries that `settings.check_item` has passed."""
+        if len(entries) == 1 and (moves := self.put_at_once(entries[0])) is not None:
+            producer.accepted += 1
+            producer.accepted_bytes += entries[0].nbytes
+            return [Accepted(producer), *moves]
         if self.deleted or (self.state.closed and producer.minds_closing):
             return [Refused(producer, self.refusal())]
         if not entries:
@@ -95,6 +100,30 @@ class QueueCore(Generic[EntryT]):
         self._settle(actions)
         if self.interruption is not None and producer.tickets:
             actions += self._refuse([producer], self.interruption)
+        return actions
+
+    def put_at_once(self, entry: EntryT) -> list[Action] | None:
+        """Take an entry that needs no line, commit or stamp. With None, `offer` it."""
+        stock, intake, settings = self._stock, self._intake, self.settings
+        ready = stock.ready
+        if (
+            not self._is_plain
+            or self.state.closed
+            or self.paused
+            or entry.tags
+            or intake.line
+            or stock.delayed
+            or ready.count >= settings.capacity
+            or ready.nbytes + entry.nbytes > settings.max_bytes
+        ):
+            return None
+        entry.sequence = intake.next_sequence
+        intake.next_sequence += 1
+        ready.add((entry,), entry.nbytes)
+        self.counts["enqueued"] += 1
+        actions: list[Action] = []
+        if self._dealer.line:
+            self._dealer.deal(ready, actions)
         return actions
 
     def withdraw_offers(self, producer: Producer) -> list[Action]:
@@ -155,13 +184,20 @@ class QueueCore(Generic[EntryT]):
     def ack(self, consumer: Consumer[EntryT], count: int) -> list[Action]:
         """End the consumer's oldest `count` leases for good."""
         take = consumer.leases.popleft
-        entries = [take() for _ in range(count)]
-        consumer.leased_bytes -= weight(entries)
+        if count == 1:
+            entries = [take()]
+            consumer.leased_bytes -= entries[0].nbytes
+        else:
+            entries = [take() for _ in range(count)]
+            consumer.leased_bytes -= weight(entries)
         self._dealer.leased -= count
         self.counts["dequeued"] += count
         if self._ledger is not None:
             self._stock.forget(entries)
-        return self.request(consumer, 0) if consumer.hungry else self._settle([])
+        if consumer.wanted and consumer.hungry:
+            return self.request(consumer, 0)
+        # Leases take no room, so their end matters only to those who wait for the queue's end.
+        return self._settle([]) if self.state.closed or not self._is_plain else []
 
     def unack(self, consumer: Consumer[EntryT], entries: Sequence[EntryT]) -> None:
         """Make leases again of entries whose ack was sent, but which never reached the caller."""

@@ -44,7 +44,8 @@ class Dealer(Generic[EntryT]):
                 line.move_to_end(consumer)
             else:
                 del line[consumer]
-        actions += [Delivered(consumer, entries) for consumer, entries in dealt.items()]
+        for consumer, entries in dealt.items():
+            actions.append(Delivered(consumer, entries))
 
     def deliver_batch(self, consumer: Consumer[EntryT]) -> Delivered:
         entries, consumer.gathered = consumer.gathered, []

@@ -98,7 +98,7 @@ class Intake(Generic[EntryT]):
         self._clock = clock
         self._stamps = settings.is_ranked or settings.max_age is not None
         self._tickets = itertools.count()
-        self._next_sequence = next_sequence
+        self.next_sequence = next_sequence
 
     def line_up(self, producer: Producer, entries: deque[EntryT]) -> None:
         producer.tickets.append(next(self._tickets))
@@ -128,7 +128,7 @@ class Intake(Generic[EntryT]):
         entries: list[EntryT] = []
         ids: list[ItemId] = []
         nbytes = duplicates = duplicate_bytes = 0
-        sequence, full_at = self._next_sequence, self._next_sequence + room
+        sequence, full_at = self.next_sequence, self.next_sequence + room
         dedupes = producer.dedupes and self._settings.dedupe_window
         while offered:
             entry = offered[0]
@@ -148,7 +148,7 @@ class Intake(Generic[EntryT]):
             entries.append(offered.popleft())
         if not (entries or duplicates):
             return None
-        self._next_sequence = sequence
+        self.next_sequence = sequence
         if self._stamps:
             self._stamp(entries)
         return Admission(producer, entries, nbytes, ids, duplicates, duplicate_bytes)

@@ -61,6 +61,11 @@ class FifoStore(Generic[EntryT]):
         return self._entries[0]
 
     def take(self, count: int, enough_bytes: int = MAX_COUNT) -> list[EntryT]:
+        if count == 1 and self.count:
+            entry = self._entries.popleft()
+            self.count -= 1
+            self.nbytes -= entry.nbytes
+            return [entry]
         taken = []
         nbytes = 0
         for _ in range(min(count, self.count)):

@@ -30,6 +30,7 @@ _READ_BYTES = 120 * 2**10
 _HEADER_READ_BYTES = 4096
 
 _TRANSFER_MESSAGES = frozenset({"transfer", "chunk", "abandon"})
+_unpack_length = LENGTH.unpack_from
 
 
 class _Incoming:
@@ -61,7 +62,7 @@ class Inbox:
     ) -> None:
         """Messages named `joins` that differ only in their last field, a bin, arrive as one.
 
-        That field is then a list, which msgpack itself never gives us.
+        That field may then be a list, which msgpack itself never gives us.
         """
         self._joins = joins
         self._most = most
@@ -70,7 +71,7 @@ class Inbox:
         self.messages: deque[Message] = deque()
         self._max_frame_bytes = MAX_FRAME_BYTES
         self._read_bytes = _READ_BYTES
-        self._transfer_messages = _TRANSFER_MESSAGES
+        self._special = _TRANSFER_MESSAGES | {joins}
         self._allocate = allocate
         self._reads: list[Any] = []
         self._data = b""
@@ -87,7 +88,7 @@ class Inbox:
         """A peer that has yet to shake hands gets only small reads and frames, and no transfers."""
         self._max_frame_bytes = max_frame_bytes if trusted else MAX_HANDSHAKE_FRAME_BYTES
         self._read_bytes = _READ_BYTES if trusted else MAX_HANDSHAKE_FRAME_BYTES
-        self._transfer_messages = _TRANSFER_MESSAGES if trusted else frozenset()
+        self._special = _TRANSFER_MESSAGES | {self._joins} if trusted else frozenset()
 
     def receive(self, transport: Transport) -> None:
         """Read once. Raises `BlockingIOError` if nothing is there, and `EOFError` at the end."""
@@ -120,30 +121,30 @@ class Inbox:
                 self._data = self._data[self._start :] + reads[0]
                 self._start = 0
                 del reads[0]
-        data = self._data
+        data, messages = self._data, self.messages
         end = len(data)
-        unpack_length, most = LENGTH.unpack_from, self._most
         while (start := self._start) < end:
             if self._chunk_left:
                 self._copy_raw(data, start)
                 continue
-            if end - start < 4:
+            if (first := start + 4) > end:
                 return
-            (length,) = unpack_length(data, start)
-            if length > self._max_frame_bytes:
+            if (length := _unpack_length(data, start)[0]) > self._max_frame_bytes:
                 raise oversized_frame(length, self._max_frame_bytes)
-            stop = start + 4 + length
-            if stop > end:
+            if (stop := first + length) > end:
                 return
-            message = unpack_message(data[start + 4 : stop])
-            if message[0] in self._transfer_messages:
-                self._steer_transfer(message, stop)
-                continue
-            if message[0] == self._joins and len(message) == 4 and type(message[3]) is bytes:
-                message, stop = _join_run(message, data, start, stop)
-            self.messages += (message,)
+            message = unpack_message(data[first:stop])
+            if message[0] in self._special:
+                if message[0] != self._joins:
+                    self._steer_transfer(message, stop)
+                    continue
+                if len(message) == 4 and type(message[3]) is bytes and stop < end:
+                    message, stop = _join_run(message, data, start, stop)
+            messages += (message,)
             self._start = stop
-            if stop < end and len(self.messages) >= most:
+            if stop == end:
+                break
+            if len(messages) >= self._most:
                 self.paused = True
                 return
         self._data, self._start = b"", 0

@@ -11,7 +11,7 @@ from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.leases import Lease, LeaseBatch
 from execsvc_client.blocking.sessions import Reader, Writer
 from execsvc_client.core.leases import Holding
-from execsvc_client.core.limits import Limits
+from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.queues import Arrays, BaseQueue
 from execsvc_client.core.reader import ReaderCore
 from execsvc_client.core.shown import Peeked
@@ -35,7 +35,7 @@ class Queue(BaseQueue):
 
         An item whose `id` is among the queue's last `dedupe_window` is dropped, with no error.
         """
-        run(self._queue.enqueue(item, id, priority, Limits(timeout, cancel)))
+        run(self._queue.enqueue(item, id, priority, limits_of(timeout, cancel)))
 
     def enqueue_batch(
         self,
@@ -57,7 +57,7 @@ class Queue(BaseQueue):
         cancel: BaseToken | None = None,
     ) -> Any:
         """Take the next item, waiting for one. If this raises, nothing was taken."""
-        return run(self._queue.dequeue(Limits(timeout, cancel), arrays))
+        return run(self._queue.dequeue(limits_of(timeout, cancel), arrays))
 
     def dequeue_batch(
         self,

@@ -32,6 +32,7 @@ class Bursts:
         self.open = False
         self._length = _NO_MEMORY.cast("Q")
         self._frames = _NO_MEMORY
+        self._room = 0
         self._link = link
         self._socket_mark = 0
         self._latest = 0.0
@@ -41,22 +42,17 @@ class Bursts:
     def flush(self) -> None:
         """Like the link's, for frames that name no transfer and that nobody waits on at once."""
         link, now = self._link, time.monotonic()
-        close, self._latest = now - self._latest < _CLOSE_SECONDS, now
-        frames = link.outbox.frames
-        start = self._length[0]
-        stop = start + len(frames)
-        if (
-            close
-            and self.open
-            and link.outbox.frame_bytes_sent == self._socket_mark
-            and not link.stuck
-            and stop <= len(self._frames)
-        ):
-            self._frames[start:stop] = frames
-            self._length[0] = stop
-            del frames[:]
-            self._close_frames += 1
-            return
+        close = now - self._latest < _CLOSE_SECONDS
+        outbox = link.outbox
+        if close and self.open and outbox.frame_bytes_sent == self._socket_mark and not link.stuck:
+            frames, start = outbox.frames, self._length[0]
+            if (stop := start + len(frames)) <= self._room:
+                self._frames[start:stop] = frames
+                self._length[0] = stop
+                del frames[:]
+                self._latest = now
+                self._close_frames += 1
+                return
         if close:
             self._close_frames += 1
         else:
@@ -96,6 +92,7 @@ class Bursts:
             memory = shared.view(slot.offset, slot.size).data
             length = memory[:BURST_HEADER_BYTES].cast("Q")
             length[0] = 0
+            self._room = slot.size - BURST_HEADER_BYTES
             frame = pack_frame(("burst", 0, slot.offset))
             self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames) + len(frame)
             link.outbox.frames += frame

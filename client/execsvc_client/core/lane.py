@@ -38,16 +38,18 @@ class Remote:
     imports: dict[Link, Any]
     """Its copies on other workers. Unset until there is one, so that no other node pays."""
 
-    def __init__(self, lane: "Lane", id: int, known: Any, device: str) -> None:
+    def __init__(
+        self, lane: "Lane", id: int, known: Any, device: str, index: int = 0, small: bool = False
+    ) -> None:
         self.device = device
         self.lane = lane
         self.id = id
         self.known = known
         """An ArrayType, a Spec, a Python type, a nest of those, or None."""
-        self.small = False
+        self.small = small
         self.fetch: Call | None = None
         """A fetch that went out together with the node."""
-        self.index = 0
+        self.index = index
         """The place of its node in the stream."""
 
     def alias(self) -> "Remote":
@@ -60,8 +62,8 @@ class Alias(Remote):
     __slots__ = ("_owner",)
 
     def __init__(self, remote: Remote) -> None:
-        super().__init__(remote.lane, remote.id, remote.known, remote.device)
-        self.index, self.small = remote.index, remote.small
+        known, device = remote.known, remote.device
+        super().__init__(remote.lane, remote.id, known, device, remote.index, remote.small)
         self._owner: Remote = remote._owner if isinstance(remote, Alias) else remote
 
 
@@ -178,7 +180,7 @@ class Lane(Party):
                 if staging is not None:
                     staging.used = True
                 if self.awaited == self.submitted - 1 and node.small and len(outputs) == 1:
-                    self._fetch_ahead(outputs[0])
+                    self.fetch_ahead(outputs[0])
                 elif staging is None:
                     link.bursts.flush()
                     return outputs
@@ -310,7 +312,7 @@ class Lane(Party):
                 self.wake()
                 return
 
-    def _fetch_ahead(self, output: Remote) -> None:
+    def fetch_ahead(self, output: Remote) -> None:
         """The caller fetched its previous node at once, so it will likely want this one too.
 
         Asking now, in the same write, saves both sides a system call and the daemon a wake-up.

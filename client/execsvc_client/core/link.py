@@ -25,7 +25,7 @@ from execsvc_client.core.shared_memory import SharedMemory
 if TYPE_CHECKING:
     from execsvc_client.devices.host import Host
 
-FREES_WORTH_A_MESSAGE = 16
+FREES_WORTH_A_MESSAGE = 32
 
 # So that they fit the smallest max_frame_bytes.
 _IDS_PER_MESSAGE = 4096
@@ -65,9 +65,9 @@ class Link(ABC):
         """Streams with nodes that wait in the client."""
         self.failed_streams: deque[Any] = deque()
         """Streams that nobody holds, kept for `Client.sync` to report."""
-        self.to_free: deque[int] = deque()
+        self.to_free: list[int] = []
         self.postponed: deque[Message] = deque()
-        self.dropped: deque[Tracker] = deque()
+        self.dropped: list[Tracker] = []
         self._trackers: dict[int, Tracker] = {}
         self._next_id = 1
         self._spent_transfers: list[int] = []
@@ -147,20 +147,21 @@ class Link(ABC):
 
     def collect(self) -> None:
         """Queue the messages for everything that has been dropped. Hold the lock."""
-        # Each entry is removed last: after Ctrl-C, freeing twice is harmless and never is a leak.
+        # Entries are removed last: after Ctrl-C, freeing twice is harmless and never is a leak.
         while self.dropped:
-            id = self.dropped[0].id
-            if id in self.parties:
-                self.parties[id].on_dropped()
-            else:
-                self.to_free.append(id)
-            self._trackers.pop(id, None)
-            del self.dropped[0]
+            trackers = self.dropped[:_FREES_PER_MESSAGE]
+            parties, to_free, forget = self.parties, self.to_free, self._trackers.pop
+            for tracker in trackers:
+                if (id := tracker.id) in parties:
+                    parties[id].on_dropped()
+                else:
+                    to_free.append(id)
+                forget(id, None)
+            del self.dropped[: len(trackers)]
         while self.to_free:
-            ids = [self.to_free[at] for at in range(min(len(self.to_free), _FREES_PER_MESSAGE))]
-            self.outbox.add(("free", 0, ids))
-            for _ in ids:
-                self.to_free.popleft()
+            ids = self.to_free[:_FREES_PER_MESSAGE]
+            self.outbox.frames += pack_frame(("free", 0, ids))
+            del self.to_free[: len(ids)]
         while self.shared is not None and self.shared.unreachable:
             self.shared.unpin_unreachable(self.outbox, _IDS_PER_MESSAGE)
 

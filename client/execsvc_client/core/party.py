@@ -91,9 +91,9 @@ Steps = Generator[Wait, None, T]
 
 
 class Tracker(weakref.ref[Any]):
-    """Joins a deque when its object goes.
+    """Joins a list when its object goes.
 
-    The callback is `deque.append` itself: a finalizer written in Python could deadlock on the
+    The callback is `list.append` itself: a finalizer written in Python could deadlock on the
     connection's lock, and would swallow a Ctrl-C that struck inside it.
     """
 

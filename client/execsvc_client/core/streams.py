@@ -29,6 +29,7 @@ from execsvc_client.core.models import BaseModel, model_of
 from execsvc_client.core.modes import MODE, Mode, current_mode, in_mode
 from execsvc_client.core.placement import CustomName, Placer, check_device, forced
 from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
+from execsvc_client.core.small_ops import submit_small_op
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.tokens import BaseToken
 
@@ -42,6 +43,8 @@ HandleT = TypeVar("HandleT", bound=BaseHandle)
 
 class BaseStream(ABC, Generic[HandleT]):
     _handle: type[HandleT]
+    _waits = False
+    """Whether submitting waits for the daemon."""
     _namespace: "weakref.ref[Any] | None" = None
     """Weak, or the pair would outlive its last user until a garbage collection."""
 
@@ -106,13 +109,14 @@ class BaseStream(ABC, Generic[HandleT]):
 
         An op gives a handle or a tuple of them, and a function whatever it returns.
         """
-        limits = limits_of(timeout, cancel)
+        limits = UNLIMITED if timeout is cancel is None else Limits(timeout, cancel)
         if type(op) is not str and hasattr(op, "_run"):
             return op._run(self, inputs, attributes, limits)
         record = find_op(op)
         if "device" in attributes:
             return self._apply_on_its_device(record, inputs, attributes, limits)
-        return self._apply(record, *record.bind(inputs, attributes), limits)
+        operands, attrs = record.bind(inputs, attributes)
+        return self._apply(record, operands, attrs, limits)
 
     @property
     def xp(self) -> Any:
@@ -372,6 +376,9 @@ class BaseStream(ABC, Generic[HandleT]):
         if (mode := MODE.get()) is not None:
             return mode.apply(self, op, inputs, attrs, limits)
         places = self._link.uses_devices
+        is_plain = limits is UNLIMITED and not (places or self._waits)
+        if is_plain and (output := submit_small_op(self._lane, op.name, inputs, attrs)):
+            return self._handle(self, output)
         if places and self._link.custom_devices is not None:
             from execsvc_client.devices.dispatch import apply
 

@@ -13,18 +13,17 @@ from execsvc.queues.settings import BatchRule
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
 from execsvc_server.net.connection import Connection
-from execsvc_server.net.router import handles
+from execsvc_server.net.router import ROUTER, handles
 from execsvc_server.runtime.jobs import as_error
 from execsvc_server.streams import programs
 from execsvc_server.streams.nodes import JobNode, KernelNode, Node, TensorNode
 from execsvc_server.streams.stream import Stream
-from execsvc_server.streams.values import Value
+from execsvc_server.streams.values import NUMBERS, Value
 
 Builder = Callable[..., Node]
 """Takes the connection, the carried item, the outputs, then the message's own fields."""
 
 _NOTHING = Value.of(None)
-_NUMBERS = frozenset({bool, int, float})
 
 
 def handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
@@ -131,6 +130,38 @@ def run(
     return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)
 
 
+_submit_run = ROUTER.handlers["node.run"]
+
+
+@handles("node.run")
+def run_if_small(
+    connection: Connection,
+    id: int,
+    timeout: float | None,
+    token: WireToken,
+    output: int,
+    layout: bytes | None,
+    body: WireBody | None,
+    op: str,
+    inputs: tuple[Any, ...],
+    attrs: bytes | None,
+    count: int | None,
+) -> None:
+    """Goes ahead of `run`, and leaves it whatever is unusual."""
+    stream, handles = connection.parties.get(id), connection.handles
+    if (
+        timeout is token is body is None
+        and count == 1
+        and type(stream) is Stream
+        and output not in handles
+        and len(handles) + 1 < connection.handle_room.size
+        and (value := stream.run_small_op(op, inputs, attrs or b""))
+    ):
+        handles[output] = value
+    else:
+        _submit_run(connection, id, timeout, token, output, layout, body, op, inputs, attrs, count)
+
+
 def input_values(
     connection: Connection, carried: Value, inputs: tuple[Any, ...], op: str
 ) -> list[Value]:
@@ -141,7 +172,7 @@ def input_values(
             values.append(connection.handles.get(given) or connection.value_of(given))
         elif given is None and (array := next(arrays, None)) is not None:
             values.append(Value.of(array, carried.owner))
-        elif type(given) is tuple and len(given) in (1, 2) and set(map(type, given)) <= _NUMBERS:
+        elif type(given) is tuple and len(given) in (1, 2) and set(map(type, given)) <= NUMBERS:
             values.append(Value.of(given[0] if len(given) == 1 else complex(*given)))
         else:
             raise InvalidArgumentError(

@@ -7,6 +7,7 @@ from execsvc.errors import Error
 from execsvc.queues.entries import ItemId, Rank
 from execsvc.queues.settings import BatchRule, check_settings
 from execsvc.wire.limits import MAX_COUNT, MAX_PEEKED_ITEMS, MAX_WINDOW_ITEMS
+from execsvc_server.memory.payload import Payload
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
@@ -116,7 +117,10 @@ def enqueue(
         else:
             payloads = connection.bodies.receive_rows(layout, body, count)
         call = Call(connection, id, timeout, token)
-        queue = _queue(call, queue_id)
+        queue = connection.daemon.queues.find(queue_id)
+        connection.reactor.expects_request = True
+        if count is ids is priorities is None and _enqueue_at_once(call, queue, payloads[0]):
+            return
         if ids is not None or priorities is not None:
             calls.tag_rows(queue.settings, payloads, ids, priorities)
         if ids is not None:
@@ -128,6 +132,17 @@ def enqueue(
         raise
 
 
+def _enqueue_at_once(call: Call, queue: HostedQueue, payload: Payload) -> bool:
+    """Most calls need not wait, and so need no job."""
+    queue.settings.check_item(payload.layout, payload.nbytes)
+    call.connection.check_unused(call.id)
+    if (moves := queue.core.put_at_once(payload)) is None:
+        return False
+    queue.perform(moves)
+    call.answer()
+    return True
+
+
 @handles_call("dequeue")
 def dequeue(
     call: Call, queue_id: int, count: int | None, within: float | None, exact: bool | None
@@ -135,6 +150,7 @@ def dequeue(
     batch = None if count is None else BatchRule.checked(count, within, exact)
     queue = _queue(call, queue_id)
     consumer = calls.Dequeuer(queue, batch)
+    call.connection.reactor.expects_request = True
 
     def deliver(_: None) -> None:
         take = Take(call.connection, call.id, queue, consumer)

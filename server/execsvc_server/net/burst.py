@@ -4,6 +4,7 @@ They belong between the `burst` message and the next frame on the socket.
 """
 
 from collections import deque
+from operator import itemgetter
 
 from execsvc.wire.frames import Message, ProtocolError
 from execsvc.wire.inbox import Bytes, Inbox
@@ -11,6 +12,7 @@ from execsvc.wire.limits import BURST_HEADER_BYTES
 
 MESSAGES_AT_ONCE = 64
 """Decoding a whole read or burst of tiny messages would keep other clients waiting for 25 ms."""
+_NAME_OF = itemgetter(0)
 
 
 class Burst:
@@ -46,7 +48,7 @@ class Burst:
         if self._ended and inbox.mid_frame and not inbox.paused:
             raise ProtocolError("truncated frame: a burst ended inside it")
         messages, inbox.messages = inbox.messages, deque()
-        if any(message[0] == "burst" for message in messages):
+        if "burst" in map(_NAME_OF, messages):
             raise ProtocolError("a burst cannot hold another")
         return messages
 

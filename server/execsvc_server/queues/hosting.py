@@ -74,6 +74,8 @@ class HostedQueue:
 
     def perform(self, actions: list[Action]) -> None:
         """Tell producers and consumers, in order, even when one of them calls back in."""
+        if not (actions or self._watchers):
+            return
         self._actions += actions
         if self._performing:
             return

@@ -49,4 +49,5 @@ class Take(Party):
     def end(self) -> None:
         self.delivery.end()
         self._last_acked = []
-        self.queue.withdraw(self.consumer)
+        if self.consumer.leases or self.consumer.wanted:
+            self.queue.withdraw(self.consumer)

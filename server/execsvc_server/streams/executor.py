@@ -66,6 +66,10 @@ class Executor:
         """Whether the first node has to wait, or takes long, so that `since` applies."""
         return bool(self.nodes and (self._threads or self._job or self.blocker))
 
+    def is_idle(self) -> bool:
+        """Whether a node could run now, and would only have to be counted afterwards."""
+        return not (self.nodes or self._threads or self._syncs or self.poison)
+
     def submit(self, node: Node, timeout: float | None = None, scope: Scope | None = None) -> None:
         node.index = self.accepted
         self.accepted += 1
@@ -87,9 +91,7 @@ class Executor:
 
     def run_at_once(self, node: Node) -> bool:
         """Spare an idle stream's cheap node the bookkeeping. If this returns False, `submit` it."""
-        if self.nodes or self._threads or self._syncs or self.poison is not None:
-            return False
-        if self._scheduler.trace is not None:
+        if not self.is_idle() or self._scheduler.trace is not None:
             return False
         for value in node.inputs:
             if not value.happened or value.error is not None:

@@ -1,11 +1,16 @@
 """A client's stream: an executor, its windows, and the progress that the client is told."""
 
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from execsvc.cancellation import Scope
 from execsvc.cluster.view import MAX_WORKERS
 from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
+from execsvc.ops.plan import plan
 from execsvc.wire.limits import MAX_COUNT
+from execsvc_server.kernels.run import run_kernel
 from execsvc_server.limits.blocks import BlockCharges
 from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
@@ -14,6 +19,7 @@ from execsvc_server.runtime.jobs import Job
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.groups import Group
 from execsvc_server.streams.nodes import Node
+from execsvc_server.streams.values import NUMBERS, Value
 
 _NODE_BYTES = 1024
 
@@ -80,6 +86,41 @@ class Stream(Party):
             except Error as refusal:
                 scope = _cancelled_by(refusal.with_traceback(None))
         executor.submit(node, timeout, scope)
+
+    def run_small_op(self, op: str, inputs: tuple[Any, ...], attrs: bytes) -> Value | None:
+        """Run the commonest node with no `Node`, in half the time. With None, nothing was done."""
+        executor, connection = self.executor, self._connection
+        if self._scope or connection.reactor.trace or not executor.is_idle():
+            return None
+        operands: list[Any] = []
+        arrays = []
+        try:
+            for given in inputs:
+                if type(given) is int:
+                    value = connection.handles[given]
+                    if value.error or not value.happened or value.operand is None:
+                        return None
+                    operands.append(value.operand)
+                    arrays.append(value.data)
+                elif type(given) is tuple and len(given) == 1 and type(given[0]) in NUMBERS:
+                    operands.append(type(given[0]))
+                    arrays += given
+                else:
+                    return None
+            planned = plan(op, tuple(operands), attrs)
+            if not (planned.cheap and planned.exact):
+                return None
+            output = Value(executor)
+            (output.operand,) = planned.outputs
+            output.owner = Charge(connection.client.memory, planned.nbytes, op)
+            (output.data,) = run_kernel(np, planned, arrays)
+        except Exception:
+            return None  # It fails again, and is reported, the ordinary way.
+        output.happened = True
+        executor.accepted += 1
+        if not self._report_due or 2 * (executor.accepted - self._reported) >= self._in_flight:
+            self._on_progress()
+        return output
 
     def refuse(self, node: Node, nbytes: int, error: Error) -> None:
         """A node that cannot be built still takes its place, and fails like any other."""

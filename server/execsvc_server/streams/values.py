@@ -9,7 +9,9 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.ops.op import Operand
 from execsvc_server.runtime.jobs import Event, Steps
 
-_SCALARS = (bool, int, float, complex)
+NUMBERS = frozenset({bool, int, float})
+"""Those that the wire carries as they are."""
+_SCALARS = (*NUMBERS, complex)
 
 
 class Value(Event):

@@ -1,0 +1,67 @@
+"""The short way for the commonest node: a small op on handles and numbers, with no limits.
+
+It sends what `Lane.submit` would, in half the time. Whatever is unusual goes the long way.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from execsvc.devices import CPU
+from execsvc.items.arraytype import ArrayType
+from execsvc.ops.op import Operand
+from execsvc.ops.plan import plan
+from execsvc.wire.frames import pack_frame
+from execsvc.wire.limits import INLINE_BYTES
+from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.lane import Lane, Remote
+from execsvc_client.core.link import FREES_WORTH_A_MESSAGE
+
+_NUMBERS = (float, int, bool)
+
+
+@functools.lru_cache(maxsize=1024)
+def _small_output(op: str, attrs: bytes, *operands: Operand) -> ArrayType | None:
+    planned = plan(op, operands, attrs)
+    is_small = planned.cheap and planned.nbytes < INLINE_BYTES
+    return planned.outputs[0] if is_small and planned.exact and not planned.op.several else None
+
+
+def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) -> Remote | None:
+    """Return the output, or None if nothing was done."""
+    link = lane.link
+    named: list[Any] = []
+    operands: list[Any] = []
+    for given in inputs:
+        if isinstance(given, BaseHandle):
+            remote = given._remote
+            if remote.lane.link is not link or type(remote.known) is not ArrayType:
+                return None
+            named.append(remote.id)
+            operands.append(remote.known)
+        elif type(given) in _NUMBERS:
+            named.append((given,))
+            operands.append(type(given))
+        else:
+            return None
+    if (known := _small_output(op, attrs, *operands)) is None:
+        return None
+    with link.lock:
+        index, outbox = lane.submitted, link.outbox
+        if link.failure or link.holding or index - lane.finished >= lane.in_flight:
+            return None
+        if len(link.dropped) >= FREES_WORTH_A_MESSAGE:
+            link.collect()
+        id = link.new_ids()
+        message = ("node.run", lane.id, None, None, id, None, None, op, named, attrs, 1)
+        frame = pack_frame(message, outbox.frame_limit)
+        output = Remote(lane, id, known, CPU, index, True)
+        link.track(output, id)
+        outbox.frames += frame
+        lane.submitted = lane.sent = index + 1
+        if lane.awaited == index:
+            lane.fetch_ahead(output)
+            link.flush()
+        else:
+            link.bursts.flush()
+    return output
