@@ -158,8 +158,12 @@ def request_with_body(
     link: Link, name: str, limits: Limits, target: int | str, body: Body, *fields: Any
 ) -> Steps[Call]:
     """Make a call whose fields are `target`, the body's layout, the body, and `fields`."""
-    call = yield from send_with_body(link, name, limits, target, body, *fields)
-    yield from call.answer(limits)
+    if body.nbytes < INLINE_BYTES:
+        call = Call(link)
+        yield from call.make(name, limits, (target, body.layout, body.tobytes(), *fields))
+    else:
+        call = yield from send_with_body(link, name, limits, target, body, *fields)
+        yield from call.answer(limits)
     return call
 
 

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from execsvc.errors import Error, UnavailableError
+from execsvc.items.codec import Body
 from execsvc.wire.inbox import Inbox
 from execsvc.wire.limits import MAX_FRAME_BYTES
 from execsvc_client.core import party
 from execsvc_client.core.calls import request
-from execsvc_client.core.limits import Limits, limits_of
+from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
+from execsvc_client.core.staging import request_with_body
 from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.greeting import SEND_FLAGS
 from execsvc_server.memory.budget import Budget
@@ -63,6 +65,10 @@ class PeerLink(Link):
         limits: Limits = limits_of(timeout, None)
         yield from self.opened()
         return (yield from self.drive(request(self, name, limits, *fields)))
+
+    def ask_with_body(self, name: str, target: str, body: Body, *fields: Any) -> Steps[Any]:
+        """The link must be open."""
+        return self.drive(request_with_body(self, name, UNLIMITED, target, body, *fields))
 
     def drive(self, exchange: party.Steps[T]) -> Steps[T]:
         """Run one of the client's exchanges as part of a job. Cancelling the job withdraws it."""

@@ -12,7 +12,7 @@ from execsvc.errors import (
     NotFoundError,
     UnavailableError,
 )
-from execsvc.items.codec import Encoded, encode
+from execsvc.items.codec import encode
 from execsvc_server.memory.budget import Budget
 from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_on_heap
 from execsvc_server.runtime.jobs import Promise, Steps
@@ -57,10 +57,11 @@ class HostedRendezvous:
             cluster.me.check(incarnation)
             self.put(Match(to, key, step), parcel, body.nbytes)
             return
-        link = yield from cluster.link_to(to, incarnation)
+        link = self._link_at_hand(to, incarnation) or (yield from cluster.link_to(to, incarnation))
         if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
             body = encode((yield from pack_on_heap(body, budget, workers)).decode())
-        yield from self._put_over(link, key, body, step)
+        fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
+        yield from link.ask_with_body("rendezvous.put", key, body, *fields)
 
     def put(self, match: Match, parcel: Parcel, nbytes: int) -> None:
         if (waiter := self.table.put(match, parcel, nbytes)) is not None:
@@ -72,7 +73,7 @@ class HostedRendezvous:
             yield from cluster.find(match.sender, incarnation)
         if (parcel := self.table.take(match)) is not None:
             return parcel
-        if match.sender != cluster.name:
+        if match.sender != cluster.name and not (link := self._link_at_hand(match.sender, None)):
             # The link carries nothing. It tells of the sender's end, even with no leader.
             try:
                 link = yield from cluster.link_to(match.sender, incarnation)
@@ -100,15 +101,11 @@ class HostedRendezvous:
             waiters, FailedPreconditionError(f"the sender, worker {worker.name!r}, was restarted")
         )
 
-    def _put_over(self, link: "PeerLink", key: str, body: Encoded, step: int) -> Steps[None]:
-        from execsvc_client.core.limits import UNLIMITED
-        from execsvc_client.core.staging import request_with_body
-
-        cluster = self._cluster
-        fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
-        yield from link.drive(
-            request_with_body(link, "rendezvous.put", UNLIMITED, key, body, *fields)
-        )
+    def _link_at_hand(self, name: str, incarnation: int | None) -> "PeerLink | None":
+        worker = self._cluster.view.workers.get(name)
+        if worker is None or not worker.alive or incarnation not in (None, worker.incarnation):
+            return None
+        return self._cluster.peers.at_hand(worker)
 
     def _wait(self, match: Match, link: "PeerLink | None") -> Steps[Parcel]:
         if self._cluster.stopping:

@@ -25,7 +25,7 @@ def set_cell(
     call, daemon = Call(connection, id, timeout, token), connection.daemon
     check_name("cell", name)
 
-    def store() -> Steps[int]:
+    def store() -> "Steps[int]":
         yield DECIDED
         shared = yield from share(payload, connection.bodies.slots, daemon.reactor)
         return daemon.cells.set(name, shared, connection.client.queues)

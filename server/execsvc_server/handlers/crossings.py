@@ -31,7 +31,7 @@ def import_handle(
         raise
     connection.handles[output] = value
 
-    def steps() -> Steps[None]:
+    def steps() -> "Steps[None]":
         try:
             value.fill(*(yield from crossings.pull(connection, source)))
         except Exception as failure:
@@ -50,7 +50,7 @@ def import_handle(
 def pull_handle(call: Call, key: int, handle: int) -> None:
     connection = call.connection
 
-    def packed() -> Steps[Payload]:
+    def packed() -> "Steps[Payload]":
         value = yield from crossings.value_of(connection.daemon, key, handle)
         return (yield from call.pack((yield from wait_for_item(value, connection.threads))))
 

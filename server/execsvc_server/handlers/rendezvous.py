@@ -34,7 +34,7 @@ def send(
     receiver = cluster.name if to is None else check_worker_name(to)
     check_key(key)
 
-    def program(workers: Workers) -> Steps[tuple[None, None]]:
+    def program(workers: Workers) -> "Steps[tuple[None, None]]":
         parcel = ((yield from item.filled(workers)), [value.owner for value in item.inputs])
         yield from cluster.rendezvous.send(
             parcel, key, step, receiver, incarnation, budget, workers
@@ -78,10 +78,16 @@ def put(
     payload = connection.bodies.receive_item(layout, body)
     call, cluster = Call(connection, id, timeout, token), connection.daemon.cluster
     match = Match(sender, check_key(key), check_step(step))
+    parcel = (payload.decode(), payload.owner)
+    known = cluster.view.workers.get(sender)
+    if known is not None and known.alive and known.incarnation == incarnation:
+        cluster.rendezvous.put(match, parcel, payload.nbytes)
+        call.answer()
+        return
 
     def steps() -> Steps[None]:
         yield from cluster.find(sender, incarnation)
-        cluster.rendezvous.put(match, (payload.decode(), payload.owner), payload.nbytes)
+        cluster.rendezvous.put(match, parcel, payload.nbytes)
 
     call.run("taking a tensor that was sent", steps(), on=("cluster", "put"))
 

@@ -68,7 +68,7 @@ def fetch(
             return
     call = Call(connection, id, timeout, token)
 
-    def packed() -> Steps[Payload]:
+    def packed() -> "Steps[Payload]":
         return (yield from call.pack((yield from wait_for_item(value, connection.threads))))
 
     call.run("waiting for a result", packed(), call.answer_with_item, ("handle", handle))

@@ -54,7 +54,10 @@ class Call(Party):
         self.connection.answer(("ok", self.id, value))
 
     def answer_with_item(self, payload: Payload) -> None:
-        self.answer_with_items([payload], None)
+        if type(payload.data) is bytes and payload.nbytes < INLINE_BYTES:
+            self.connection.send(("items", self.id, 0, ((payload.layout, payload.data),), True))
+        else:
+            self.answer_with_items([payload], None)
 
     def answer_with_items(self, payloads: list[Payload], describe: Describe | None) -> None:
         if not payloads:

@@ -55,6 +55,7 @@ class Event:
 
 
 Steps = Generator[Event, None, T]
+"""Subscripting it takes microseconds, so the inner functions of busy handlers quote it."""
 
 DECIDED = Event()
 """A job yields this when its outcome is settled, after which no deadline or token may undo it."""
