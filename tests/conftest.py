@@ -57,6 +57,12 @@ def pytest_configure(config):
     environment.setattr(sys, "dont_write_bytecode", False)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests spend part of their time waiting."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores + 1
+
+
 def pytest_report_header(config):
     return [] if config.getoption("--slow") else ["slow tests are left out: --slow runs them"]
 
