@@ -77,7 +77,7 @@ class Model(BaseModel):
         cancel: BaseToken | None = None,
     ) -> Pending:
         """Like `infer`, but return once the request is sent, so that many can be in flight."""
-        is_plain = priority is timeout is cancel is None
+        is_plain = priority is None and timeout is None and cancel is None
         if is_plain and (pending := self._model.submit_at_once(inputs)) is not None:
             return Pending(pending)
         return Pending(run(self._model.submit(inputs, priority, limits_of(timeout, cancel))))
