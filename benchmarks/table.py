@@ -21,7 +21,7 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
     "One client, and the daemon's memory": rows.WORK_ROWS + rows.MEMORY_ROWS,
 }
 
-# The figures for scale are in docs/guarantees.md.
+# The figures for scale are in docs/testing.md.
 ROWS = (*(row for section in SECTIONS.values() for row in section), *SCALE_ROWS)
 NAMES = ("headline", *dict.fromkeys(row.name for row in ROWS))
 

@@ -1,4 +1,4 @@
-"""Write docs/ops.md from the op table. Run it after adding or changing an op."""
+"""Write docs/reference/ops.md from the op table. Run it after adding or changing an op."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -9,14 +9,15 @@ from execsvc.ops.op import MAX_ATTRIBUTE_BYTES, MAX_INPUTS, MAX_OUTPUTS, Op
 from execsvc.ops.stalls import GIL_THRESHOLD, MAX_SORTED_FIELDS
 from execsvc.ops.table import FAMILY_TITLES, family
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/ops.md"
 
 INTRODUCTION = """\
 # Ops
 
 <!-- Written by scripts/generate_op_reference.py. Edit that script, not this page. -->
 
-`s.run(name, ...)` and [`s.xp`](arrays.md) take the names and arguments of the Python Array API
+`s.run(name, ...)` and [`s.xp`](../guides/streams.md#arrays) take the names and arguments
+of the Python Array API
 standard, and compute what NumPy 2 computes. Dtypes promote as in NumPy, so a Python scalar takes
 the precision of the array beside it. bfloat16 works wherever ml_dtypes makes it work in NumPy.
 
@@ -24,7 +25,7 @@ An argument that holds data, such as `x`, `condition`, `indices`, `value` or a b
 an input: a handle, an array or a Python scalar. Every other argument is an attribute: a plain
 value, fixed at the call. `arrays` is one list, or separate arguments. Ops marked † return a tuple.
 
-| Derivative | Meaning for [gradients](gradients.md) |
+| Derivative | Meaning for [gradients](../guides/training.md#gradients) |
 |---|---|
 | yes | There are rules for tapes and for `jvp`. |
 | none | No gradient flows: the result is constant, or constant between jumps. |

@@ -1,4 +1,4 @@
-"""Write the tables of docs/protocol.md. Run it after changing a message or a limit."""
+"""Write the tables of docs/reference/protocol.md. Run it after changing a message or a limit."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from execsvc.wire import limits, messages
 from execsvc.wire.declaration import Declaration
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "protocol.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/protocol.md"
 GENERATED = re.compile(r"(<!-- generated: (?P<table>[a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 LIMITS = {

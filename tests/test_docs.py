@@ -22,7 +22,7 @@ import pytest
 
 from support.commands import ROOT, output_of
 
-PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
 SHELLS = ("sh", "bash", "shell")
 SECONDS_FOR_A_PAGE = 100
 BLOCK = re.compile(

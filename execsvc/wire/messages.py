@@ -1,4 +1,4 @@
-"""Every message, declared once. Validation and docs/protocol.md both come from these tables."""
+"""Every message, declared once. Validation and the protocol reference come from these tables."""
 
 from execsvc.wire.checkpoint_messages import CHECKPOINT_MESSAGES
 from execsvc.wire.cluster_messages import CLUSTER_MESSAGES

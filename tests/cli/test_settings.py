@@ -140,7 +140,7 @@ def test_any_value_is_taken_or_refused_clearly(key, value):
 
 
 def test_every_setting_is_in_the_guide():
-    guide = (ROOT / "docs" / "command-line.md").read_text()
+    guide = (ROOT / "docs/reference/command-line.md").read_text()
     for name in OPTIONS:
         assert f"`{flag_for(name)} " in guide
 

@@ -183,7 +183,7 @@ def test_a_function_and_its_gradients_agree(client, pair, jit):
 
 @pytest.mark.parametrize("backend", ["numpy", *EXTRA_BACKENDS])
 def test_the_manual_lists_exactly_the_gaps(backend):
-    manual = (Path(__file__).parents[2] / "docs" / "backends.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/backends.md").read_text()
     (section,) = [each for each in manual.split("\n## ") if each.lower().startswith(backend)]
     rows = re.findall(r"^\| (?:all|`).*$", section, re.MULTILINE)
     assert rows == [gap.as_row() for gap in gaps_of(backend)]

@@ -73,7 +73,7 @@ def test_fronts_under_tls_are_logged_and_shown_as_such(start, tmp_path):
 def test_the_manuals_certificates_serve_mutual_tls_on_every_front(start, tmp_path):
     if not re.match("OpenSSL [3-9]", output_of("openssl", "version")):
         pytest.skip("the recipe needs OpenSSL 3")
-    page = (ROOT / "docs" / "security.md").read_text()
+    page = (ROOT / "docs/operations/security.md").read_text()
     recipe = re.search(r"(?s)### Making certificates.*?```sh\n(.*?)```", page)[1]
     output_of("sh", "-ec", recipe, cwd=tmp_path)
     names = ("ca.pem", "daemon.pem", "daemon.key", "client.pem", "client.key")

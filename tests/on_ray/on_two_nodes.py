@@ -332,6 +332,6 @@ def test_the_pipeline_example_detects_every_frame(nodes):
 
 
 def test_the_first_program_of_the_guide_runs(nodes, tmp_path):
-    page = (ROOT / "docs" / "ray.md").read_text()
+    page = (ROOT / "docs/guides/cluster.md").read_text().split("## Running on Ray")[1]
     (tmp_path / "page.py").write_text(textwrap.dedent(page.split("```python")[1].split("```")[0]))
     assert "worker-1 received 4950" in run_as_a_job(nodes, tmp_path / "page.py")

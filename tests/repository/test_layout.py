@@ -125,7 +125,7 @@ def test_a_python_model_comes_before_the_file_beside_it(unwatched, name):
         ({"1/model.onnx": "", "config.toml": "versions = [2]"}, "versions names 2"),
         (
             {"1/model.py": "import triton_python_backend_utils\nclass TritonPythonModel:\n  pass"},
-            r"1/model\.py .*TritonPythonModel.*docs/triton\.md",
+            r"1/model\.py .*TritonPythonModel.*docs/moving/triton\.md",
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""What docs/protocol.md says about functions is enough to use them, and bad ones are refused."""
+"""What the protocol reference says of functions is enough to use them. Bad ones are refused."""
 
 import msgpack
 import pytest

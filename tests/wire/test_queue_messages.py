@@ -1,4 +1,4 @@
-"""What docs/protocol.md says about handshakes, queues and shared memory is enough to use them."""
+"""What the protocol reference says of handshakes, queues and shared memory is enough for use."""
 
 import random
 import struct

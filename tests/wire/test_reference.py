@@ -1,4 +1,4 @@
-"""The declarations, the handlers and docs/protocol.md tell one story."""
+"""The declarations, the handlers and docs/reference/protocol.md tell one story."""
 
 import ast
 import runpy

@@ -1,4 +1,4 @@
-"""What docs/protocol.md says about streams and tokens is enough to use them."""
+"""What docs/reference/protocol.md says about streams and tokens is enough to use them."""
 
 import msgpack
 import pytest

@@ -1,4 +1,4 @@
-"""A client written from docs/protocol.md and docs/items.md, with none of execsvc's code."""
+"""A client written from docs/reference/{protocol,items}.md, with none of execsvc's code."""
 
 import hmac
 import socket

@@ -64,7 +64,7 @@ def refuse_triton_python(path: str) -> None:
     if b"TritonPythonModel" in classes and b"Model" not in classes:
         raise UnimplementedError(
             f"{path} is written for Triton's Python backend (TritonPythonModel); execsvc needs a "
-            "class Model that takes and returns a dict of arrays, as docs/triton.md shows"
+            "class Model that takes and returns a dict of arrays, as docs/moving/triton.md shows"
         )
 
 

@@ -10,7 +10,7 @@ from execsvc.serving.config import MAX_INSTANCES, MAX_PRIORITY, MAX_THREADS
 from execsvc_server.repository.reshaping import Reshape, Reshapes
 from execsvc_server.repository.triton_fields import BadField, Fields
 
-GUIDE = "docs/triton.md"
+GUIDE = "docs/moving/triton.md"
 
 _DTYPES = {
     "TYPE_BOOL": "bool",
