@@ -141,6 +141,7 @@ def test_a_restarted_worker_has_a_new_incarnation_and_the_old_one_is_refused(sta
     assert leader.stream().recv("k", source="worker-1", incarnation=new).result() == "fresh"
 
 
+@pytest.mark.sampled
 def test_an_update_keeps_state_unless_it_resets(start_cluster, face):
     cluster = start_cluster(3)
     leader, worker = (face.connect(cluster[each].tcp) for each in NAMES[:2])

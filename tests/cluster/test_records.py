@@ -105,6 +105,7 @@ def test_a_file_of_format_version_1_opens(start_daemon, tmp_path):
         (None, "cluster.db in data_dir is damaged"),
     ],
 )
+@pytest.mark.sampled
 def test_a_newer_or_damaged_file_stops_the_start_and_is_left_alone(
     tmp_path, socket_folder, change, complaint
 ):

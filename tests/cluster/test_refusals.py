@@ -60,6 +60,7 @@ def mutual(certificates):
         (("--auth", SECRETS[3]), "grants inference only"),
     ],
 )
+@pytest.mark.sampled
 def test_a_worker_without_the_secret_is_refused(guarded, flags, complaint):
     words = refusal(guarded.leader.tcp, *flags)
     assert "worker 'newcomer' cannot join" in words
@@ -148,6 +149,7 @@ def test_a_stopping_worker_takes_no_tensor_that_would_die_with_it(start_cluster)
 
 
 @pytest.mark.parametrize("is_mutual", [False, True], ids=["tls", "mutual"])
+@pytest.mark.sampled
 def test_daemons_talk_over_tls(start_cluster, certificates, face, is_mutual):
     trust = () if is_mutual else ("--tls-ca", certificates.ca)
     cluster = start_cluster(2, *SECRETS, *certificates.daemon_flags(is_mutual), *trust)
@@ -163,6 +165,7 @@ def test_daemons_talk_over_tls(start_cluster, certificates, face, is_mutual):
         np.testing.assert_array_equal(got, array)
 
 
+@pytest.mark.slow
 def test_a_worker_must_trust_the_leader_and_be_trusted(mutual, certificates, tmp_path):
     other, door = Certificates(tmp_path), mutual.leader.tcp
     assert "cannot trust the certificate" in refusal(door, *other.daemon_flags(mutual=True))
@@ -176,6 +179,7 @@ def test_a_worker_whose_certificate_lacks_its_address_is_refused(mutual, certifi
     assert "a name that the certificate lists" in refusal(mutual.leader.tcp, *flags)
 
 
+@pytest.mark.slow
 def test_tls_and_plain_daemons_do_not_mix(mutual, cluster, certificates):
     assert "speaks only TLS" in refusal(mutual.leader.tcp.removeprefix("tls://"))
     assert "would travel in the clear" in refusal(mutual.leader.unix)

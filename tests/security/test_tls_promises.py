@@ -66,6 +66,7 @@ def test_threads_share_a_client(svc):
 @pytest.mark.sampled
 @pytest.mark.parametrize(("size", "count"), [(1, 600), (20_000, 100)])
 @pytest.mark.parametrize("kind", ["dequeue", "get"])
+@pytest.mark.slow
 def test_interrupted_takes_lose_and_double_nothing(
     svc, certificates, monkeypatch, kind, size, count
 ):

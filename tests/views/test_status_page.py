@@ -96,6 +96,7 @@ def test_names_with_markup_stay_text_even_on_a_narrow_screen(page, daemon, svc):
     assert page.locator("html, .card, .rows").evaluate_all(too_wide) == 0
 
 
+@pytest.mark.slow
 def test_it_lists_the_workers_and_who_is_missing_at_a_barrier(page, start_daemon):
     daemon = start_daemon("--http=127.0.0.1:0", "--name=alone")
     with execsvc.connect(daemon.unix) as svc:

@@ -9,7 +9,6 @@ from typing import Any
 
 from execsvc.devices import CPU
 from execsvc.items.arraytype import ArrayType
-from execsvc.ops.op import Operand
 from execsvc.ops.plan import plan
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES
@@ -21,7 +20,7 @@ _NUMBERS = (float, int, bool)
 
 
 @functools.lru_cache(maxsize=1024)
-def _small_output(op: str, attrs: bytes, *operands: Operand) -> ArrayType | None:
+def _small_output(op: str, attrs: bytes, *operands: Any) -> ArrayType | None:
     planned = plan(op, operands, attrs)
     is_small = planned.cheap and planned.nbytes < INLINE_BYTES
     return planned.outputs[0] if is_small and planned.exact and not planned.op.several else None

@@ -109,7 +109,7 @@ class BaseStream(ABC, Generic[HandleT]):
 
         An op gives a handle or a tuple of them, and a function whatever it returns.
         """
-        limits = UNLIMITED if timeout is cancel is None else Limits(timeout, cancel)
+        limits = UNLIMITED if timeout is None and cancel is None else Limits(timeout, cancel)
         if type(op) is not str and hasattr(op, "_run"):
             return op._run(self, inputs, attributes, limits)
         record = find_op(op)

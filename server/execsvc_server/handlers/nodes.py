@@ -150,7 +150,9 @@ def run_if_small(
     """Goes ahead of `run`, and leaves it whatever is unusual."""
     stream, handles = connection.parties.get(id), connection.handles
     if (
-        timeout is token is body is None
+        timeout is None
+        and token is None
+        and body is None
         and count == 1
         and type(stream) is Stream
         and output not in handles

@@ -119,7 +119,8 @@ def enqueue(
         call = Call(connection, id, timeout, token)
         queue = connection.daemon.queues.find(queue_id)
         connection.reactor.expects_request = True
-        if count is ids is priorities is None and _enqueue_at_once(call, queue, payloads[0]):
+        is_plain = count is None and ids is None and priorities is None
+        if is_plain and _enqueue_at_once(call, queue, payloads[0]):
             return
         if ids is not None or priorities is not None:
             calls.tag_rows(queue.settings, payloads, ids, priorities)
