@@ -5,11 +5,14 @@ import random
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Generic
 
-from execsvc.queues.entries import UNTAGGED, Entry, EntryT, ItemId, Rank, tag
+from execsvc.queues.entries import UNTAGGED, Entry, EntryT, ItemId, Rank, tag, weight
 from execsvc.queues.events import Producer
 from execsvc.queues.settings import QueueSettings
+
+_TAGS_OF = attrgetter("tags")
 
 
 @dataclass(slots=True)
@@ -125,6 +128,9 @@ class Intake(Generic[EntryT]):
         self, producer: Producer, offered: deque[EntryT], room: int, room_bytes: int
     ) -> Admission[EntryT] | None:
         """Take entries from `offered` for as long as they fit, or are duplicates."""
+        is_plain = 1 < len(offered) <= room and not (self._stamps or any(map(_TAGS_OF, offered)))
+        if is_plain and (nbytes := weight(offered)) <= room_bytes:
+            return self._admit_all(producer, offered, nbytes)
         entries: list[EntryT] = []
         ids: list[ItemId] = []
         nbytes = duplicates = duplicate_bytes = 0
@@ -152,6 +158,16 @@ class Intake(Generic[EntryT]):
         if self._stamps:
             self._stamp(entries)
         return Admission(producer, entries, nbytes, ids, duplicates, duplicate_bytes)
+
+    def _admit_all(
+        self, producer: Producer, offered: deque[EntryT], nbytes: int
+    ) -> Admission[EntryT]:
+        entries = list(offered)
+        offered.clear()
+        for sequence, entry in enumerate(entries, self.next_sequence):
+            entry.sequence = sequence
+        self.next_sequence += len(entries)
+        return Admission(producer, entries, nbytes, [], 0, 0)
 
     def _stamp(self, entries: list[EntryT]) -> None:
         since = None if self._settings.max_age is None else self._clock()

@@ -66,14 +66,17 @@ class FifoStore(Generic[EntryT]):
             self.count -= 1
             self.nbytes -= entry.nbytes
             return [entry]
-        taken = []
-        nbytes = 0
-        for _ in range(min(count, self.count)):
-            entry = self._entries.popleft()
-            taken.append(entry)
-            nbytes += entry.nbytes
-            if nbytes >= enough_bytes:
-                break
+        count, take = min(count, self.count), self._entries.popleft
+        if self.nbytes < enough_bytes:
+            taken = [take() for _ in range(count)]
+            nbytes = weight(taken)
+        else:
+            taken, nbytes = [], 0
+            for _ in range(count):
+                taken.append(take())
+                nbytes += taken[-1].nbytes
+                if nbytes >= enough_bytes:
+                    break
         self.count -= len(taken)
         self.nbytes -= nbytes
         return taken

@@ -5,10 +5,13 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError
 from execsvc.items.arrays import wants_torch
 from execsvc.items.codec import decode
+from execsvc.items.layout import parse_layout
 from execsvc.wire.frames import ProtocolError
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import confirm, request, wait_locally, wait_until_written
@@ -112,6 +115,8 @@ class ReaderCore:
         self._link = queue.source.link()
         self._take = _Take(self._link)
         self._pace = Pace(auto_window_items(self._queue.settings.capacity))
+        # A stream of like small arrays needs no look at the layout after the first.
+        self._latest_array: tuple[bytes | None, int, tuple[int, ...], Any] = (None, 0, (), None)
         self._closed = False
         self._outcome_told = False
         """Whether the caller knows what became of its acks: from `close`, or from an error."""
@@ -124,7 +129,11 @@ class ReaderCore:
             received = take.items[0]
             layout, body = received[0], received[1]
             try:
-                item = decode(layout, body, self._arrays) if layout else damage_in(body)
+                latest, nbytes, shape, dtype = self._latest_array
+                if layout == latest and type(body) is bytes and len(body) == nbytes:
+                    item: Any = np.ndarray(shape, dtype, bytearray(body))
+                else:
+                    item = self._decode(layout, body)
                 # The counter is an ack that the daemon seldom reads. It is told at once when the
                 # reader needs more, has run dry, or is half through its large items.
                 if (
@@ -191,6 +200,14 @@ class ReaderCore:
     def abandon(self) -> None:
         self._closed = True
         self.give_back()
+
+    def _decode(self, layout: bytes, body: Any) -> Any:
+        if not layout:
+            return damage_in(body)
+        item = decode(layout, body, self._arrays)
+        if type(body) is bytes and self._arrays == "numpy" and (bare := parse_layout(layout).bare):
+            self._latest_array = (layout, len(body), bare.shape, bare.dtype)
+        return item
 
     def _wait_for_items(self, limits: Limits) -> Steps[None]:
         link = self._link
