@@ -92,6 +92,15 @@ def test_a_dead_worker_fails_the_barriers_that_have_it_or_need_it(start_cluster)
     successor.result()
 
 
+@pytest.mark.slow
+def test_a_stopping_worker_cannot_tell_its_party_whether_the_others_passed(start_cluster):
+    cluster = start_cluster(2)
+    party = waiting(cluster.connect(), cluster.connect("worker-1").barrier, "b", 2)
+    cluster["worker-1"].stop()
+    assert isinstance(party.exception(), execsvc.UnavailableError)
+    assert party.exception().outcome_unknown
+
+
 def test_a_wrong_arrival_is_refused_and_leaves_the_round_alone(three, name):
     first = waiting(three[0], three[1].barrier, name, ["a", "b"], party="a")
     with pytest.raises(execsvc.InvalidArgumentError, match="waiting with parties"):

@@ -85,6 +85,26 @@ def test_a_reset_lasts_and_a_worker_that_stays_away_is_lost(start_cluster, tmp_p
     assert (view.resets, leader.kv.list()) == (1, [])
 
 
+@pytest.mark.slow
+def test_nobody_hears_of_a_view_before_the_disk_has_it(start_cluster, tmp_path):
+    cluster = start_cluster(0)
+    cluster.add("--data-dir", tmp_path)
+    cluster.add()
+    leader = cluster.connect()
+    before = leader.cluster_view().version
+    with contextlib.closing(sqlite3.connect(tmp_path / "cluster.db")) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        cluster["worker-1"].kill()
+        eventually(lambda: leader.stats()["cluster"]["version"] > before)
+        with pytest.raises(execsvc.DeadlineExceededError):
+            leader.cluster_view(timeout=0.1)
+        database.rollback()
+        heard = leader.cluster_view().version
+        assert database.execute("SELECT json_extract(json, '$.version') FROM view").fetchall() == [
+            (heard,)
+        ]
+
+
 def test_a_file_of_format_version_1_opens(start_daemon, tmp_path):
     shutil.copy(FIXTURE, tmp_path / "cluster.db")
     with execsvc.connect(start_daemon("--name", "worker-0", "--data-dir", tmp_path).tcp) as svc:

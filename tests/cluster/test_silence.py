@@ -117,6 +117,22 @@ def test_a_deadline_ends_a_call_to_a_frozen_leader_long_before_the_keep_alive(st
     cluster.thaw("worker-0")
 
 
+def test_a_deadline_ends_an_abort_however_many_workers_are_frozen(start_cluster):
+    cluster, frozen = start_cluster(3, *LONG), ("worker-1", "worker-2")
+    leader = cluster.connect()
+    for name in frozen:
+        cluster.freeze(name)
+    try:
+        with pytest.raises(execsvc.DeadlineExceededError):
+            leader.abort_step(1, timeout=0.1)
+    finally:
+        for name in frozen:
+            cluster.thaw(name)
+    for name in frozen:  # They still hear of it.
+        with pytest.raises(execsvc.AbortedError, match="step 1"):
+            cluster.connect(name).stream().recv("k", step=1).result(timeout=PATIENCE)
+
+
 @pytest.mark.parametrize("fate", ["replaced", "removed"])
 def test_a_worker_that_wakes_to_find_its_place_gone_stops(start_cluster, fate):
     cluster = start_cluster(2, *SHORT)

@@ -19,7 +19,7 @@ from execsvc_server.cluster.addresses import is_loopback, is_open, own_address
 from execsvc_server.cluster.leader import Leader
 from execsvc_server.cluster.rendezvous import HostedRendezvous
 from execsvc_server.memory.budget import Budget
-from execsvc_server.runtime.jobs import Event, Steps, gather, within
+from execsvc_server.runtime.jobs import Event, Steps, gather, shielded, within
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.settings import Settings
 
@@ -168,7 +168,12 @@ class Cluster:
                 outcome_unknown=True,
             )
             asking = within(self.reactor, timeout + _VERDICT_SECONDS, silent, asking)
-        return (yield from asking)
+        try:
+            return (yield from asking)
+        except UnavailableError as error:
+            # A daemon that stops ends the call here, while the leader may be granting it.
+            error.outcome_unknown |= self.stopping
+            raise
 
     def refresh(self) -> Steps[None]:
         """Catch up with the leader's view. Work among known workers goes on without a leader."""
@@ -193,10 +198,20 @@ class Cluster:
             )
         return self.view.find(name)
 
-    def find(self, name: str, incarnation: int | None = None) -> Steps[Worker]:
-        """Ask the leader only if this daemon's view does not have the worker, alive."""
+    def known_alive(self, name: str, incarnation: int | None) -> Worker | None:
         known = self.view.workers.get(name)
         if known is None or not known.alive or incarnation not in (None, known.incarnation):
+            return None
+        return known
+
+    def link_at_hand(self, name: str, incarnation: int | None = None) -> "PeerLink | None":
+        """What `link_to` would return without waiting."""
+        worker = self.known_alive(name, incarnation)
+        return None if worker is None else self.peers.at_hand(worker)
+
+    def find(self, name: str, incarnation: int | None = None) -> Steps[Worker]:
+        """Ask the leader only if this daemon's view does not have the worker, alive."""
+        if self.known_alive(name, incarnation) is None:
             yield from self.refresh()
         worker = self.known_as(name)
         worker.check(incarnation)
@@ -237,7 +252,8 @@ class Cluster:
 
         yield from self.refresh()
         others = [each for each in self.view.workers.values() if each.name != self.name]
-        yield from gather(tell(each.name) for each in others if each.alive)
+        # Shielded, so that a caller who gives up does not leave some of them untold.
+        yield from gather(shielded(tell(each.name)) for each in others if each.alive)
 
     def _open(self, worker: Worker) -> "Steps[PeerLink]":
         if (link := self.peers.at_hand(worker)) is not None:

@@ -25,10 +25,6 @@ _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
 
 
-class _TooLate(CancelledError):
-    """The join's own time is out, which a deadline that the leader reports must not pass for."""
-
-
 class Follower:
     def __init__(self, cluster: "Cluster") -> None:
         self.has_joined = False
@@ -72,12 +68,11 @@ class Follower:
 
     def _follow(self) -> Steps[None]:
         cluster, seconds = self._cluster, self._cluster.settings.join_timeout
+        late = DeadlineExceededError(f"no join within the join_timeout of {seconds:g} s")
         try:
-            link = yield from within(cluster.reactor, seconds, _TooLate(""), self._join())
-        except _TooLate:
-            raise DeadlineExceededError(
-                f"no join within the join_timeout of {seconds:g} s: {self._trouble}"
-            ) from None
+            link = yield from within(cluster.reactor, seconds, late, self._join())
+        except DeadlineExceededError:
+            raise DeadlineExceededError(f"{late}: {self._trouble}") from None
         while True:
             try:
                 while cluster.is_member:

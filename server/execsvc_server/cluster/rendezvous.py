@@ -57,7 +57,8 @@ class HostedRendezvous:
             cluster.me.check(incarnation)
             self.put(Match(to, key, step), parcel, body.nbytes)
             return
-        link = self._link_at_hand(to, incarnation) or (yield from cluster.link_to(to, incarnation))
+        link = cluster.link_at_hand(to, incarnation)
+        link = link or (yield from cluster.link_to(to, incarnation))
         if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
             body = encode((yield from pack_on_heap(body, budget, workers)).decode())
         fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
@@ -73,7 +74,7 @@ class HostedRendezvous:
             yield from cluster.find(match.sender, incarnation)
         if (parcel := self.table.take(match)) is not None:
             return parcel
-        if match.sender != cluster.name and not (link := self._link_at_hand(match.sender, None)):
+        if match.sender != cluster.name and not (link := cluster.link_at_hand(match.sender)):
             # The link carries nothing. It tells of the sender's end, even with no leader.
             try:
                 link = yield from cluster.link_to(match.sender, incarnation)
@@ -100,12 +101,6 @@ class HostedRendezvous:
         _fail(
             waiters, FailedPreconditionError(f"the sender, worker {worker.name!r}, was restarted")
         )
-
-    def _link_at_hand(self, name: str, incarnation: int | None) -> "PeerLink | None":
-        worker = self._cluster.view.workers.get(name)
-        if worker is None or not worker.alive or incarnation not in (None, worker.incarnation):
-            return None
-        return self._cluster.peers.at_hand(worker)
 
     def _wait(self, match: Match, link: "PeerLink | None") -> Steps[Parcel]:
         if self._cluster.stopping:

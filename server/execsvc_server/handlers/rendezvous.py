@@ -79,8 +79,7 @@ def put(
     call, cluster = Call(connection, id, timeout, token), connection.daemon.cluster
     match = Match(sender, check_key(key), check_step(step))
     parcel = (payload.decode(), payload.owner)
-    known = cluster.view.workers.get(sender)
-    if known is not None and known.alive and known.incarnation == incarnation:
+    if cluster.known_alive(sender, incarnation) is not None:
         cluster.rendezvous.put(match, parcel, payload.nbytes)
         call.answer()
         return

@@ -23,6 +23,8 @@ logger = logging.getLogger("execsvc")
 
 T = TypeVar("T")
 
+_UNWANTED = CancelledError("nobody waits for it any more")
+
 
 class Event:
     """Happens once."""
@@ -80,6 +82,10 @@ class Promise(Event, Generic[T]):
         if not self.happened:
             self._error = error
             self.set()
+
+    def settle(self, result: T, error: Error | None) -> None:
+        """Take a job's outcome."""
+        self.keep(result) if error is None else self.fail(error)
 
     def wait(self) -> Steps[T]:
         yield self
@@ -216,38 +222,36 @@ def spawn(steps: Steps[Any]) -> Job:
 def shielded(steps: Steps[T]) -> Steps[T]:
     """Start a job at once, and return a wait for it whose cancellation leaves it running."""
     outcome: Promise[T] = Promise()
-
-    def finish(result: Any, error: Error | None) -> None:
-        outcome.keep(result) if error is None else outcome.fail(error)
-
-    Job(steps, finish).advance()
+    Job(steps, outcome.settle).advance()
     return outcome.wait()
 
 
 def within(scheduler: Scheduler, seconds: float, late: Error, steps: Steps[T]) -> Steps[T]:
-    """Wait for `steps`, but cancel them with the error `late` after this long."""
+    """Wait for `steps`, but after this long cancel them and raise `late`."""
     outcome: Promise[T] = Promise()
-
-    def finish(result: Any, error: Error | None) -> None:
-        outcome.keep(result) if error is None else outcome.fail(error)
-
-    job = Job(steps, finish)
-    timer = scheduler.later(seconds, lambda: job.cancel(late))
+    job = Job(steps, outcome.settle)
+    # Not raised inside the steps, which may take it for a reason to try again.
+    timer = scheduler.later(seconds, lambda: outcome.fail(late))
     try:
         job.advance()
         return (yield from outcome.wait())
     finally:
         timer.cancel()
-        job.cancel(CancelledError("nobody waits for it any more"))
+        job.cancel(_UNWANTED)
 
 
 def gather(all_steps: Iterable[Steps[Any]]) -> Steps[None]:
     """Run jobs side by side until all have ended, and raise the first one's error."""
-    errors = []
-    for wait in [shielded(steps) for steps in all_steps]:
-        try:
-            yield from wait
-        except Error as error:
-            errors.append(error.with_traceback(None))
-    if errors:
-        raise errors[0].copy()
+    jobs: dict[Promise[Any], Job] = {}
+    for steps in all_steps:
+        outcome: Promise[Any] = Promise()
+        jobs[outcome] = Job(steps, outcome.settle)
+        jobs[outcome].advance()
+    try:
+        yield from jobs
+    except Error:
+        for job in jobs.values():
+            job.cancel(_UNWANTED)
+        raise
+    for outcome in jobs:
+        yield from outcome.wait()

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from scripts.faults.cluster.layout import PARTIES
 from scripts.faults.history import OK, Call, History, Violation
 
-# A party that is cut off hears no verdict, whatever the others hear.
-_MAY_HAVE_PASSED = (OK, "UnavailableError")
-
 
 def check_barriers(history: History) -> Iterator[Violation]:
     rounds: dict[str, list[Call]] = defaultdict(list)
@@ -23,7 +20,7 @@ def check_barriers(history: History) -> Iterator[Violation]:
         there = {
             call.worker
             for call in calls
-            if call.start <= min(passed) and (call.outcome in _MAY_HAVE_PASSED or call.in_doubt)
+            if call.start <= min(passed) and (call.outcome == OK or call.in_doubt)
         }
         if absent := sorted(set(PARTIES) - there):
             what = f"barrier {name} opened, though {', '.join(absent)} failed or had not arrived"
