@@ -1,6 +1,8 @@
 """Pipes between durable queues, while their daemons and the link between them die."""
 
+import contextlib
 import random
+import sqlite3
 import types
 
 import numpy as np
@@ -106,6 +108,37 @@ def test_a_pipe_that_is_cut_off_can_be_cancelled_and_loses_nothing(two, name):
     two.proxy.lead_to(two.port)
     assert name not in two.here.pipes()
     assert (drained(sink), drained(source)) == ([-1, 0, 1], list(range(1, 10)))
+
+
+def test_a_folder_gets_a_newer_format_only_once_such_a_pipe_has_used_it(start_cluster, tmp_path):
+    def version(worker):
+        with contextlib.closing(sqlite3.connect(tmp_path / worker / "queues.db")) as database:
+            return database.execute("PRAGMA user_version").fetchone()[0]
+
+    cluster = start_cluster(0)
+    for worker in (FROM, TO):
+        cluster.add("--data-dir", tmp_path / worker)
+    source, sink = (cluster.connect(each).queue("q", durable=True) for each in (FROM, TO))
+    source.enqueue(0)
+    assert (version(FROM), version(TO)) == (1, 1)
+    cluster.connect(FROM).pipe("pipe", source=source, sink=sink)
+    assert sink.dequeue(timeout=PATIENCE) == 0
+    assert (version(FROM), version(TO)) == (2, 2)
+
+
+def test_a_pipe_to_a_frozen_worker_can_be_cancelled(start_cluster):
+    cluster = start_cluster(2, "--keep-alive", "600")
+    source = cluster.connect(FROM).queue("source")
+    sink = cluster.connect(TO).queue("sink", capacity=1)
+    put(source, range(3))
+    pipe = cluster.connect(FROM).pipe("pipe", source=source, sink=sink)
+    wait_for_stats(sink, waiting_enqueues=1)
+    cluster.freeze(TO)
+    try:
+        pipe.cancel(timeout=PATIENCE / 2)
+    finally:
+        cluster.thaw(TO)
+    assert [source.dequeue(timeout=0) for _ in range(source.size())] == [1, 2]
 
 
 def test_the_end_of_the_source_reaches_a_sink_that_was_away(two, name):

@@ -24,6 +24,14 @@ def test_each_format_version_has_a_folder_to_test():
         assert (ROOT / f"tests/data/folder-v{version}/queues.db").is_file()
 
 
+def test_a_folder_of_version_2_keeps_the_batch_in_doubt_for_its_pipe(folder):
+    shutil.copytree(ROOT / "tests/data/folder-v2", folder)
+    with execsvc.connect("local", data_dir=str(folder)) as svc:
+        assert svc.stats()["pipes"]["across"]["sink_worker"] == "worker-1"
+        source = svc.queue("source")
+        assert (source.dequeue(timeout=0), source.stats()["leased"]) == ("free", 1)
+
+
 def test_a_folder_of_version_1_opens_whole(version_1):
     with execsvc.connect("local", data_dir=str(version_1)) as svc:
         assert sorted(svc.queues()) == ["ended", "jobs", "jobs.dead", "urgent"]

@@ -12,7 +12,8 @@ from execsvc_server.storage.failures import BadRecordError
 from execsvc_server.storage.folder import Folder, sync_path
 
 APPLICATION_ID = int.from_bytes(b"exsv")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds the marks. A folder stays at 1, which older daemons read, until it has one."""
 PAGE_BYTES = 16384
 BUSY_SECONDS = 5
 
@@ -49,13 +50,19 @@ ITEM_COLUMNS = """
     checksum INTEGER, file INTEGER, start INTEGER, layout BLOB, body BLOB
 """
 
-# Made when it is first needed, so that a folder from before it keeps its format.
-MARKS_TABLE = """
+_MARKS_TABLE = """
 CREATE TABLE IF NOT EXISTS marks (
     queue INTEGER, name TEXT, value BLOB NOT NULL,
     PRIMARY KEY (queue, name)
 ) WITHOUT ROWID
 """
+
+
+def allow_marks(connection: sqlite3.Connection) -> None:
+    """Inside the transaction that writes one. A daemon that overlooked it would double items."""
+    if read_number(connection, "user_version") < 2:
+        connection.execute(_MARKS_TABLE)
+        connection.execute("PRAGMA user_version = 2")
 
 
 def has_marks(connection: sqlite3.Connection) -> bool:
@@ -80,7 +87,7 @@ def create_database(folder: Folder) -> None:
             PRAGMA auto_vacuum = INCREMENTAL;
             BEGIN;
             PRAGMA application_id = {APPLICATION_ID};
-            PRAGMA user_version = {FORMAT_VERSION};
+            PRAGMA user_version = 1;
             {_SHARED_TABLES}
             COMMIT;
             PRAGMA journal_mode = WAL;

@@ -16,7 +16,7 @@ from execsvc_server.storage.payloads import Body, PayloadFiles
 from execsvc_server.storage.records import CreateQueue, Row
 from execsvc_server.storage.schema import (
     ITEM_COLUMNS,
-    MARKS_TABLE,
+    allow_marks,
     has_marks,
     id_to_column,
     items_table,
@@ -92,7 +92,7 @@ class QueueWriter:
             self._execute("DELETE FROM marks WHERE queue = ?", queue)
 
     def _mark(self, marks: dict[str, Any]) -> None:
-        self._execute(MARKS_TABLE)
+        allow_marks(self._connection)
         for name, value in marks.items():
             key = (self._queue, name)
             if value is None:
