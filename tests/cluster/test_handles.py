@@ -131,6 +131,27 @@ def test_a_copy_that_does_not_fit_fails_alone(start_cluster):
     assert svc.worker("worker-1").stream().xp.max(here.tensor([3])).result() == 3
 
 
+@pytest.mark.slow
+def test_copies_count_against_their_client_for_as_long_as_they_live(start_cluster):
+    cluster = start_cluster(1)
+    cluster.add("--max-client-memory", "3MiB")
+    svc = cluster.connect()
+    here, other = svc.stream(), svc.worker("worker-1")
+
+    def copied():
+        source = here.xp.ones(2**21, dtype="uint8")
+        assert other.stream().xp.max(source).result() == 1
+        return source
+
+    kept = copied()
+    with pytest.raises(execsvc.ResourceExhaustedError, match="max_client_memory"):
+        copied()
+    del kept
+    gc.collect()
+    other.ping()
+    copied()
+
+
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_node_fails_when_the_worker_of_its_input_is_lost(start_cluster, fault):
     cluster = start_cluster(2, "--keep-alive", "2")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from execsvc.errors import CancelledError, Error, UnavailableError, error_from_wire
 from execsvc.items.codec import decode
 from execsvc_server.devices.leaving import wait_for_item
-from execsvc_server.memory.budget import Charge
+from execsvc_server.memory.budget import Charge, ShareCharge
 from execsvc_server.net.connection import Connection
 from execsvc_server.runtime.jobs import Steps, sleep
 from execsvc_server.streams.stream import Stream
@@ -66,9 +66,9 @@ def pull(connection: Connection, source: Elsewhere) -> Steps[tuple[Any, object]]
     call = Call(link)
     yield from link.drive(call.make("handle.pull", UNLIMITED, (source.key, source.id)))
     layout, body = call.first_item()
-    if type(body) is not bytes:
-        return decode(layout, body), None  # The link has charged it, for as long as it lives.
-    return decode(layout, body), Charge(connection.client.memory, len(body), "a copied handle")
+    # The link has charged a large body to the daemon, for as long as it lives.
+    charge = Charge if type(body) is bytes else ShareCharge
+    return decode(layout, body), charge(connection.client.memory, len(body), "a copied handle")
 
 
 def follow(daemon: "Daemon", stream: Stream, other: Elsewhere) -> Steps[None]:

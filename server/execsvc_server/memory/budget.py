@@ -49,6 +49,9 @@ class Budget:
         """Name the widest limit that is in the way."""
         if self.whole is not None and not self.whole.has_room(amount):
             return self.whole.refusal(amount, what)
+        return self.own_refusal(amount, what)
+
+    def own_refusal(self, amount: int, what: str) -> OverBudget:
         name, advice, in_bytes = self.resource
         setting, way_out = f"max_{name}", ""
         if self.whole is None:
@@ -103,3 +106,19 @@ class Charge:
         while each is not None:
             each.used -= self._amount
             each = each.whole
+
+
+class ShareCharge:
+    """Like a `Charge`, but on a client's share alone, for what the whole has counted already."""
+
+    __slots__ = ("_amount", "_share")
+
+    def __init__(self, share: Budget, amount: int, what: str) -> None:
+        self._share, self._amount = share, 0
+        if share.used + amount > share.limit:
+            raise share.own_refusal(amount, what)
+        self._amount = amount
+        share.used += amount
+
+    def __del__(self) -> None:
+        self._share.used -= self._amount
