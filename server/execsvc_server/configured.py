@@ -3,8 +3,6 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-import trio
-
 from execsvc.errors import Error
 from execsvc_server.daemon import Daemon
 from execsvc_server.functions.requirements import check_settings
@@ -19,10 +17,12 @@ from execsvc_server.settings import Settings
 from execsvc_server.settings.tables import DeclaredPipe, queues_made_by
 
 
-async def start_configured(
-    daemon: Daemon, nursery: trio.Nursery, on_load_failed: Callable[[Error], None]
-) -> None:
-    """Models load in the background."""
+def start_configured(daemon: Daemon, on_load_failed: Callable[[Error], None]) -> None:
+    """Models load in the background.
+
+    The rest holds the loop, even to list a remote repository, so that no client is served before
+    the declared models and queues exist.
+    """
 
     def on_loaded(_result: None, error: Error | None) -> None:
         if error is not None:

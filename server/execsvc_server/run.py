@@ -122,7 +122,7 @@ async def _serve(
                 daemon.cluster.on_expelled = on_expelled
                 daemon.cluster.start([address for _, address in listeners])
                 daemon.files.sweep()
-                await start_configured(daemon, nursery, on_load_failed)
+                start_configured(daemon, on_load_failed)
                 await _start_fronts(daemon, nursery)
                 daemon.started = True
             except Error as error:

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-AS_WRITTEN = {"pruning": "off", "constant_folding": "off", "common_subexpressions": "off"}
-
 
 class Counted:
     """Counts how often it is traced."""
