@@ -277,6 +277,17 @@ TO_DAEMON = _by_name(
         attrs=optional(BIN),
         outputs=optional(INT),
     ),
+    message(
+        "node.op",
+        "stream",
+        "Short for a `node.run` with one output and no deadline, token or item. With `fetch`, "
+        "it is followed by a `fetch` of the output under that id.",
+        output=INT,
+        op=STR,
+        inputs=ARRAY,
+        attrs=BIN,
+        fetch=optional(INT),
+    ),
     node("node.enqueue", "Adds an item to a queue. Its output is nil.", holes=ARRAY, queue=INT),
     node(
         "node.dequeue",

@@ -17,6 +17,24 @@ def test_inputs_are_handles_scalars_and_carried_arrays(tiny):
     assert tiny.call("describe", total) == floats(0, 0)[0]
 
 
+def test_the_short_form_of_an_op_runs_and_fetches(tiny):
+    stream = tiny.open_stream()
+    x = tiny.node(stream, "node.tensor", item=floats(1, 2))
+    output, fetch = tiny.new_id(), tiny.new_id()
+    tiny.send("node.op", stream, output, "multiply", [x, [2]], b"", fetch)
+    assert tiny.items(fetch) == [floats(2, 4)]
+    assert tiny.call("stream.sync", stream, 2) is None
+
+
+@pytest.mark.parametrize("op, other", [("nonsense", [2]), ("add", 10**6), ("add", b"1")])
+def test_the_short_form_of_an_op_fails_in_its_place(tiny, op, other):
+    stream = tiny.open_stream()
+    x = tiny.node(stream, "node.tensor", item=floats(1, 2))
+    tiny.send("node.op", stream, tiny.new_id(), op, [x, other], b"", None)
+    assert tiny.call("stream.sync", stream, 1) is None
+    assert tiny.call("stream.sync", stream, 2)["code"] in ("NOT_FOUND", "INVALID_ARGUMENT")
+
+
 def test_progress_counts_nodes_and_their_bytes(tiny, queue):
     stream = tiny.open_stream()
     tiny.node(stream, "node.tensor", item=floats(1, 2))

@@ -1,5 +1,6 @@
 """`send` and `recv` between two daemons over TCP, each with a program of its own beside it."""
 
+import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,9 +36,13 @@ def round_trip(effort: Effort) -> Figures:
 
 @contextmanager
 def _two_daemons() -> Iterator[tuple[str, str]]:
+    """Each program reaches its own daemon as it would on its own machine, by a Unix socket."""
     with (
-        execsvc.connect("local", name=NEAR, listen=[NEAR_ADDRESS]) as near,
-        execsvc.connect("local", name=FAR, listen=[FAR_ADDRESS], join=NEAR_ADDRESS) as far,
+        tempfile.TemporaryDirectory() as folder,
+        execsvc.connect("local", name=NEAR, listen=[f"unix:{folder}/near", NEAR_ADDRESS]) as near,
+        execsvc.connect(
+            "local", name=FAR, listen=[f"unix:{folder}/far", FAR_ADDRESS], join=NEAR_ADDRESS
+        ) as far,
     ):
         far.workers()  # waits for the join
         yield near.target, far.target

@@ -180,7 +180,7 @@ class Lane(Party):
                 if staging is not None:
                     staging.used = True
                 if self.awaited == self.submitted - 1 and node.small and len(outputs) == 1:
-                    self.fetch_ahead(outputs[0])
+                    self._fetch_ahead(outputs[0])
                 elif staging is None:
                     link.bursts.flush()
                     return outputs
@@ -312,7 +312,7 @@ class Lane(Party):
                 self.wake()
                 return
 
-    def fetch_ahead(self, output: Remote) -> None:
+    def _fetch_ahead(self, output: Remote) -> None:
         """The caller fetched its previous node at once, so it will likely want this one too.
 
         Asking now, in the same write, saves both sides a system call and the daemon a wake-up.

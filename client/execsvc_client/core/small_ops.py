@@ -1,6 +1,6 @@
 """The short way for the commonest node: a small op on handles and numbers, with no limits.
 
-It sends what `Lane.submit` would, in half the time. Whatever is unusual goes the long way.
+It does what `Lane.submit` would, in half the time. Whatever is unusual goes the long way.
 """
 
 import functools
@@ -12,6 +12,7 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import plan
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES
+from execsvc_client.core.calls import Call
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE
@@ -52,15 +53,18 @@ def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) ->
         if len(link.dropped) >= FREES_WORTH_A_MESSAGE:
             link.collect()
         id = link.new_ids()
-        message = ("node.run", lane.id, None, None, id, None, None, op, named, attrs, 1)
-        frame = pack_frame(message, outbox.frame_limit)
         output = Remote(lane, id, known, CPU, index, True)
         link.track(output, id)
+        if lane.awaited != index:
+            frame = pack_frame(("node.op", lane.id, id, op, named, attrs, None), outbox.frame_limit)
+            outbox.frames += frame
+            lane.submitted = lane.sent = index + 1
+            link.bursts.flush()
+            return output
+        call = output.fetch = Call(link)  # For the reason, see `Lane._fetch_ahead`.
+        frame = pack_frame(("node.op", lane.id, id, op, named, attrs, call.id), outbox.frame_limit)
         outbox.frames += frame
         lane.submitted = lane.sent = index + 1
-        if lane.awaited == index:
-            lane.fetch_ahead(output)
-            link.flush()
-        else:
-            link.bursts.flush()
+        link.parties[call.id] = call
+        link.flush()
     return output

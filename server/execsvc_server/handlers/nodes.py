@@ -13,7 +13,7 @@ from execsvc.queues.settings import BatchRule
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
 from execsvc_server.net.connection import Connection
-from execsvc_server.net.router import Handler, handles
+from execsvc_server.net.router import handles
 from execsvc_server.runtime.jobs import as_error
 from execsvc_server.streams import programs
 from execsvc_server.streams.nodes import JobNode, KernelNode, Node, TensorNode
@@ -28,59 +28,55 @@ _NOTHING = Value.of(None)
 
 def handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
-        handles(name)(_submitter(build, has_output_count))
+        @handles(name)
+        def submit(
+            connection: Connection,
+            id: int,
+            timeout: float | None,
+            token: WireToken,
+            output: int,
+            layout: bytes | None,
+            body: WireBody | None,
+            *fields: Any,
+        ) -> None:
+            count = fields[-1] if has_output_count and fields[-1] is not None else 1
+            stream, handles = connection.parties.get(id), connection.handles
+            try:
+                if type(stream) is Stream and count == 1 and output not in handles:
+                    outputs = [Value(stream.executor)]
+                else:
+                    stream = connection.find(id, Stream)
+                    outputs = _new_values(connection, stream, output, count)
+            except Error:
+                connection.bodies.discard(body)
+                raise
+            if len(handles) + count >= connection.handle_room.size and not _admit(
+                connection, stream, range(output, output + count), body
+            ):
+                return
+            nbytes = 0
+            try:
+                carried = _NOTHING
+                if body is not None:
+                    nbytes = connection.bodies.length_of(body)
+                    payload = connection.bodies.receive_item(layout or b"", body)
+                    carried = Value.of(payload.decode(), payload.owner)
+                node = build(connection, carried, outputs, *fields)
+                seconds = None if timeout is None else _time_left(timeout)
+                scope = None if token is None else connection.daemon.tokens.resolve(token)
+            except Exception as failure:
+                stream.refuse(Node((), outputs), nbytes, as_error(failure))
+            else:
+                stream.submit(node, nbytes, seconds, scope)
+            # Only now, so that a node cannot name its own output and wait for itself.
+            if count == 1:
+                handles[output] = outputs[0]
+            else:
+                handles.update(enumerate(outputs, output))
+
         return build
 
     return register
-
-
-def _submitter(build: Builder, has_output_count: bool) -> Handler:
-    def submit(
-        connection: Connection,
-        id: int,
-        timeout: float | None,
-        token: WireToken,
-        output: int,
-        layout: bytes | None,
-        body: WireBody | None,
-        *fields: Any,
-    ) -> None:
-        count = fields[-1] if has_output_count and fields[-1] is not None else 1
-        stream, handles = connection.parties.get(id), connection.handles
-        try:
-            if type(stream) is Stream and count == 1 and output not in handles:
-                outputs = [Value(stream.executor)]
-            else:
-                stream = connection.find(id, Stream)
-                outputs = _new_values(connection, stream, output, count)
-        except Error:
-            connection.bodies.discard(body)
-            raise
-        if len(handles) + count >= connection.handle_room.size and not _admit(
-            connection, stream, range(output, output + count), body
-        ):
-            return
-        nbytes = 0
-        try:
-            carried = _NOTHING
-            if body is not None:
-                nbytes = connection.bodies.length_of(body)
-                payload = connection.bodies.receive_item(layout or b"", body)
-                carried = Value.of(payload.decode(), payload.owner)
-            node = build(connection, carried, outputs, *fields)
-            seconds = None if timeout is None else _time_left(timeout)
-            scope = None if token is None else connection.daemon.tokens.resolve(token)
-        except Exception as failure:
-            stream.refuse(Node((), outputs), nbytes, as_error(failure))
-        else:
-            stream.submit(node, nbytes, seconds, scope)
-        # Only now, so that a node cannot name its own output and wait for itself.
-        if count == 1:
-            handles[output] = outputs[0]
-        else:
-            handles.update(enumerate(outputs, output))
-
-    return submit
 
 
 def _admit(connection: Connection, stream: Stream, ids: range, body: WireBody | None) -> bool:
@@ -118,7 +114,8 @@ def tensor(_connection: Connection, carried: Value, outputs: list[Value]) -> Nod
     return TensorNode((carried,), outputs)
 
 
-def _kernel_node(
+@handles_node("node.run", has_output_count=True)
+def run(
     connection: Connection,
     carried: Value,
     outputs: list[Value],
@@ -131,40 +128,6 @@ def _kernel_node(
         find_op(op)
     values = input_values(connection, carried, inputs, op)
     return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)
-
-
-_submit_run = _submitter(_kernel_node, has_output_count=True)
-
-
-@handles("node.run")
-def run(
-    connection: Connection,
-    id: int,
-    timeout: float | None,
-    token: WireToken,
-    output: int,
-    layout: bytes | None,
-    body: WireBody | None,
-    op: str,
-    inputs: tuple[Any, ...],
-    attrs: bytes | None,
-    count: int | None,
-) -> None:
-    """A small op with nothing unusual about it runs at once, and needs no node."""
-    stream, handles = connection.parties.get(id), connection.handles
-    if (
-        timeout is None
-        and token is None
-        and body is None
-        and count == 1
-        and type(stream) is Stream
-        and output not in handles
-        and len(handles) + 1 < connection.handle_room.size
-        and (value := stream.run_small_op(op, inputs, attrs or b""))
-    ):
-        handles[output] = value
-    else:
-        _submit_run(connection, id, timeout, token, output, layout, body, op, inputs, attrs, count)
 
 
 def input_values(
