@@ -1,4 +1,4 @@
-"""Runs the code in README.md and docs/*.md.
+"""Runs the code in README.md and the pages under docs/.
 
 A page's `python` blocks run from top to bottom as one script, and so do its shell blocks.
 A comment on the line above a block changes its lot:
@@ -58,7 +58,7 @@ def script_of(text, language):
 
 def scripts_in(language):
     return [
-        pytest.param(script, id=page.name)
+        pytest.param(script, id=str(page.relative_to(ROOT)))
         for page in PAGES
         if (script := script_of(page.read_text(encoding="utf-8"), language))
     ]
@@ -95,7 +95,7 @@ def test_marked_shell_blocks_run(run_script, script):
     run_script(script, "page.sh", "bash", "-e", "-o", "pipefail")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_python_blocks_that_cannot_run_still_compile(page):
     for block in blocks_in(page.read_text(encoding="utf-8")):
         if block.language == "python" and not block.runs:
