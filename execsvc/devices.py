@@ -35,6 +35,12 @@ def backend_of(device: str) -> str:
 
 
 def no_such_device(device: object, names: Collection[str]) -> Error:
+    if isinstance(device, str) and "/" in device[1:]:
+        worker, _, local = device.partition("/")
+        return InvalidArgumentError(
+            f"there is no device {device!r:.60}: WORKER/DEVICE names only a parallel device's "
+            f"component; use {local!r:.60} with svc.worker({worker!r:.70}).stream()"
+        )
     backend = backend_of(device) if isinstance(device, str) else None
     if backend in EXTRA_BACKENDS and backend not in map(backend_of, names):
         return missing_extra(backend, f"on the daemon's machine, the device {device!r:.60}")

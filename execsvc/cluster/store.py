@@ -28,8 +28,8 @@ def check_value(key: str, value: object) -> Stored:
         value = bytes(value)
     if not isinstance(value, Stored):
         raise InvalidArgumentError(
-            f"the value of key {key!r:.80} must be bytes or a str, not a {type(value).__name__}; "
-            "send arrays through a queue, svc.queue(name)"
+            f"the value of key {key!r:.80} must be bytes or a str, not {type(value).__name__}; "
+            "use str() or json.dumps(), and send arrays through a queue, svc.queue(name)"
         )
     if (size := _size(value)) > MAX_VALUE_BYTES:
         raise ResourceExhaustedError(

@@ -49,6 +49,7 @@ SMALL = ("a.npy", npy((4,), 4))
 LIES = [
     ("safetensors", "has 0 bytes", b""),
     ("safetensors", "header claims", struct.pack("<Q", 2**60) + b"{}"),
+    ("safetensors", "Git LFS pointer", b"version https://git-lfs.github.com/spec/v1\nsize 3\n"),
     ("safetensors", "the most is", tensors(b"{}" + b" " * 2**24)),
     ("safetensors", "truncated", tensors({"a": entry(0, 2**40)}, 8)),
     ("safetensors", "to spare", tensors({"a": entry(0, 4)}, 8)),

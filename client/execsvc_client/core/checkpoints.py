@@ -38,7 +38,7 @@ def save(
         if isinstance(part, BaseHandle):
             remotes[key] = remote_of(part, stream._link)
         elif isinstance(part, BaseVariable):
-            variables.append(_binding(key, part))
+            variables.append(_binding(stream, key, part))
         else:
             arrays[key] = _carried(key, part)
     # Every key is carried, so that the file keeps their order.
@@ -62,7 +62,7 @@ def load(
 
 
 def restore(stream: "BaseStream[Any]", path: Any, variables: Any, limits: Limits) -> Any:
-    bindings = [_binding(key, part) for key, part in _by_key(variables).items()]
+    bindings = [_binding(stream, key, part) for key, part in _by_key(variables).items()]
     return stream._one(Node("node.restore", _sendable(path, bindings), (), limits), NoneType, None)
 
 
@@ -92,8 +92,12 @@ def _variable(given: Any) -> BaseVariable:
     return given
 
 
-def _binding(key: str | None, given: Any) -> tuple[str | None, str, bytes]:
-    return key, _variable(given).name, pack_array_type(given._type)
+def _binding(
+    stream: "BaseStream[Any]", key: str | None, given: Any
+) -> tuple[str | None, str, bytes]:
+    variable = _variable(given)
+    variable._use_on(stream)
+    return key, variable.name, pack_array_type(variable._type)
 
 
 def _names(given: Any) -> list[str]:

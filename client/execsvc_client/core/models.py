@@ -1,7 +1,7 @@
 """A reference to a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from execsvc.checks import check_count, check_name
@@ -27,6 +27,8 @@ class ModelCore:
     inputs: dict[str, Spec]
     outputs: dict[str, Spec]
     config: dict[str, Any]
+    worker: str | None = field(default=None, kw_only=True)
+    """The name of its daemon. A spread model has none."""
 
     @classmethod
     def open(
@@ -36,7 +38,8 @@ class ModelCore:
         version = None if version is None else check_count("version", version)
         link = yield from open_link(source, limits)
         found = yield from request(link, "model.open", limits, name, version)
-        return cls(source, name, version, *cls.described(found))
+        worker = (link.facts or {}).get("worker")
+        return cls(source, name, version, *cls.described(found), worker=worker)
 
     @staticmethod
     def described(

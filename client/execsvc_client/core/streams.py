@@ -185,6 +185,7 @@ class BaseStream(ABC, Generic[HandleT]):
         """Submit a node that enqueues `item`, in which handles may stand for arrays."""
         core = core_of(queue)
         _refuse_in_a_function("enqueue")
+        self._check_worker(core.worker, "the queue")
         carried, holes, remotes = cut_holes(item, self._link)
         body = None if isinstance(item, BaseHandle) else encode(carried)
         if body is not None and not holes:
@@ -225,6 +226,7 @@ class BaseStream(ABC, Generic[HandleT]):
         """Submit a node that runs a model. Index its handle with an output's name."""
         core = model_of(model)
         _refuse_in_a_function("infer")
+        self._check_worker(core.worker, "model", core.name)
         carried, holes, remotes = cut_holes(inputs, self._link)
         body = None if isinstance(inputs, BaseHandle) else encode(carried)
         node = Node(
@@ -327,6 +329,20 @@ class BaseStream(ABC, Generic[HandleT]):
         unfinished = self._lane.submitted - self._lane.finished
         return f"<execsvc stream{place}, {unfinished} nodes unfinished>"
 
+    def _check_worker(self, owner: str | None, kind: str, name: str | None = None) -> None:
+        """A name would otherwise reach whatever this stream's own worker has under it."""
+        if owner is None:
+            return
+        facts = self._link.facts or self._source.facts
+        if facts and (own := facts.get("worker")) != owner:
+            from execsvc.cluster.view import UNNAMED
+
+            what = kind if name is None else f"{kind} {name!r}"
+            raise InvalidArgumentError(
+                f"{what} is on worker {owner!r}, and this stream on {own or UNNAMED!r}; use it on "
+                f"svc.worker({owner!r}).stream(), whose handles are inputs on any worker"
+            )
+
     def _one(self, node: Node, known: Any, body: Body | None) -> HandleT:
         (output,) = self._submit(node, (known,), body)
         if self._link.uses_devices and known is not NoneType:
@@ -421,6 +437,7 @@ class BaseStream(ABC, Generic[HandleT]):
         self, queue: QueueCore, batch: BatchRule | None, pad: Any, limits: Limits
     ) -> HandleT:
         _refuse_in_a_function("dequeue")
+        self._check_worker(queue.worker, "the queue")
         spec = queue.settings.spec
         known = None if spec is None else knowledge.from_spec(unpack_spec(spec), batch)
         rule = (None, None, None) if batch is None else (batch.count, batch.within, batch.exact)

@@ -47,6 +47,8 @@ class FunctionWork:
         given, signature, _ = split_call(*self.arguments(inputs))
         with self._function._lock():
             traced = self._function._trace(given, signature, stream)
+        if not traced.definition.updates:  # Those have a refusal of their own.
+            traced.check_variables(stream)
         return [update.variable for update in traced.definition.updates]
 
     def run(self, stream: Any, inputs: Sequence[Any]) -> Sequence[Any]:

@@ -126,6 +126,8 @@ class BaseFunction:
             traced = self._variant(traced, given, arrays, defines=mode is None)
         if stream is None:
             stream = self._own_streams.choose(traced)
+        if traced.variables and (mode is None or mode.recording is None):
+            traced.check_variables(stream)
         if mode is not None:
             return traced.nest_of(replay(stream, traced.definition, arrays, limits))
         function = traced.remote
@@ -229,12 +231,15 @@ class BaseFunction:
 
     def _adopt(self, limits: Limits) -> Steps[None]:
         """Take every definition that the daemon's library has under this name."""
-        call = Call((yield from open_link(self._source, limits)))
+        link = yield from open_link(self._source, limits)
+        call, worker = Call(link), (link.facts or {}).get("worker")
         yield from call.make("function.get", limits, (self.name,))
         for layout, body, *_ in call.items:
             id, options, item = decode(layout, body)
             definition = from_item(item)
-            self._traced[definition.signature] = Traced.copy_of(definition, id)
+            self._traced[definition.signature] = traced = Traced.copy_of(definition, id)
+            names = (*definition.reads, *(update.variable for update in definition.updates))
+            traced.variables = {(worker, name) for name in names}
             self._options = Options.checked(options["jit"], options["optimizers"])
 
     @property
@@ -252,6 +257,7 @@ def _record(
     recording = Recording(stream)
     traced = Traced(*recording.trace(python, given, signature))
     traced.variable_streams, traced.watches = recording.variable_streams, recording.watches
+    traced.variables = recording.variables
     return traced
 
 

@@ -30,6 +30,8 @@ class Recording:
     def __init__(self, stream: "BaseStream[Any]") -> None:
         self.variable_streams: list[weakref.ref[BaseStream[Any]]] = []
         """Those on which the function read or updated a variable."""
+        self.variables: set[tuple[str | None, str]] = set()
+        """The worker and the name of each."""
         self.watches = False
         """Whether a tape inside the function watched a handle."""
         self._stream = stream

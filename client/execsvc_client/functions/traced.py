@@ -30,6 +30,8 @@ class Traced:
         self.elsewhere: dict[Link, Remote] = {}
         """Its handles on other workers."""
         self.variable_streams: Sequence[weakref.ref[BaseStream[Any]]] = ()
+        self.variables: Iterable[tuple[str | None, str]] = ()
+        """The worker and the name of each that it reads or updates."""
         self.watches = False
         self.variants: dict[object, Traced] = {}
         """Traces for calls that give one handle two roles."""
@@ -59,6 +61,10 @@ class Traced:
         lanes = [each._remote.lane for each in constants if isinstance(each, BaseHandle)]
         refused = self.remote is not None and self.remote.lane.failed is not None
         return any(refused or lane.link.failure is not None for lane in lanes)
+
+    def check_variables(self, stream: BaseStream[Any]) -> None:
+        for worker, name in self.variables:
+            stream._check_worker(worker, "the function's variable", name)
 
     def define(self, stream: BaseStream[Any], facts: Mapping[str, Any]) -> Lane:
         self.remote = self.send(stream, facts)

@@ -17,6 +17,7 @@ from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import remote_of, split_inputs, to_array
 from execsvc_client.core.lane import Node
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.link import Link
 from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
@@ -29,16 +30,20 @@ if TYPE_CHECKING:
 class BaseVariable(Named):
     """A named array in the daemon, which any client may read and update. It pickles."""
 
-    __slots__ = ("_source", "_type", "name")
+    __slots__ = ("_source", "_type", "_worker", "name")
 
-    def __init__(self, source: LinkSource, name: str, kind: ArrayType) -> None:
+    def __init__(self, source: LinkSource, name: str, kind: ArrayType, worker: str | None) -> None:
         self.name = name
+        self._worker = worker
         self._source = source
         self._type = kind
 
     @classmethod
     def open(cls, source: LinkSource, name: str, initial: Any, limits: Limits) -> Steps[Self]:
-        return cls(source, name, (yield from _open(source, name, initial, limits)))
+        name = check_name("variable", name)
+        link = yield from open_link(source, limits)
+        kind = yield from _open(link, name, initial, limits)
+        return cls(source, name, kind, (link.facts or {}).get("worker"))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,29 +60,31 @@ class BaseVariable(Named):
         raise InvalidArgumentError(f"{self!r} is no array; use its value, stream.read(variable)")
 
     def _in_signature(self) -> str:
-        return f"{self.name}: {self._type}"
+        place = "" if self._worker is None else f" on {self._worker}"
+        return f"{self.name}{place}: {self._type}"
 
     def _read(self, stream: "BaseStream[Any]", limits: Limits) -> Any:
-        _note_stream(stream)
+        self._use_on(stream)
         return read(stream, self.name, self._type, limits)
 
     def _assign(self, stream: "BaseStream[Any]", value: Any, adds: bool, limits: Limits) -> None:
-        _note_stream(stream)
+        self._use_on(stream)
         _assign(stream, self, value, adds, limits)
 
     def _delete(self, limits: Limits) -> Steps[None]:
         link = yield from open_link(self._source, limits)
         yield from request(link, "variable.delete", limits, self.name)
 
+    def _use_on(self, stream: "BaseStream[Any]") -> None:
+        if (mode := MODE.get()) is not None and mode.recording is not None:
+            # It is each call's stream that must be on this worker, not the one that records.
+            mode.recording.variable_streams.append(weakref.ref(stream))
+            mode.recording.variables.add((self._worker, self.name))
+        else:
+            stream._check_worker(self._worker, "variable", self.name)
 
-def _note_stream(stream: "BaseStream[Any]") -> None:
-    if (mode := MODE.get()) is not None and mode.recording is not None:
-        mode.recording.variable_streams.append(weakref.ref(stream))
 
-
-def _open(source: LinkSource, name: str, initial: Any, limits: Limits) -> Steps[ArrayType]:
-    name = check_name("variable", name)
-    link = yield from open_link(source, limits)
+def _open(link: Link, name: str, initial: Any, limits: Limits) -> Steps[ArrayType]:
     if initial is None:
         layout = yield from request(link, "variable.open", limits, name, None, None)
     elif isinstance(initial, BaseHandle):

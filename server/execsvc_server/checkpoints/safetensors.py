@@ -20,6 +20,7 @@ from execsvc_server.checkpoints.writing import Draft, Write, write_elements
 
 METADATA = "__metadata__"
 
+_LFS_POINTER = b"version https://git-lfs"
 _LENGTH_BYTES = 8
 _MAX_METADATA_KEYS = 2**16
 _DTYPES = {
@@ -48,6 +49,8 @@ class Safetensors:
         length = int.from_bytes(source.read(0, _LENGTH_BYTES), "little")
         self._start = _LENGTH_BYTES + length
         if self._start > source.size:
+            if source.read(0, min(source.size, len(_LFS_POINTER))) == _LFS_POINTER:
+                raise Damaged("it is only a Git LFS pointer; fetch the file with `git lfs pull`")
             raise Damaged(f"its header claims {length} bytes, but the file has {source.size}")
         source.make_room_for_header(length)
         self._parse(JsonHeader(source.read(_LENGTH_BYTES, length)))

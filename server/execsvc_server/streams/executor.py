@@ -213,7 +213,7 @@ class Executor:
             self.fail(node, scope.error)
         else:
             cancel = functools.partial(self.fail, node)
-            node.guard = Guard(self._scheduler, "the node", timeout, scope, cancel)
+            node.guard = Guard(self._scheduler, node.label(), timeout, scope, cancel)
 
     def _advance_soon(self) -> None:
         if not self._advance_due:

@@ -39,6 +39,10 @@ class Node:
         self.guard: Guard | None = None
         self.over = False
 
+    def label(self) -> str:
+        """What an error calls it."""
+        return "the node"
+
     def release(self) -> None:
         self.over = True
         self.inputs = self.outputs = ()
@@ -98,6 +102,11 @@ class RendezvousNode(JobNode):
     def about(self, sends: bool, worker: str, key: str, step: int | None) -> "RendezvousNode":
         self.sends, self.worker, self.key, self.step = sends, worker, key, step
         return self
+
+    def label(self) -> str:
+        verb, side = ("sending", "to") if self.sends else ("receiving", "from")
+        step = "with no step" if self.step is None else f"in step {self.step}"
+        return f"{verb} key {self.key!r:.80} {side} {self.worker!r} {step}"
 
 
 class TensorNode(ComputeNode):
