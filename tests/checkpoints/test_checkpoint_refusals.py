@@ -110,6 +110,7 @@ def test_a_checkpoint_over_max_memory_is_refused_though_a_part_of_it_loads(folde
 MISTAKES = [
     (InvalidArgumentError, "pickle", lambda s, at: s.load(at("a.pt"))),
     (NotFoundError, "no such file", lambda s, at: s.load(at("absent.npy"))),
+    (NotFoundError, "makedirs", lambda s, at: s.save(at("absent/a.npy"), ONE)),
     (NotFoundError, "named 'x'; it has 'w'", lambda s, at: s.load(at("a.npz"), names=["x"])),
     (InvalidArgumentError, "list of str", lambda s, at: s.load(at("a.npz"), names="w")),
     (InvalidArgumentError, "names=", lambda s, at: s.load(at("a.npy"), names=["w"])),

@@ -70,13 +70,22 @@ class Checkpoint:
 
         with (
             translated(f"saving {self.path!r}"),
-            contextlib.closing(self._root.stage(self._relative)) as file,
+            contextlib.closing(self._stage()) as file,
         ):
             self.format.write(write, draft)
             _check_wanted(caller)
             file.prepare()
             caller.commit()
             self._commit(file)
+
+    def _stage(self) -> Staged:
+        try:
+            return self._root.stage(self._relative)
+        except FileNotFoundError:
+            raise NotFoundError(
+                f"saving {self.path!r} failed: its folder does not exist; "
+                "svc.files.makedirs makes it"
+            ) from None
 
     def _commit(self, file: Staged) -> None:
         if self._root.folder is not None:
