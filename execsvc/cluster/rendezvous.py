@@ -77,6 +77,11 @@ class Rendezvous(Generic[T, W]):
             self.withdraw(match, waiter)
             return waiter
         nbytes += OVERHEAD_BYTES
+        if nbytes > self.max_bytes:
+            raise ResourceExhaustedError(
+                f"{match} needs {nbytes} bytes, more than all the receiver's max_rendezvous_bytes "
+                f"of {self.max_bytes}; raise that, or start the receive before the send"
+            )
         if self.nbytes + nbytes > self.max_bytes:
             raise ResourceExhaustedError(
                 f"{match} needs {nbytes} bytes, but {self.unclaimed} tensors that nobody has "

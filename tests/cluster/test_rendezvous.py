@@ -195,6 +195,9 @@ def test_unclaimed_tensors_are_bounded_even_when_empty(start_cluster):
         with pytest.raises(execsvc.ResourceExhaustedError, match="max_rendezvous_bytes of 65536"):
             refused.result()
 
+    with pytest.raises(execsvc.ResourceExhaustedError, match="start the receive before"):
+        sender.stream().send(np.ones(100_000), "large", to="worker-1").result()
+
     # A receive that waits needs no room.
     receive = receiving(receiver, "large", source="worker-0")
     sender.stream().send(np.ones(100_000), "large", to="worker-1")

@@ -53,6 +53,11 @@ def test_every_mistake_is_named(port, flags, complaints):
         assert complaint.format(port) in result.stderr
 
 
+def test_a_bad_name_is_not_also_called_missing(port):
+    (line,) = check("--name", "gpu a", "--join", port).stderr.splitlines()
+    assert "bad name" in line
+
+
 def test_a_certificate_that_other_daemons_would_refuse_is_a_warning(tmp_path):
     ours, other = Certificates(tmp_path / "ours"), Certificates(tmp_path / "other")
     for identity, is_refused in ((ours.server, False), (other.server, True)):

@@ -84,7 +84,7 @@ def _check_together(
     chosen: Mapping[str, Any], origins: Mapping[str, str], mistakes: Mistakes
 ) -> None:
     for name, needed in _NEEDS.items():
-        if name in chosen and needed not in chosen:
+        if name in chosen and needed not in chosen and needed not in mistakes.written:
             mistakes.add(f"{name} in {origins[name]} needs {needed} to be set too")
     if "auth" in chosen and chosen["auth"] == chosen.get("inference_auth"):
         mistakes.add("inference_auth must differ from auth, which grants everything")
@@ -161,6 +161,7 @@ def _read_source(
         elif name in parsed:
             mistakes.add(f"{name} is set twice in {source}, once as {key!r}")
         else:
+            mistakes.written.add(name)
             if mistakes.go_on and name in _TABLES and isinstance(value, Mapping):
                 value = _sound_tables(OPTIONS[name], value, folder, mistakes, blame)
             with mistakes.noted(blame):

@@ -12,6 +12,8 @@ class Mistakes:
         self.found: list[str] = []
         self.left_out: set[object] = set()
         """The names of models, queues and pipes whose tables have a mistake."""
+        self.written: set[str] = set()
+        """The settings that were given, whether or not their values could be read."""
 
     def add(self, text: str) -> None:
         if not self.go_on:
