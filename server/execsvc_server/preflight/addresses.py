@@ -75,13 +75,22 @@ def _check_dates(context: ssl.SSLContext, path: str) -> None:
     trusting.check_hostname = False
     trusting.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     trusting.load_verify_locations(path)
+    error = certificate_refusal(trusting, context)
+    if error and error.verify_code in (_CERTIFICATE_EXPIRED, _CERTIFICATE_NOT_YET_VALID):
+        raise InvalidArgumentError(f"{path}: {error.verify_message}")
+
+
+def certificate_refusal(
+    dialing: ssl.SSLContext, serving: ssl.SSLContext
+) -> ssl.SSLCertVerificationError | None:
+    """Shake hands in memory, and return the first objection of either side to a certificate."""
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client, server = trusting.wrap_bio(down, up), context.wrap_bio(up, down, server_side=True)
+    client, server = dialing.wrap_bio(down, up), serving.wrap_bio(up, down, server_side=True)
     for side in (client, server) * _HANDSHAKE_ROUNDS:
         try:
             side.do_handshake()
         except ssl.SSLCertVerificationError as error:
-            if error.verify_code in (_CERTIFICATE_EXPIRED, _CERTIFICATE_NOT_YET_VALID):
-                raise InvalidArgumentError(f"{path}: {error.verify_message}") from None
+            return error
         except ssl.SSLError:
             continue  # It waits for the other side, or misses our own certificate.
+    return None

@@ -7,10 +7,9 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.wire.tls import in_words, load_authorities, load_identity
 from execsvc_server.cluster.addresses import is_loopback, is_open
 from execsvc_server.net.tls import server_context
+from execsvc_server.preflight.addresses import certificate_refusal
 from execsvc_server.preflight.findings import Findings
 from execsvc_server.settings import Settings
-
-_HANDSHAKE_ROUNDS = 3
 
 
 def check_cluster(settings: Settings) -> list[str]:
@@ -76,16 +75,8 @@ def _examine_own_identity(settings: Settings, findings: Findings) -> None:
     dialing = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     dialing.check_hostname, dialing.verify_mode = False, ssl.CERT_NONE
     load_identity(dialing, settings.tls_cert, settings.tls_key)
-    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client, server = dialing.wrap_bio(down, up), context.wrap_bio(up, down, server_side=True)
-    for side in (client, server) * _HANDSHAKE_ROUNDS:
-        try:
-            side.do_handshake()
-        except ssl.SSLCertVerificationError as error:
-            findings.warnings.append(
-                f"other daemons with this tls_client_ca will refuse {settings.tls_cert} as a "
-                f"client's certificate ({in_words(error)}); it must allow clientAuth"
-            )
-            return
-        except ssl.SSLError:
-            continue  # It waits for the other side.
+    if (error := certificate_refusal(dialing, context)) is not None:
+        findings.warnings.append(
+            f"other daemons with this tls_client_ca will refuse {settings.tls_cert} as a "
+            f"client's certificate ({in_words(error)}); it must allow clientAuth"
+        )
