@@ -117,6 +117,19 @@ def test_a_deadline_ends_a_call_to_a_frozen_leader_long_before_the_keep_alive(st
     cluster.thaw("worker-0")
 
 
+def test_a_daemon_that_stops_during_a_probe_does_not_call_the_worker_dead(start_cluster):
+    cluster = start_cluster(2, *LONG)
+    leader = cluster.connect()
+    cluster.freeze("worker-1")
+    try:
+        probe = in_background(leader.check_alive, "worker-1", timeout=PATIENCE)
+        eventually(lambda: "that worker has not answered" in str(leader.inspect()))
+        cluster.leader.stop()
+        assert isinstance(probe.exception(), execsvc.UnavailableError)
+    finally:
+        cluster.thaw("worker-1")
+
+
 def test_a_deadline_ends_an_abort_however_many_workers_are_frozen(start_cluster):
     cluster, frozen = start_cluster(3, *LONG), ("worker-1", "worker-2")
     leader = cluster.connect()

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from execsvc.errors import AbortedError, DeadlineExceededError, NotFoundError, UnavailableError
-from execsvc_server.runtime.jobs import Event, Job, Promise, gather, within
+from execsvc_server.runtime.jobs import Event, Job, Promise, gather, succeeds_within, within
 from support.stepped_scheduler import SteppedScheduler
 
 
@@ -31,6 +31,17 @@ def test_a_time_limit_ends_steps_that_retry_after_its_kind_of_error():
     scheduler.pass_time(1)
     assert list(map(repr, outcomes)) == ["UnavailableError('it is silent')"]
     assert steps.gi_frame is None
+
+
+def test_an_attempt_tells_success_from_failure_and_lateness_and_can_be_cancelled():
+    scheduler, promises = SteppedScheduler(), [Promise() for _ in range(4)]
+    attempts = [start(succeeds_within(scheduler, 1, each.wait())) for each in promises]
+    promises[0].keep(None)
+    promises[1].fail(UnavailableError("lost"))
+    attempts[2][0].cancel(UnavailableError("stopping"))
+    scheduler.pass_time(1)
+    assert [str(outcome) for _, (outcome,) in attempts] == ["True", "False", "stopping", "False"]
+    assert not any(each.is_awaited for each in promises)
 
 
 def test_gathering_waits_for_all_and_raises_the_error_of_the_first():

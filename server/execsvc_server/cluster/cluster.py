@@ -1,6 +1,5 @@
 """This daemon as a worker: what it knows of the others, and how it reaches them."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,18 +7,16 @@ from typing import TYPE_CHECKING, Any
 from execsvc.address import Address, TcpAddress, parse_address
 from execsvc.cluster.view import UNNAMED, ClusterView, Worker
 from execsvc.errors import (
-    CancelledError,
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
-    ResourceExhaustedError,
     UnavailableError,
 )
 from execsvc_server.cluster.addresses import is_loopback, is_open, own_address
 from execsvc_server.cluster.leader import Leader
 from execsvc_server.cluster.rendezvous import HostedRendezvous
 from execsvc_server.memory.budget import Budget
-from execsvc_server.runtime.jobs import Event, Steps, gather, shielded, within
+from execsvc_server.runtime.jobs import Event, Steps, gather, shielded, succeeds_within, within
 from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.settings import Settings
 
@@ -182,11 +179,8 @@ class Cluster:
         if not follower.has_joined:
             yield from follower.link()
         elif follower.is_connected:
-            silent = UnavailableError("the leader is silent")
             seconds = min(PROBE_SECONDS, self.settings.keep_alive / 8)
-            with contextlib.suppress(UnavailableError, ResourceExhaustedError):
-                asking = self.ask_leader("cluster.view", -1)
-                self.catch_up((yield from within(self.reactor, seconds, silent, asking)))
+            yield from succeeds_within(self.reactor, seconds, self._fetch_view())
 
     def known_as(self, name: str) -> Worker:
         """Only the leader can say that there is no such worker."""
@@ -236,13 +230,7 @@ class Cluster:
 
         if worker.incarnation == self.incarnation:
             return True
-        try:
-            yield from within(self.reactor, seconds, UnavailableError("it is silent"), ping())
-        except (CancelledError, DeadlineExceededError):
-            raise
-        except Error:
-            return False
-        return True
+        return (yield from succeeds_within(self.reactor, seconds, ping()))
 
     def tell_all(self, name: str, *fields: Any) -> Steps[None]:
         """Make a call on every other live worker. Raises the first failure, after the rest."""
@@ -254,6 +242,9 @@ class Cluster:
         others = [each for each in self.view.workers.values() if each.name != self.name]
         # Shielded, so that a caller who gives up does not leave some of them untold.
         yield from gather(shielded(tell(each.name)) for each in others if each.alive)
+
+    def _fetch_view(self) -> Steps[None]:
+        self.catch_up((yield from self.ask_leader("cluster.view", -1)))
 
     def _open(self, worker: Worker) -> "Steps[PeerLink]":
         if (link := self.peers.at_hand(worker)) is not None:

@@ -1,6 +1,5 @@
 """The leader's side of membership. A worker is alive for as long as its connection lasts."""
 
-import contextlib
 import functools
 import logging
 from collections.abc import Sequence
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from execsvc.cluster.view import MAX_WORKERS, ClusterView, Worker
 from execsvc.errors import (
-    Error,
     FailedPreconditionError,
     InvalidArgumentError,
     ResourceExhaustedError,
@@ -17,7 +15,7 @@ from execsvc.errors import (
 from execsvc_server.cluster import admission
 from execsvc_server.cluster.coordination import Coordination
 from execsvc_server.net.liveness import SilenceWatch
-from execsvc_server.runtime.jobs import DECIDED, Steps, shielded, spawn, within
+from execsvc_server.runtime.jobs import DECIDED, Steps, shielded, spawn, succeeds_within
 
 if TYPE_CHECKING:
     from execsvc_server.cluster.cluster import Cluster
@@ -116,8 +114,7 @@ class Leader:
         # One that cannot be told finds the reset in the view when it is back.
         telling = cluster.tell_all("cluster.view", -1)
         seconds = cluster.settings.keep_alive if timeout is None else timeout
-        with contextlib.suppress(Error):
-            yield from within(cluster.reactor, seconds, UnavailableError("one is silent"), telling)
+        yield from succeeds_within(cluster.reactor, seconds, telling)
 
     def move_to(self, address: str) -> None:
         self._publish(self._cluster.view.with_worker(self._cluster.me._replace(address=address)))

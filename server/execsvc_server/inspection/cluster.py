@@ -1,18 +1,16 @@
 """What a daemon knows of its cluster, and why calls and nodes wait on the other workers."""
 
-import contextlib
 import functools
 import itertools
 
 from execsvc.cluster.rendezvous import GLOBAL_STEP, Match
 from execsvc.cluster.view import Worker
-from execsvc.errors import Error, UnavailableError
 from execsvc_server.cluster.cluster import Cluster
 from execsvc_server.inspection.pacing import Pace
 from execsvc_server.inspection.shapes import ClusterFacts, UnclaimedRow, WorkerRow
 from execsvc_server.inspection.shortlist import Shortlist
 from execsvc_server.inspection.sightings import UNDER_WAY, Reason, Target
-from execsvc_server.runtime.jobs import Steps, within
+from execsvc_server.runtime.jobs import Steps, succeeds_within
 from execsvc_server.streams.nodes import RendezvousNode
 
 # A viewer is most needed when the leader is frozen, and must not freeze with it.
@@ -63,11 +61,13 @@ class ClusterReasons:
     def ask_about_barriers(self) -> Steps[None]:
         """Only the leader knows who has arrived."""
         cluster, names = self._cluster, list(self._barriers)[:_MOST_BARRIERS]
+
+        def ask() -> Steps[None]:
+            answers = yield from cluster.ask_leader("barrier.progress", names)
+            self._barriers.update(zip(names, answers, strict=False))
+
         if names and cluster.leader is None and cluster.is_connected:
-            with contextlib.suppress(Error):
-                asking, late = cluster.ask_leader("barrier.progress", names), UnavailableError("")
-                answers = yield from within(cluster.reactor, _ASKING_SECONDS, late, asking)
-                self._barriers.update(zip(names, answers, strict=False))
+            yield from succeeds_within(cluster.reactor, _ASKING_SECONDS, ask())
 
     def _barrier(self, name: str) -> Reason:
         cluster, progress = self._cluster, self._barriers[name]

@@ -1,6 +1,5 @@
 """One pipe. Its items stay leased until their results are in the sink, in the source's order."""
 
-import contextlib
 import functools
 import itertools
 import logging
@@ -36,7 +35,7 @@ from execsvc_server.pipes.stages import SHARE_OF_MEMORY, ModelStage, Result, Sta
 from execsvc_server.queues.calls import Dequeuer
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.queues.moves import Move, afresh
-from execsvc_server.runtime.jobs import Event, Job, Steps, as_error, sleep, within
+from execsvc_server.runtime.jobs import Event, Job, Steps, as_error, sleep, succeeds_within
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
@@ -398,9 +397,7 @@ class Pipe:
         for outlet in self.outlets.values():
             outlet.tried.set()
             if outlet.is_in_doubt:
-                with contextlib.suppress(UnavailableError, NotFoundError, ResourceExhaustedError):
-                    late = UnavailableError("it is silent")
-                    yield from within(self._daemon.reactor, PARTING_SECONDS, late, outlet.settle())
+                yield from succeeds_within(self._daemon.reactor, PARTING_SECONDS, outlet.settle())
         for outlet in self.outlets.values():
             if self.state == "finished":
                 yield from outlet.leave(True, None if self.error is None else str(self.error))

@@ -1,6 +1,5 @@
 """The daemon's pipes. One between durable queues is kept in its source's state."""
 
-import contextlib
 import functools
 import logging
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,6 @@ from execsvc.errors import (
     Error,
     InvalidArgumentError,
     NotFoundError,
-    UnavailableError,
 )
 from execsvc_server.functions.storing import restore, stored_form
 from execsvc_server.pipes.inlets import Inlets
@@ -20,7 +18,7 @@ from execsvc_server.pipes.pipe import PARTING_SECONDS, Pipe
 from execsvc_server.pipes.route import OUTLET_MARK, RemoteQueue, Route, Target
 from execsvc_server.queues.hosting import HostedQueue
 from execsvc_server.runtime.directory import Directory
-from execsvc_server.runtime.jobs import Steps, gather, shielded, spawn, within
+from execsvc_server.runtime.jobs import Steps, gather, shielded, spawn, succeeds_within
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
@@ -75,9 +73,7 @@ class PipeTable(Directory[Pipe]):
         yield pipe.ended
         yield from pipe.route.source.committed()
         if leaving is not None:
-            with contextlib.suppress(UnavailableError):
-                late = UnavailableError("it is silent")
-                yield from within(self._daemon.reactor, PARTING_SECONDS, late, leaving)
+            yield from succeeds_within(self._daemon.reactor, PARTING_SECONDS, leaving)
 
     def resume(self, except_for: Sequence[str]) -> None:
         sources = list(self._daemon.queues.directory.by_name.values())
@@ -158,10 +154,8 @@ class PipeTable(Directory[Pipe]):
     def _leave(self, pipe: Pipe) -> Steps[None]:
         """Tell other workers that the pipe no longer feeds their queues."""
         yield pipe.ended
-        with contextlib.suppress(Error):
-            leaving = gather(outlet.leave(False) for outlet in pipe.outlets.values())
-            late = UnavailableError("it is silent")
-            yield from within(self._daemon.reactor, _LEAVING_SECONDS, late, leaving)
+        leaving = gather(outlet.leave(False) for outlet in pipe.outlets.values())
+        yield from succeeds_within(self._daemon.reactor, _LEAVING_SECONDS, leaving)
 
     def _store_function(self, name: str, routes: Mapping[str, Route]) -> None:
         form = stored_form(self._daemon.functions.library, name)

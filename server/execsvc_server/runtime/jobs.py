@@ -17,7 +17,7 @@ from execsvc.errors import (
     ResourceExhaustedError,
 )
 from execsvc_server.runtime.scheduler import Scheduler, Workers
-from execsvc_server.runtime.timers import Callback
+from execsvc_server.runtime.timers import Callback, Timer
 
 logger = logging.getLogger("execsvc")
 
@@ -229,9 +229,19 @@ def shielded(steps: Steps[T]) -> Steps[T]:
 def within(scheduler: Scheduler, seconds: float, late: Error, steps: Steps[T]) -> Steps[T]:
     """Wait for `steps`, but after this long cancel them and raise `late`."""
     outcome: Promise[T] = Promise()
-    job = Job(steps, outcome.settle)
     # Not raised inside the steps, which may take it for a reason to try again.
     timer = scheduler.later(seconds, lambda: outcome.fail(late))
+    return (yield from _race(Job(steps, outcome.settle), timer, outcome))
+
+
+def succeeds_within(scheduler: Scheduler, seconds: float, steps: Steps[Any]) -> Steps[bool]:
+    """Try `steps` for this long. Unlike suppressing their errors, it lets a cancellation pass."""
+    outcome: Promise[bool] = Promise()
+    job = Job(steps, lambda _, error: outcome.keep(error is None))
+    return (yield from _race(job, scheduler.later(seconds, lambda: outcome.keep(False)), outcome))
+
+
+def _race(job: Job, timer: Timer, outcome: Promise[T]) -> Steps[T]:
     try:
         job.advance()
         return (yield from outcome.wait())
