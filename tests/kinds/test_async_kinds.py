@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, filled
 from support.event_loops import on_both_loops
+from support.leases import BRIEF, filled
 
 
 @on_both_loops

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.fixtures import bytes_in_use
-from leases.helpers import BRIEF, churn, filled
+from support.leases import BRIEF, churn, filled
 from support.processes import Child
+from support.queue_fixtures import bytes_in_use
 from support.waiting import eventually, in_background
 
 MIB = 2**20

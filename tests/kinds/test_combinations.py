@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import dead_letters_of
+from support.leases import dead_letters_of
 
 KINDS = [
     ("durable", True),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import counts, drain, filled
+from support.leases import counts, drain, filled
 from support.waiting import blocked, in_background
 
 

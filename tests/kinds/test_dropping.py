@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.fixtures import bytes_in_use
-from leases.helpers import BRIEF, LARGE, counts, drain, filled
+from support.leases import BRIEF, LARGE, counts, drain, filled
+from support.queue_fixtures import bytes_in_use
 from support.waiting import blocked, eventually, in_background, wait_for_stats
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import counts, drain, still_waits
+from support.leases import counts, drain, still_waits
 from support.processes import Child
 from support.waiting import blocked, eventually, in_background
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, drain
+from support.leases import BRIEF, drain
 from support.waiting import blocked
 
 

@@ -1,4 +1,4 @@
-from leases.fixtures import (
+from support.queue_fixtures import (
     daemon,
     durable,
     new_queue,

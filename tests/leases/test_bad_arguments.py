@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import execsvc
-from leases.helpers import counts
+from support.leases import counts
 
 BAD_SECONDS = [-1, math.nan, "3", True, [1]]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, counts, drain, filled
+from support.leases import BRIEF, counts, drain, filled
 from support.processes import Child
 from support.waiting import blocked, eventually, in_background, wait_for_stats
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, counts, dead_letters_of, drain, filled
+from support.leases import BRIEF, counts, dead_letters_of, drain, filled
 from support.processes import Child
 from support.waiting import blocked, in_background, wait_for_stats
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, counts, dead_letters_of, drain, filled
+from support.leases import BRIEF, counts, dead_letters_of, drain, filled
 from support.waiting import blocked, eventually, wait_for_stats
 
 

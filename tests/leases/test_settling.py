@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.helpers import BRIEF, counts, drain, still_waits
+from support.leases import BRIEF, counts, drain, still_waits
 from support.waiting import blocked, in_background, wait_for_stats
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import execsvc
-from leases.fixtures import bytes_in_use
-from leases.helpers import BRIEF, LARGE, churn, dead_letters_of, filled
+from support.leases import BRIEF, LARGE, churn, dead_letters_of, filled
+from support.queue_fixtures import bytes_in_use
 from support.waiting import blocked, eventually, wait_for_stats
 
 ALL_PAIRINGS = True

@@ -1,4 +1,4 @@
-"""Fixtures that run a test on a queue in memory and on a durable one. tests/kinds uses them too."""
+"""Fixtures that run a test on a queue in memory and on a durable one."""
 
 import contextlib
 import itertools
