@@ -16,6 +16,7 @@ from typing import Any
 from execsvc.errors import AlreadyExistsError, FailedPreconditionError, InvalidArgumentError
 from execsvc_server.cli.files.formats import FORMATS, JSON, NPZ, Format, extension_of
 from execsvc_server.cli.notation import DoesNotFit
+from execsvc_server.storage.folder import sync_path
 
 NUMBER = "{n}"
 
@@ -75,7 +76,7 @@ class Files:
                 (os.replace if self._force else _rename_if_absent)(partial, path)
             finally:
                 partial.unlink(missing_ok=True)
-            _sync_folder(path.parent)
+            sync_path(path.parent)
 
 
 class StandardOutput:
@@ -152,11 +153,3 @@ def _rename_if_absent(source: Path, path: Path) -> None:
         # FAT has no links. Claiming the name first shows an empty file for an instant.
         path.touch(exist_ok=False)
         os.replace(source, path)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
