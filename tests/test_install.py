@@ -1,7 +1,15 @@
-"""Installs the project in each way that a user would, away from this checkout."""
+"""Installs the project in each way that a user would, away from this checkout.
 
+Every combination of a source and an extra gets an empty environment. uv fills it with links into
+its cache, and the bytecode of one serves the next, so that each costs little more than its demo.
+"""
+
+import importlib.util
+import os
 import shutil
+import socket
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -13,33 +21,100 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 INSTALL_SECONDS = 600
 NO_CHECKOUT_ON_THE_PATH = {"PYTHONPATH": ""}
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+EXTRAS = list(PROJECT["optional-dependencies"])
+UV = (sys.executable, "-m", "uv", "--quiet", "--system-certs")
+
+ON_DEVICE = "assert float(execsvc.connect('local').stream(device={!r}).tensor(1.0) + 1) == 2"
+USES = {
+    "onnx": "execsvc.connect('local', model={'m': 'model.onnx'}).model('m', timeout=100)",
+    "grpc": "assert execsvc.connect('local', grpc=0).stats()['grpc']",
+    "torch": ON_DEVICE.format("torch:cpu:0"),
+    "jax": ON_DEVICE.format("jax:cpu:0"),
+    "s3": (
+        "options = {'anon': True, 'endpoint_url': sys.argv[1]}\n"
+        "root = {'url': 's3://bucket', 'options': options}\n"
+        "assert execsvc.connect('local', read_root={'r': root}).files.list() == ['r']"
+    ),
+    # Ray is only imported, since a Ray that starts looks up cloud metadata addresses.
+    "ray": (
+        "if importlib.util.find_spec('ray'): import execsvc_client.on_ray.launching\n"
+        "else: execsvc.beside('worker-0')"
+    ),
+    "examples": f"runpy.run_path({str(ROOT / 'examples/embed_text.py')!r})",
+}
+"""For each extra, a program that needs it."""
 
 
 def run(*command, cwd):
     return output_of(*command, cwd=cwd, env=NO_CHECKOUT_ON_THE_PATH, timeout=INSTALL_SECONDS)
 
 
-def check_demo_runs_from(requirement, folder):
-    run(sys.executable, "-m", "venv", "venv", cwd=folder)
-    lock = ROOT / "requirements" / "runtime.txt"
-    run("venv/bin/python", "-m", "pip", "install", "--constraint", lock, requirement, cwd=folder)
-    assert run("venv/bin/execsvc", "--version", cwd=folder) == f"execsvc {VERSION}\n"
-    assert "were correct" in run("venv/bin/execsvc", "demo", "--frames", "20", cwd=folder)
+class Installer:
+    def __init__(self, folder):
+        self.folder = folder
+        # `build` makes the wheel from the source archive.
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT, cwd=folder)
+        [self.wheel], [archive] = folder.glob("dist/*.whl"), folder.glob("dist/*.tar.gz")
+        # The git URL gives the last commit, not the working tree.
+        git = f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
+        self._urls = {"wheel": self.wheel.as_uri(), "archive": archive.as_uri(), "git": git}
+
+    def install(self, source, extra):
+        if extra in ("torch", "all") and not importlib.util.find_spec("torch"):
+            pytest.skip("torch is a large download; run `scripts/setup torch` first")
+        run(*UV, "venv", "--clear", "--python", sys.executable, "venv", cwd=self.folder)
+        options = ["--python", "venv", "--constraint", ROOT / "requirements/torch.txt"]
+        # uv reads none of pip's settings, and this may be where torch's small CPU build is.
+        options += [f"--find-links={each}" for each in os.getenv("PIP_FIND_LINKS", "").split()]
+        name = f"execsvc[{extra}]" if extra else "execsvc"
+        run(*UV, "pip", "install", *options, f"{name} @ {self._urls[source]}", cwd=self.folder)
+
+    def run(self, program, *arguments):
+        bytecode = {"PYTHONPYCACHEPREFIX": str(self.folder / "pyc"), "PYTHONDONTWRITEBYTECODE": ""}
+        env = NO_CHECKOUT_ON_THE_PATH | bytecode
+        return run_command(f"venv/bin/{program}", *arguments, cwd=self.folder, env=env, timeout=200)
+
+    def use(self, extra):
+        with socket.socket() as store:  # The address of the S3 root, which is never read.
+            store.bind(("127.0.0.1", 0))
+            program = f"import importlib.util, runpy, sys, execsvc\n{USES[extra]}"
+            return self.run("python", "-c", program, f"http://127.0.0.1:{store.getsockname()[1]}")
 
 
-def test_the_demo_runs_from_a_wheel(tmp_path):
-    # `build` makes the wheel from the source archive, so this checks both.
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT, cwd=tmp_path)
-    [wheel] = tmp_path.glob("dist/*.whl")
-    with zipfile.ZipFile(wheel) as archive:
+@pytest.fixture(scope="module")
+def installer(tmp_path_factory):
+    parser = pytest.importorskip("onnx.parser")
+    folder = tmp_path_factory.mktemp("install")
+    text = '<ir_version: 8, opset_import: ["" : 17]> m (float[1] x) => (float[1] y) { y = Neg(x) }'
+    (folder / "model.onnx").write_bytes(parser.parse_model(text).SerializeToString())
+    yield Installer(folder)
+    shutil.rmtree(folder)
+
+
+def test_the_wheel_says_that_its_packages_are_typed(installer):
+    with zipfile.ZipFile(installer.wheel) as archive:
         for package in ("execsvc", "execsvc_client", "execsvc_server"):
             assert f"{package}/py.typed" in archive.namelist()
-    check_demo_runs_from(wheel, tmp_path)
 
 
-def test_the_demo_runs_from_a_git_url(tmp_path):
-    """This installs the last commit, not the working tree."""
-    check_demo_runs_from(f"git+{ROOT.as_uri()}", tmp_path)
+@pytest.mark.parametrize("extra", [pytest.param(None, id="bare"), *EXTRAS])
+@pytest.mark.parametrize("source", ["wheel", "archive", "git"])
+def test_the_demo_runs_and_the_extra_works_alone(installer, source, extra):
+    installer.install(source, extra)
+    demo = installer.run("execsvc", "demo", "--frames", "5")
+    assert demo.returncode == 0 and "were correct" in demo.stdout, demo.stderr
+    if source == "wheel" and extra in USES:
+        used = installer.use(extra)
+        assert used.returncode == 0, used.stderr
+
+
+def test_each_missing_extra_gives_its_install_command(installer):
+    installer.install("wheel", None)
+    for extra in set(EXTRAS) - {"all"}:
+        used = installer.use(extra)
+        assert used.returncode != 0
+        assert f"pip install '.[{extra}]'" in used.stderr
 
 
 def test_scripts_run_sets_a_fresh_checkout_up_from_any_folder(tmp_path):
