@@ -84,7 +84,7 @@ def test_the_lock_names_its_holder_and_dies_with_it_despite_a_child(folder, open
 def test_a_newer_format_is_refused_by_version(database, folder, open_storage):
     run_sql(database, "PRAGMA user_version = 7")
     before = contents(folder)
-    with pytest.raises(FailedPreconditionError, match=r"version 7, .* version 1"):
+    with pytest.raises(FailedPreconditionError, match=r"version 7, .* version 2"):
         open_storage()
     assert contents(folder) == before
 
