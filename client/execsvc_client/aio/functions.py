@@ -1,10 +1,6 @@
 """Traced functions and variables."""
 
-from typing import Any, Self
-
-from execsvc_client.aio.driver import run
-from execsvc_client.core.limits import Limits
-from execsvc_client.core.tokens import BaseToken
+from execsvc_client.aio.binding import awaited
 from execsvc_client.functions.function import BaseFunction
 from execsvc_client.functions.variables import BaseVariable
 
@@ -12,22 +8,8 @@ from execsvc_client.functions.variables import BaseVariable
 class AsyncFunction(BaseFunction):
     """Python that is traced for each signature, and runs in the daemon as one node."""
 
-    async def trace(
-        self,
-        *args: Any,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-        **kwargs: Any,
-    ) -> Self:
-        """Define it in the daemon for these arguments without running it. A Spec is as an array."""
-        await run(self._register(args, kwargs, Limits(timeout, cancel)))
-        return self
-
-    async def delete(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
-        """Forget its traces, and take its name out of the daemon's library."""
-        await run(self._delete(Limits(timeout, cancel)))
+    trace = awaited(BaseFunction._trace_ahead)
+    delete = awaited(BaseFunction._delete)
 
 
 class AsyncVariable(BaseVariable):
@@ -35,7 +17,4 @@ class AsyncVariable(BaseVariable):
 
     __slots__ = ()
 
-    async def delete(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
-        await run(self._delete(Limits(timeout, cancel)))
+    delete = awaited(BaseVariable._delete)

@@ -3,8 +3,7 @@
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
-
+from execsvc_client.aio.binding import awaited
 from execsvc_client.aio.driver import run
 from execsvc_client.blocking.models import Model
 from execsvc_client.core.limits import Limits, limits_of
@@ -60,16 +59,8 @@ class AsyncGeneration:
 class AsyncModel(BaseModel):
     """A reference to a model. It unpickles as a blocking one."""
 
-    async def infer(
-        self,
-        inputs: dict[str, Any],
-        priority: int | None = None,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> dict[str, np.ndarray[Any, Any]]:
-        """Run the model. Of the requests that wait, the lowest `priority` goes first."""
-        return dict(await run(self._model.infer(inputs, priority, Limits(timeout, cancel))))
+    infer = awaited(BaseModel._infer)
+    stats = awaited(BaseModel._stats)
 
     async def submit(
         self,
@@ -96,11 +87,6 @@ class AsyncModel(BaseModel):
         return AsyncGeneration(
             GenerationCore(self._model, inputs, parameters, Limits(timeout, cancel))
         )
-
-    async def stats(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> dict[str, Any]:
-        return dict(await run(self._model.stats(Limits(timeout, cancel))))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (Model, (self._model,))

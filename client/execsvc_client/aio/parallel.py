@@ -3,10 +3,10 @@
 from types import TracebackType
 from typing import Self
 
+from execsvc_client.aio.binding import awaited
 from execsvc_client.aio.driver import Sent, run
 from execsvc_client.aio.streams import AsyncHandle
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.devices.parallel import BaseParallelDevice
 
@@ -14,9 +14,7 @@ from execsvc_client.devices.parallel import BaseParallelDevice
 class AsyncParallelDevice(BaseParallelDevice[AsyncHandle]):
     """Runs each op on several devices at once. A clean exit syncs; an exception cancels."""
 
-    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait for all components and raise the first error. All are usable afterwards."""
-        await run(sync_lanes(self._lanes, Limits(timeout, cancel)))
+    sync = awaited(BaseParallelDevice._sync)
 
     async def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Wait until no node waits in the client, and the next would not have to."""

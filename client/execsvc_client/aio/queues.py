@@ -1,28 +1,39 @@
 """Queues."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from typing import Any, Literal, Self
 
 from execsvc.errors import QueueClosedError
 from execsvc.queues.entries import ItemId, Rank
-from execsvc.queues.settings import BatchRule
+from execsvc_client.aio.binding import awaited, entered
 from execsvc_client.aio.driver import run
-from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch, Leasing
+from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
 from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
 from execsvc_client.blocking.queues import Queue
-from execsvc_client.core.leases import Holding
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.party import Steps
-from execsvc_client.core.queues import Arrays, BaseQueue
+from execsvc_client.core.queue_calls import QueueCalls
+from execsvc_client.core.queues import Arrays
 from execsvc_client.core.reader import ReaderCore
-from execsvc_client.core.shown import Peeked
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.core.writer import WriterCore
 
 
-class AsyncQueue(BaseQueue):
+class AsyncQueue(QueueCalls):
     """A reference to a named queue in the daemon. It unpickles as a blocking one."""
+
+    enqueue_batch = awaited(QueueCalls._enqueue_batch)
+    dequeue_batch = awaited(QueueCalls._dequeue_batch)
+    lease = entered(AsyncLease, QueueCalls._lease)
+    lease_batch = entered(AsyncLeaseBatch, QueueCalls._lease_batch)
+    join = awaited(QueueCalls._join)
+    peek = awaited(QueueCalls._peek)
+    redrive = awaited(QueueCalls._redrive)
+    size = awaited(QueueCalls._size)
+    is_closed = awaited(QueueCalls._is_closed)
+    stats = awaited(QueueCalls._stats)
+    close = awaited(QueueCalls._close)
+    delete = awaited(QueueCalls._delete)
 
     async def enqueue(
         self,
@@ -39,18 +50,6 @@ class AsyncQueue(BaseQueue):
         """
         await run(self._queue.enqueue(item, id, priority, Limits(timeout, cancel)))
 
-    async def enqueue_batch(
-        self,
-        batch: Any,
-        *,
-        ids: Iterable[ItemId] | None = None,
-        priority: Rank | Iterable[Rank] | None = None,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> None:
-        """Add an item for each row along axis 0. An error's `enqueued` says how many went in."""
-        await run(self._queue.enqueue_batch(batch, ids, priority, Limits(timeout, cancel)))
-
     async def dequeue(
         self,
         *,
@@ -61,86 +60,11 @@ class AsyncQueue(BaseQueue):
         """Take the next item, waiting for one. If this raises, nothing was taken."""
         return await run(self._queue.dequeue(Limits(timeout, cancel), arrays))
 
-    async def dequeue_batch(
-        self,
-        n: int,
-        within: float | None = None,
-        exact: bool = False,
-        pad: Any = None,
-        *,
-        arrays: Arrays = "numpy",
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> Any:
-        """Stack `n` items along a new axis 0, filling ragged arrays with `pad`.
-
-        There are fewer `within` seconds after the first, and at the end of a closed queue,
-        unless `exact` is set.
-        """
-        batch = BatchRule.checked(n, within, exact)
-        return await run(self._queue.dequeue(Limits(timeout, cancel), arrays, batch, pad))
-
-    def lease(
-        self,
-        ttl: float | None = 30,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> Leasing[AsyncLease]:
-        """Take an item at least once. Use the result with `async with`, or await it."""
-
-        def steps() -> Steps[AsyncLease]:
-            holding = yield from Holding.acquire(self._queue, ttl, None, Limits(timeout, cancel))
-            return AsyncLease(holding, 0)
-
-        return Leasing(steps)
-
-    def lease_batch(
-        self,
-        n: int,
-        within: float | None = None,
-        ttl: float | None = 30,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> Leasing[AsyncLeaseBatch]:
-        """Lease `n` items, or fewer as with `dequeue_batch`. One that has failed comes alone."""
-
-        def steps() -> Steps[AsyncLeaseBatch]:
-            batch, limits = BatchRule.checked(n, within, False), Limits(timeout, cancel)
-            return AsyncLeaseBatch((yield from Holding.acquire(self._queue, ttl, batch, limits)))
-
-        return Leasing(steps)
-
     async def leases(self, ttl: float | None = 30) -> AsyncIterator[AsyncLease]:
         """Yield leases until the queue ends. Use each with `async with`."""
         with contextlib.suppress(QueueClosedError):
             while True:
                 yield await self.lease(ttl)
-
-    async def join(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait until nothing is queued or leased."""
-        await run(self._queue.ask("queue.join", Limits(timeout, cancel)))
-
-    async def peek(
-        self, n: int = 1, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> list[Peeked]:
-        """Return up to `n` of the next items, and leave them in the queue."""
-        return await run(self._queue.peek(n, Limits(timeout, cancel)))
-
-    async def redrive(
-        self,
-        to: BaseQueue | None = None,
-        n: int | None = None,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> int:
-        """Move the items here to `to`, with fresh attempts, and return how many moved.
-
-        `to` defaults to the queue whose `dead_letter` this is.
-        """
-        return await run(self._queue.redrive(to, n, Limits(timeout, cancel)))
 
     def writer(self, window: int | Literal["auto"] = "auto") -> AsyncWriter:
         """Start a session with up to `window` puts unconfirmed."""
@@ -151,37 +75,6 @@ class AsyncQueue(BaseQueue):
     ) -> AsyncReader:
         """Start a session that fetches `prefetch` items ahead."""
         return AsyncReader(ReaderCore(self._queue, prefetch, arrays))
-
-    async def size(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> int:
-        """Count the stored items, leaving out those leased or gathered by a waiting batch."""
-        return int((await self.stats(timeout=timeout, cancel=cancel))["size"])
-
-    async def is_closed(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> bool:
-        return bool((await self.stats(timeout=timeout, cancel=cancel))["closed"])
-
-    async def stats(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> dict[str, Any]:
-        return dict(await run(self._queue.ask("queue.stats", Limits(timeout, cancel))))
-
-    async def close(
-        self,
-        cancel_pending_enqueues: bool = False,
-        error: str | None = None,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> None:
-        """Refuse new items. With `error`, readers get `AbortedError` after the last one."""
-        await run(self._queue.close(cancel_pending_enqueues, error, Limits(timeout, cancel)))
-
-    async def delete(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
-        """Drop the queue and its items. Every reference to it then raises `NotFoundError`."""
-        await run(self._queue.ask("queue.delete", Limits(timeout, cancel)))
 
     def __aiter__(self) -> Self:
         return self

@@ -5,6 +5,7 @@ from types import TracebackType
 from typing import Any, NoReturn, Self
 
 from execsvc.items.codec import Body
+from execsvc_client.aio.binding import awaited
 from execsvc_client.aio.driver import Sent, run
 from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle, fetch, learn_type
@@ -14,7 +15,6 @@ from execsvc_client.core.queues import Arrays
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams import BaseStream
-from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 
@@ -53,13 +53,8 @@ class AsyncStream(BaseStream[AsyncHandle]):
 
     _handle = AsyncHandle
 
-    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait for all nodes and raise the first error. The stream is usable afterwards."""
-        await run(sync_lanes([self._lane], Limits(timeout, cancel)))
-
-    async def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait until no node waits in the client, and the next would not have to."""
-        await run(self._lane.wait_for_room(0, Limits(timeout, cancel)))
+    sync = awaited(BaseStream._sync)
+    drain = awaited(BaseStream._drain)
 
     def cancel(self) -> Sent:
         """Cancel everything submitted so far. Awaiting the result is optional."""

@@ -3,8 +3,7 @@
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
-
+from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.core.limits import Limits, limits_of
 from execsvc_client.core.models import BaseModel, GenerationCore, PendingCore
@@ -57,16 +56,8 @@ class Generation:
 class Model(BaseModel):
     """A reference to a model. It pickles, and survives a fork."""
 
-    def infer(
-        self,
-        inputs: dict[str, Any],
-        priority: int | None = None,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> dict[str, np.ndarray[Any, Any]]:
-        """Run the model. Of the requests that wait, the lowest `priority` goes first."""
-        return dict(run(self._model.infer(inputs, priority, Limits(timeout, cancel))))
+    infer = blocking(BaseModel._infer)
+    stats = blocking(BaseModel._stats)
 
     def submit(
         self,
@@ -92,8 +83,3 @@ class Model(BaseModel):
     ) -> Generation:
         """Stream the parts that the model's `generate` yields. `timeout` covers them all."""
         return Generation(GenerationCore(self._model, inputs, parameters, Limits(timeout, cancel)))
-
-    def stats(
-        self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> dict[str, Any]:
-        return dict(run(self._model.stats(Limits(timeout, cancel))))

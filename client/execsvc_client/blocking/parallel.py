@@ -3,20 +3,16 @@
 from types import TracebackType
 from typing import Self
 
+from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.streams import Handle
-from execsvc_client.core.limits import Limits
-from execsvc_client.core.syncing import sync_lanes
-from execsvc_client.core.tokens import BaseToken
 from execsvc_client.devices.parallel import BaseParallelDevice
 
 
 class ParallelDevice(BaseParallelDevice[Handle]):
     """Runs each op on several devices at once. Leaving the block syncs; an exception cancels."""
 
-    def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait for all components and raise the first error. All are usable afterwards."""
-        run(sync_lanes(self._lanes, Limits(timeout, cancel)))
+    sync = blocking(BaseParallelDevice._sync)
 
     def cancel(self) -> None:
         """Cancel everything submitted so far. `sync` reports that like any other error."""

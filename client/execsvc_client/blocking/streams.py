@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from execsvc.items.codec import Body
+from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.lane import Node, Remote
-from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
+from execsvc_client.core.limits import UNLIMITED, limits_of
 from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import Arrays
 from execsvc_client.core.source import LinkSource, open_link
@@ -100,6 +101,9 @@ class Stream(BaseStream[Handle]):
 
     _handle = Handle
 
+    sync = blocking(BaseStream._sync)
+    drain = blocking(BaseStream._drain)
+
     def __init__(
         self,
         source: LinkSource,
@@ -116,18 +120,10 @@ class Stream(BaseStream[Handle]):
         self._waits_for_result = not asynchronous
         self._waits = not asynchronous or not streaming_enqueue
 
-    def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait for all nodes and raise the first error. The stream is usable afterwards."""
-        run(sync_lanes([self._lane], Limits(timeout, cancel)))
-
     def cancel(self) -> None:
         """Cancel everything submitted so far. `sync` reports that like any other error."""
         self._lane.cancel()
         run(confirm(self._link))
-
-    def drain(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Wait until the next node would not have to wait for room."""
-        run(self._lane.wait_for_room(0, Limits(timeout, cancel)))
 
     def __enter__(self) -> Self:
         return self

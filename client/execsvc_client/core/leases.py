@@ -7,15 +7,17 @@ from typing import Any, NoReturn
 from execsvc.checks import check_delay, check_lifetime, check_reason
 from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError, stale_lease
 from execsvc.items.codec import encode
+from execsvc.queues.entries import ItemId, Rank
 from execsvc.queues.settings import BatchRule
 from execsvc_client.core.calls import Call, request
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Tracker
-from execsvc_client.core.queues import QueueCore, core_of
+from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
 from execsvc_client.core.shown import Described, Shown, checked_descriptions
 from execsvc_client.core.source import open_link
 from execsvc_client.core.staging import request_with_body
+from execsvc_client.core.tokens import BaseToken
 
 _CLOSED = "the lease's holder closed its client"
 _DROPPED = "the lease was dropped with no ack or nack"
@@ -172,10 +174,46 @@ def _reason_for(error: object) -> str | None:
     return check_reason(error)
 
 
-class BaseLease(Shown):
-    def __init__(self, holding: Holding, index: int) -> None:
+class Settling:
+    """What one lease and a batch of them have in common."""
+
+    _holding: Holding
+
+    @property
+    def _indexes(self) -> Sequence[int]:
+        return self._holding.open_indexes()
+
+    def _extend(
+        self,
+        ttl: float | None = 30,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Steps[None]:
+        """Expire `ttl` seconds from now."""
+        return self._holding.extend(self._indexes, ttl, Limits(timeout, cancel))
+
+    def _nack(
+        self,
+        error: str | BaseException | None = None,
+        delay: float = 0,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Steps[None]:
+        """End the attempt as failed. The next one may start after `delay` seconds."""
+        return self._holding.nack(self._indexes, error, delay, Limits(timeout, cancel))
+
+    def _ack_all(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        return self._holding.ack(self._indexes, Limits(timeout, cancel))
+
+
+class BaseLease(Shown, Settling):
+    def __init__(self, holding: Holding, index: int = 0) -> None:
         self._holding = holding
-        self._indexes: Sequence[int] = (index,)
+        self._index = index
         self._described = holding.items[index]
         tracker = holding.trackers[index] = Tracker(self, holding.note_dropped)
         tracker.id = holding.id
@@ -191,9 +229,27 @@ class BaseLease(Shown):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a lease belongs to the process that took it; pickle its .item instead")
 
-    def _ack(self, forward: object, id: object, priority: object, limits: Limits) -> Steps[None]:
+    @property
+    def _indexes(self) -> Sequence[int]:
+        return (self._index,)
+
+    def _ack(
+        self,
+        forward: tuple[BaseQueue, Any] | None = None,
+        *,
+        id: ItemId | None = None,
+        priority: Rank | None = None,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Steps[None]:
+        """Take the item for good.
+
+        With `forward=(queue, result)`, the result is enqueued in the same step, with this `id` and
+        `priority`. If that fails, the lease is still held.
+        """
+        limits = Limits(timeout, cancel)
         if forward is not None:
-            return self._holding.forward(self._indexes[0], forward, id, priority, limits)
+            return self._holding.forward(self._index, forward, id, priority, limits)
         if id is not None or priority is not None:
             raise InvalidArgumentError("id and priority are those of the item in forward=")
         return self._holding.ack(self._indexes, limits)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from execsvc.checks import check_count, check_name
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.codec import Body, decode, encode, encode_familiar
@@ -14,6 +16,7 @@ from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import request_with_body, send_with_body
+from execsvc_client.core.tokens import BaseToken
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,3 +222,19 @@ class BaseModel:
 
     def __repr__(self) -> str:
         return f"<execsvc model {self.name!r}: {list(self.inputs)} -> {list(self.outputs)}>"
+
+    def _infer(
+        self,
+        inputs: dict[str, Any],
+        priority: int | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Steps[dict[str, np.ndarray[Any, Any]]]:
+        """Run the model. Of the requests that wait, the lowest `priority` goes first."""
+        return dict((yield from self._model.infer(inputs, priority, Limits(timeout, cancel))))
+
+    def _stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[dict[str, Any]]:
+        return dict((yield from self._model.stats(Limits(timeout, cancel))))

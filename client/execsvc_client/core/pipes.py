@@ -6,13 +6,13 @@ from typing import Any
 
 from execsvc.checks import check_name
 from execsvc.errors import InvalidArgumentError
-from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import model_of
 from execsvc_client.core.party import Steps
 from execsvc_client.core.queues import core_of
 from execsvc_client.core.serving import is_function
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, ask, open_link
+from execsvc_client.core.tokens import BaseToken
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +63,7 @@ class PipeCore:
         return pipe
 
     def ask(self, message: str, limits: Limits, *fields: Any) -> Steps[Any]:
-        link = yield from open_link(self.source, limits)
-        return (yield from request(link, message, limits, self.name, *fields))
+        return ask(self.source, message, limits, self.name, *fields)
 
 
 def _worker_of(source: LinkSource, limits: Limits) -> Steps[str | None]:
@@ -81,3 +80,20 @@ class BasePipe:
 
     def __repr__(self) -> str:
         return f"<execsvc pipe {self.name!r}>"
+
+    def _wait(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Wait until the source has ended. If the pipe failed or was cancelled, raise why."""
+        yield from self._pipe.ask("pipe.wait", Limits(timeout, cancel))
+
+    def _stats(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[dict[str, Any]]:
+        return dict((yield from self._pipe.ask("pipe.stats", Limits(timeout, cancel))))
+
+    def _cancel(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Stop it for good. Items whose results are not in the sink stay in the source."""
+        yield from self._pipe.ask("pipe.cancel", Limits(timeout, cancel))

@@ -4,7 +4,7 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from execsvc.checks import check_count, check_name, check_reason
+from execsvc.checks import check_name, check_reason
 from execsvc.errors import Error, InvalidArgumentError, UnavailableError
 from execsvc.items.arrays import wants_torch
 from execsvc.items.batches import check_pad, encode_batch, stack_items
@@ -12,12 +12,10 @@ from execsvc.items.codec import Body, decode, encode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import pack_spec, unpack_spec
 from execsvc.queues.settings import BatchRule, OnFull, Order, QueueSettings, check_settings
-from execsvc.wire.limits import MAX_PEEKED_ITEMS
-from execsvc_client.core.calls import Call, request, request_items, wait_until_written
+from execsvc_client.core.calls import Call, request, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps
-from execsvc_client.core.shown import Peeked, checked_descriptions
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import request_with_body
 
@@ -85,17 +83,6 @@ class QueueCore:
         except Error as error:
             _count_none_if_certain(error)
             raise
-
-    def peek(self, count: object, limits: Limits) -> Steps[list[Peeked]]:
-        count = check_count("n", count, most=MAX_PEEKED_ITEMS)
-        link = yield from open_link(self.source, limits)
-        items = yield from request_items(link, "queue.peek", limits, self.id, count)
-        return list(map(Peeked, checked_descriptions(link, items)))
-
-    def redrive(self, to: object, count: object, limits: Limits) -> Steps[int]:
-        target = None if to is None else core_of(to).id
-        count = None if count is None else check_count("n", count)
-        return int((yield from self.ask("queue.redrive", limits, target, count)))
 
     def dequeue(
         self, limits: Limits, arrays: str, batch: BatchRule | None = None, pad: object = None

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from execsvc.errors import UnavailableError
-from execsvc_client.core.calls import VERDICT_SECONDS
+from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps, Wait
@@ -27,6 +27,11 @@ def open_link(source: LinkSource, limits: Limits) -> Steps[Link]:
     if limits.token is not None and limits.token.home is not None:
         yield from limits.token.introduce(link, limits)
     return link
+
+
+def ask(source: LinkSource, message: str, limits: Limits, *fields: Any) -> Steps[Any]:
+    link = yield from open_link(source, limits)
+    return (yield from request(link, message, limits, *fields))
 
 
 def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bool]:

@@ -27,10 +27,12 @@ from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.models import BaseModel, model_of
 from execsvc_client.core.modes import MODE, Mode, current_mode, in_mode
+from execsvc_client.core.party import Steps
 from execsvc_client.core.placement import CustomName, Placer, check_device, forced
 from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
 from execsvc_client.core.small_ops import submit_small_op
 from execsvc_client.core.source import LinkSource
+from execsvc_client.core.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:
@@ -446,6 +448,18 @@ class BaseStream(ABC, Generic[HandleT]):
             # In the same node, since a copy that failed or was cancelled would lose the item.
             node.device, node.fields = home, (*node.fields, home)
         return self._one(node, known, None if pad is None else encode(pad))
+
+    def _sync(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Wait for all nodes and raise the first error. The stream is usable afterwards."""
+        return sync_lanes([self._lane], Limits(timeout, cancel))
+
+    def _drain(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Wait until no node waits in the client, and the next would not have to wait for room."""
+        return self._lane.wait_for_room(0, Limits(timeout, cancel))
 
     def _abort(self) -> None:
         """Cancel everything, and clear that error: an exception is already on its way up."""

@@ -14,11 +14,13 @@ from execsvc_client.core.calls import confirm
 from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.inputs import check_usable
 from execsvc_client.core.lane import Lane
+from execsvc_client.core.limits import Limits
 from execsvc_client.core.modes import current_mode, declare_custom_gradient
 from execsvc_client.core.party import Steps
 from execsvc_client.core.placement import CustomName
 from execsvc_client.core.streams import BaseStream, HandleT
-from execsvc_client.core.syncing import join_lanes
+from execsvc_client.core.syncing import join_lanes, sync_lanes
+from execsvc_client.core.tokens import BaseToken
 from execsvc_client.devices.components import Components, Parts
 from execsvc_client.devices.host import Host, host_of
 
@@ -137,6 +139,12 @@ class BaseParallelDevice(Generic[HandleT]):
     @property
     def _lanes(self) -> list[Lane]:
         return [each._lane for each in (*self._components.streams, self._outside, self._inside)]
+
+    def _sync(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Wait for all components and raise the first error. All are usable afterwards."""
+        return sync_lanes(self._lanes, Limits(timeout, cancel))
 
     def _confirm(self) -> Steps[None]:
         for link in {lane.link for lane in self._lanes}:

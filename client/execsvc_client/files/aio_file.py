@@ -1,51 +1,45 @@
 """Open files, under Trio or asyncio."""
 
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from execsvc.errors import FailedPreconditionError
 from execsvc_client.aio.driver import run
+from execsvc_client.core.binding import standing_for
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.files.core import TextOptions
 from execsvc_client.files.file import FileCore
+from execsvc_client.files.file_calls import FileCalls
 from execsvc_client.files.text import TextCore
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _AsyncBase:
+def _alone(
+    exchange: Callable[Concatenate["_AsyncBase", P], Steps[T]],
+) -> Callable[Concatenate["_AsyncBase", P], Coroutine[Any, Any, T]]:
+    async def call(self: "_AsyncBase", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(exchange(self, *args, **kwargs))
+
+    return standing_for(exchange, call)
+
+
+class _AsyncBase(FileCalls):
+    flush = _alone(FileCalls._flush)
+    sync = _alone(FileCalls._sync)
+    close = _alone(FileCalls._close)
+
     def __init__(self, file: FileCore) -> None:
         self._file = file
         self._busy = False
         file.close_when_dropped(self)
 
     @property
-    def name(self) -> str:
-        return self._file.path
-
-    @property
     def mode(self) -> str:
         return self._file.mode.spelt(self._file.mode.is_text)
-
-    @property
-    def closed(self) -> bool:
-        return self._file.closed
-
-    def __repr__(self) -> str:
-        return f"<execsvc file {self.name!r}>"
-
-    async def flush(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Hand what was written to the file system, where it outlives the daemon."""
-        await self._run(self._file.push("file.flush", Limits(timeout, cancel)))
-
-    async def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Put what was written on stable storage."""
-        await self._run(self._file.push("file.sync", Limits(timeout, cancel)))
-
-    async def close(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Send what is left. It raises if any write was lost."""
-        await self._run(self._file.close(Limits(timeout, cancel)))
 
     async def __aenter__(self) -> Self:
         return self
@@ -74,59 +68,12 @@ class _AsyncBase:
 class AsyncFile(_AsyncBase):
     """A binary file in one of the daemon's roots, for one task at a time."""
 
-    async def read(
-        self,
-        size: int | None = -1,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> bytes:
-        """Return `size` bytes, or fewer if the file ends first."""
-        return await self._run(self._file.read(size, Limits(timeout, cancel)))
-
-    async def readinto(
-        self, buffer: Any, /, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> int:
-        """Fill the buffer, unless the file ends first, and return the count."""
-        return await self._run(self._file.readinto(buffer, Limits(timeout, cancel)))
-
-    async def readline(
-        self,
-        size: int | None = -1,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> bytes:
-        return await self._run(self._file.readline(size, Limits(timeout, cancel)))
-
-    async def write(
-        self, data: Any, /, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> int:
-        """Write all of `data`. A little may wait in the client until `flush` or `close`."""
-        return await self._run(self._file.write(data, Limits(timeout, cancel)))
-
-    async def seek(
-        self,
-        offset: int,
-        whence: int = 0,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> int:
-        return await self._run(self._file.seek(offset, whence, Limits(timeout, cancel)))
-
-    async def truncate(
-        self,
-        size: int | None = None,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> int:
-        return await self._run(self._file.truncate(size, Limits(timeout, cancel)))
+    read = _alone(FileCalls._read)
+    readinto = _alone(FileCalls._readinto)
+    readline = _alone(FileCalls._readline)
+    write = _alone(FileCalls._write)
+    seek = _alone(FileCalls._seek)
+    truncate = _alone(FileCalls._truncate)
 
     def tell(self) -> int:
         return self._file.tell()

@@ -1,20 +1,29 @@
 """`svc.files`."""
 
-import builtins
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.files.blocking_file import File, TextFile
-from execsvc_client.files.core import BaseFiles, FileInfo, Path, TextOptions, Undeleted, check_path
+from execsvc_client.files.core import BaseFiles, Path, TextOptions
 from execsvc_client.files.transactions import TransactionCore
 
 
 class Files(BaseFiles):
     """The files in the daemon's roots. Each path begins with the name of a root."""
+
+    stat = blocking(BaseFiles._stat)
+    exists = blocking(BaseFiles._exists)
+    list = blocking(BaseFiles._list)
+    glob = blocking(BaseFiles._glob)
+    rename = blocking(BaseFiles._rename)
+    makedirs = blocking(BaseFiles._makedirs)
+    delete = blocking(BaseFiles._delete)
+    delete_recursively = blocking(BaseFiles._delete_recursively)
 
     def open(
         self,
@@ -31,64 +40,6 @@ class Files(BaseFiles):
         text = TextOptions(encoding, errors, newline)
         file = run(self._open(path, mode, text, Limits(timeout, cancel)))
         return TextFile(File(file), text) if file.mode.is_text else File(file)
-
-    def stat(
-        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> FileInfo:
-        """Return a path's kind, size and time of last change."""
-        return FileInfo(*(run(self._ask("path.stat", Limits(timeout, cancel), path)))[:3])
-
-    def exists(
-        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> bool:
-        """Return whether there is a file or a folder at this path."""
-        return bool(run(self._ask("path.exists", Limits(timeout, cancel), path)))
-
-    def list(
-        self, path: Path = "", *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> builtins.list[str]:
-        """Return the sorted names in a folder, or with no path those of the roots."""
-        return list(run(self._ask("path.list", Limits(timeout, cancel), path)))
-
-    def glob(
-        self, pattern: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> builtins.list[str]:
-        """Return the sorted paths that match `*`, `?`, `[...]` and `**`, within one root."""
-        return list(run(self._ask("path.glob", Limits(timeout, cancel), pattern)))
-
-    def rename(
-        self,
-        source: Path,
-        target: Path,
-        *,
-        overwrite: bool = True,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> None:
-        """Move a file or a folder within its root."""
-        run(
-            self._ask(
-                "path.rename", Limits(timeout, cancel), source, check_path(target), bool(overwrite)
-            )
-        )
-
-    def makedirs(
-        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
-        """Make a folder and those above it, unless they exist."""
-        run(self._ask("path.makedirs", Limits(timeout, cancel), path))
-
-    def delete(
-        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
-        """Delete a file, a link or an empty folder."""
-        run(self._ask("path.delete", Limits(timeout, cancel), path))
-
-    def delete_recursively(
-        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> Undeleted:
-        """Delete all that can be, and return how many files and folders are left."""
-        return Undeleted(*(run(self._ask("path.delete_tree", Limits(timeout, cancel), path)))[:2])
 
     @contextlib.contextmanager
     def transaction(

@@ -3,21 +3,43 @@
 import contextlib
 import io
 import threading
-from collections.abc import Iterator
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from execsvc_client.blocking.driver import run
-from execsvc_client.core.limits import Limits
+from execsvc_client.core.binding import standing_for
 from execsvc_client.core.party import Steps
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.files.core import TextOptions
 from execsvc_client.files.file import FileCore
+from execsvc_client.files.file_calls import FileCalls
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class File(io.BufferedIOBase):
+def _in_turn(
+    exchange: Callable[Concatenate["File", P], Steps[T]],
+) -> Callable[Concatenate["File", P], T]:
+    def call(self: "File", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        steps = exchange(self, *args, **kwargs)
+        with self._turn:
+            return run(steps)
+
+    return standing_for(exchange, call)
+
+
+class File(FileCalls, io.BufferedIOBase):
     """A binary file in one of the daemon's roots. Threads that share it take turns."""
+
+    read = _in_turn(FileCalls._read)
+    readinto = _in_turn(FileCalls._readinto)
+    readline = _in_turn(FileCalls._readline)
+    write = _in_turn(FileCalls._write)
+    seek = _in_turn(FileCalls._seek)
+    truncate = _in_turn(FileCalls._truncate)
+    sync = _in_turn(FileCalls._sync)
+    close = _in_turn(FileCalls._close)
 
     def __init__(self, file: FileCore) -> None:
         self._file = file
@@ -26,19 +48,8 @@ class File(io.BufferedIOBase):
         file.close_when_dropped(self)
 
     @property
-    def name(self) -> str:
-        return self._file.path
-
-    @property
     def mode(self) -> str:
         return self._file.mode.spelt(as_text=False)
-
-    @property
-    def closed(self) -> bool:
-        return self._file.closed
-
-    def __repr__(self) -> str:
-        return f"<execsvc file {self.name!r}>"
 
     def readable(self) -> bool:
         return self._file.mode.reads
@@ -49,60 +60,6 @@ class File(io.BufferedIOBase):
     def seekable(self) -> bool:
         return True
 
-    def read(
-        self,
-        size: int | None = -1,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> bytes:
-        """Return `size` bytes, or fewer if the file ends first."""
-        return self._run(self._file.read(size, Limits(timeout, cancel)))
-
-    def readinto(
-        self, buffer: Any, /, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> int:
-        """Fill the buffer, unless the file ends first, and return the count."""
-        return self._run(self._file.readinto(buffer, Limits(timeout, cancel)))
-
-    def readline(
-        self,
-        size: int | None = -1,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> bytes:
-        return self._run(self._file.readline(size, Limits(timeout, cancel)))
-
-    def write(
-        self, data: Any, /, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> int:
-        """Write all of `data`. A little may wait in the client until `flush` or `close`."""
-        return self._run(self._file.write(data, Limits(timeout, cancel)))
-
-    def seek(
-        self,
-        offset: int,
-        whence: int = 0,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> int:
-        return self._run(self._file.seek(offset, whence, Limits(timeout, cancel)))
-
-    def truncate(
-        self,
-        size: int | None = None,
-        /,
-        *,
-        timeout: float | None = None,
-        cancel: BaseToken | None = None,
-    ) -> int:
-        return self._run(self._file.truncate(size, Limits(timeout, cancel)))
-
     def tell(self) -> int:
         return self._file.tell()
 
@@ -112,22 +69,11 @@ class File(io.BufferedIOBase):
     def flush(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Hand what was written to the file system, where it outlives the daemon."""
         if not self._skips_flush:
-            self._run(self._file.push("file.flush", Limits(timeout, cancel)))
-
-    def sync(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Put what was written on stable storage."""
-        self._run(self._file.push("file.sync", Limits(timeout, cancel)))
-
-    def close(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
-        """Send what is left. It raises if any write was lost."""
-        self._run(self._file.close(Limits(timeout, cancel)))
+            with self._turn:
+                run(self._flush(timeout=timeout, cancel=cancel))
 
     def __del__(self) -> None:
         """The connection closes it instead: a finalizer that waited for it could deadlock."""
-
-    def _run(self, steps: Steps[T]) -> T:
-        with self._turn:
-            return run(steps)
 
 
 class TextFile(io.TextIOWrapper):

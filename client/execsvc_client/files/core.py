@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.wire.file_messages import MAX_PATH_BYTES
-from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, ask, open_link
+from execsvc_client.core.tokens import BaseToken
 from execsvc_client.files.file import FileCore, Mode
 from execsvc_client.files.transactions import TransactionCore
 
@@ -58,10 +58,64 @@ class BaseFiles:
     def __repr__(self) -> str:
         return "<execsvc files>"
 
+    def _stat(
+        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[FileInfo]:
+        """Return a path's kind, size and time of last change."""
+        return FileInfo(*(yield from self._ask("path.stat", Limits(timeout, cancel), path))[:3])
+
+    def _exists(
+        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[bool]:
+        """Return whether there is a file or a folder at this path."""
+        return bool((yield from self._ask("path.exists", Limits(timeout, cancel), path)))
+
+    def _list(
+        self, path: Path = "", *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[list[str]]:
+        """Return the sorted names in a folder, or with no path those of the roots."""
+        return list((yield from self._ask("path.list", Limits(timeout, cancel), path)))
+
+    def _glob(
+        self, pattern: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[list[str]]:
+        """Return the sorted paths that match `*`, `?`, `[...]` and `**`, within one root."""
+        return list((yield from self._ask("path.glob", Limits(timeout, cancel), pattern)))
+
+    def _rename(
+        self,
+        source: Path,
+        target: Path,
+        *,
+        overwrite: bool = True,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Steps[None]:
+        """Move a file or a folder within its root."""
+        limits = Limits(timeout, cancel)
+        yield from self._ask("path.rename", limits, source, check_path(target), bool(overwrite))
+
+    def _makedirs(
+        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Make a folder and those above it, unless they exist."""
+        yield from self._ask("path.makedirs", Limits(timeout, cancel), path)
+
+    def _delete(
+        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Delete a file, a link or an empty folder."""
+        yield from self._ask("path.delete", Limits(timeout, cancel), path)
+
+    def _delete_recursively(
+        self, path: Path, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[Undeleted]:
+        """Delete all that can be, and return how many files and folders are left."""
+        left = yield from self._ask("path.delete_tree", Limits(timeout, cancel), path)
+        return Undeleted(*left[:2])
+
     def _ask(self, message: str, limits: Limits, path: Path, *fields: Any) -> Steps[Any]:
-        checked = check_path(path)
-        link = yield from open_link(self._source, limits)
-        return (yield from request(link, message, limits, checked, *fields))
+        return ask(self._source, message, limits, check_path(path), *fields)
 
     def _open(self, path: Path, mode: str, text: TextOptions, limits: Limits) -> Steps[FileCore]:
         name, parsed = check_path(path), Mode.parse(mode)

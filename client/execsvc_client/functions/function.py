@@ -25,6 +25,7 @@ from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.tokens import BaseToken
 from execsvc_client.functions.arguments import split_call
 from execsvc_client.functions.own_streams import NewStream, OwnStreams
 from execsvc_client.functions.recording import Recording
@@ -204,6 +205,17 @@ class BaseFunction:
         self._defining.add(lane)
         return lane
 
+    def _trace_ahead(
+        self,
+        *args: Any,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+        **kwargs: Any,
+    ) -> Steps[Self]:
+        """Define it in the daemon for these arguments without running it. A Spec is as an array."""
+        yield from self._register(args, kwargs, Limits(timeout, cancel))
+        return self
+
     def _register(self, args: Any, kwargs: Any, limits: Limits) -> Steps[None]:
         yield from open_link(self._source, limits)
         with in_mode(Mode()), self._lock():
@@ -219,7 +231,11 @@ class BaseFunction:
         for lane in lanes:
             yield from _defined(lane, limits)
 
-    def _delete(self, limits: Limits) -> Steps[None]:
+    def _delete(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        """Forget its traces, and take its name out of the daemon's library."""
+        limits = Limits(timeout, cancel)
         link = yield from open_link(self._source, limits)
         with self._lock():
             self._traced.clear()

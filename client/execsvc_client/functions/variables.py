@@ -20,8 +20,9 @@ from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, ask, open_link
 from execsvc_client.core.staging import request_with_body
+from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:
     from execsvc_client.core.streams import BaseStream
@@ -71,9 +72,10 @@ class BaseVariable(Named):
         self._use_on(stream)
         _assign(stream, self, value, adds, limits)
 
-    def _delete(self, limits: Limits) -> Steps[None]:
-        link = yield from open_link(self._source, limits)
-        yield from request(link, "variable.delete", limits, self.name)
+    def _delete(
+        self, *, timeout: float | None = None, cancel: BaseToken | None = None
+    ) -> Steps[None]:
+        yield from ask(self._source, "variable.delete", Limits(timeout, cancel), self.name)
 
     def _use_on(self, stream: "BaseStream[Any]") -> None:
         if (mode := MODE.get()) is not None and mode.recording is not None:

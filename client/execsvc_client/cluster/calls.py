@@ -1,59 +1,61 @@
-"""The cluster's calls on the async face."""
+"""The cluster's calls that both faces bind. What they do loads on first use."""
 
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Self
 
-from execsvc_client.aio.driver import run
+from execsvc_client.core.limits import Limits
+from execsvc_client.core.party import Steps
 from execsvc_client.core.tokens import BaseToken
-from execsvc_client.net.base_client import BaseClient, cluster_core
 from execsvc_client.net.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from execsvc.cluster.view import ClusterView
+    from execsvc_client.cluster.core import ClusterCore
 
 
-class AsyncKeyValueStore:
-    """Small configuration on the cluster's leader."""
-
+class _Calls:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
 
-    async def set(
+    def _core(self, timeout: float | None, cancel: BaseToken | None) -> "ClusterCore":
+        from execsvc_client.cluster.core import ClusterCore
+
+        return ClusterCore(self._endpoint, Limits(timeout, cancel))
+
+
+class KeyValueCalls(_Calls):
+    def _set(
         self,
         key: str,
         value: bytes | str,
         *,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> None:
+    ) -> Steps[None]:
         """Set a key once. A second time is `AlreadyExistsError`."""
-        await run(cluster_core(self._endpoint, timeout, cancel).set(key, value))
+        return self._core(timeout, cancel).set(key, value)
 
-    async def get(
+    def _get(
         self, key: str, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> bytes | str:
+    ) -> Steps[bytes | str]:
         """Wait until the key is set, and return its value."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).get(key))
+        return self._core(timeout, cancel).get(key)
 
-    async def delete(
+    def _delete(
         self, key: str, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> None:
+    ) -> Steps[None]:
         """Delete a key, if it is set."""
-        await run(cluster_core(self._endpoint, timeout, cancel).delete(key))
+        return self._core(timeout, cancel).delete(key)
 
-    async def list(
+    def _list(
         self, prefix: str = "", *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> list[str]:
+    ) -> Steps[list[str]]:
         """Return the keys that begin with `prefix`, sorted."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).keys(prefix))
+        return self._core(timeout, cancel).keys(prefix)
 
 
-class AsyncClusterCalls(BaseClient):
-    @property
-    def kv(self) -> AsyncKeyValueStore:
-        return AsyncKeyValueStore(self._endpoint)
-
-    async def barrier(
+class ClusterCalls(_Calls):
+    def _barrier(
         self,
         name: str,
         parties: int | Collection[str],
@@ -61,66 +63,67 @@ class AsyncClusterCalls(BaseClient):
         party: str | None = None,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> None:
+    ) -> Steps[None]:
         """Wait for that many callers, or for those of these names. `party` is this one's name."""
-        await run(cluster_core(self._endpoint, timeout, cancel).barrier(name, parties, party))
+        return self._core(timeout, cancel).barrier(name, parties, party)
 
-    async def workers(
+    def _workers(
         self, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> list[str]:
+    ) -> Steps[list[str]]:
         """Return the names of the live workers, the leader among them."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).workers())
+        return self._core(timeout, cancel).workers()
 
-    async def cluster_view(
+    def _cluster_view(
         self,
         *,
         newer_than: int | None = None,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> "ClusterView":
+    ) -> Steps["ClusterView"]:
         """Return every worker's address, incarnation and state, or wait for a later version."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).view(newer_than))
+        return self._core(timeout, cancel).view(newer_than)
 
-    async def update_cluster(
+    def _update_cluster(
         self,
         *,
         remove: Iterable[str] = (),
         reset: bool = False,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> "ClusterView":
+    ) -> Steps["ClusterView"]:
         """Remove workers. Only `reset` clears the keys, barriers and rendezvous."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).update(remove, reset))
+        return self._core(timeout, cancel).update(remove, reset)
 
-    async def check_alive(
+    def _check_alive(
         self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> bool:
+    ) -> Steps[bool]:
         """Ping a worker now, from this daemon, for 2 s or `timeout`."""
-        return await run(cluster_core(self._endpoint, timeout, cancel).check_alive(name))
+        return self._core(timeout, cancel).check_alive(name)
 
-    async def worker(
+    def _worker(
         self, name: str, *, timeout: float | None = None, cancel: BaseToken | None = None
-    ) -> Self:
+    ) -> Steps[Self]:
         """Return a client of that worker, closed with this one. `timeout` waits for its join."""
-        return type(self)(await run(cluster_core(self._endpoint, timeout, cancel).worker(name)))
+        endpoint = yield from self._core(timeout, cancel).worker(name)
+        return type(self)(endpoint)
 
-    async def abort_step(
+    def _abort_step(
         self,
         step: int,
         reason: str | None = None,
         *,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> None:
+    ) -> Steps[None]:
         """On every worker, fail the step's receives and sends, and free its tensors."""
-        await run(cluster_core(self._endpoint, timeout, cancel).abort_step(step, reason))
+        return self._core(timeout, cancel).abort_step(step, reason)
 
-    async def reset_rendezvous(
+    def _reset_rendezvous(
         self,
         step: int | None = None,
         *,
         timeout: float | None = None,
         cancel: BaseToken | None = None,
-    ) -> None:
+    ) -> Steps[None]:
         """On every worker, make the global rendezvous or a step as new. Waiting receives fail."""
-        await run(cluster_core(self._endpoint, timeout, cancel).reset_rendezvous(step))
+        return self._core(timeout, cancel).reset_rendezvous(step)
