@@ -11,6 +11,7 @@ import pytest
 
 import execsvc
 from support.daemons import DaemonProcess, make_socket_folder
+from support.faces import AsyncFace, BlockingFace
 from support.time_limits import limit_if_async
 
 hypothesis.settings.register_profile(
@@ -112,6 +113,13 @@ def target(request, daemon):
 def svc(target):
     with execsvc.connect(target) as client:
         yield client
+
+
+@pytest.fixture(params=[BlockingFace, AsyncFace], ids=["blocking", "async"])
+def face(request):
+    """Its `connect` gives a client whose calls block. Once with each face behind it."""
+    with request.param() as face:
+        yield face
 
 
 @pytest.fixture

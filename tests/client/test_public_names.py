@@ -28,22 +28,10 @@ CODES = {
 }
 
 
-def public_names(kind):
-    return {name for name in dir(kind) if not name.startswith("_")}
-
-
 def test_every_public_name_resolves_and_no_other():
     assert [getattr(execsvc, name).__name__ for name in execsvc.__all__] == execsvc.__all__
     assert set(execsvc.__all__) <= set(dir(execsvc))
     assert not hasattr(execsvc, "conect")
-
-
-@pytest.mark.parametrize(
-    "kind", [name.removeprefix("Async") for name in execsvc.__all__ if name.startswith("Async")]
-)
-def test_the_async_face_has_the_same_names(kind):
-    missing = public_names(getattr(execsvc, kind)) - public_names(getattr(execsvc, "Async" + kind))
-    assert missing <= {"item"}  # An implicit fetch.
 
 
 @pytest.mark.parametrize(("kind", "code"), CODES.items())

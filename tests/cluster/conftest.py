@@ -3,7 +3,6 @@ import contextlib
 import pytest
 
 from support.clusters import ClusterProcesses
-from support.faces import AsyncFace, BlockingFace
 
 
 @pytest.fixture
@@ -34,12 +33,6 @@ def cluster(shared_cluster):
     yield shared_cluster
     for daemon in shared_cluster.daemons.values():
         daemon.check_log()
-
-
-@pytest.fixture(params=[BlockingFace, AsyncFace], ids=["blocking", "async"])
-def face(request):
-    with request.param() as face:
-        yield face
 
 
 @pytest.fixture

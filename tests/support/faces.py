@@ -43,6 +43,8 @@ class AsyncFace(contextlib.ExitStack):
         return self.wrap(trio.from_thread.run(run, trio_token=self._token))
 
     def wrap(self, value):
+        if type(value) in (list, tuple):
+            return type(value)(map(self.wrap, value))
         return _StandIn(self, value) if type(value).__name__.startswith("Async") else value
 
 
@@ -61,6 +63,22 @@ class _StandIn:
             return lambda *args, **kwargs: self._face.call(value, *args, **kwargs)
         return self._face.wrap(value)
 
+    def __enter__(self):
+        return self._face.call(self._inner.__aenter__)
+
+    def __exit__(self, *exception):
+        return self._face.call(self._inner.__aexit__, *exception)
+
+    def __iter__(self):
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                yield self._face.call(self._inner.__anext__)
+
+    def __getitem__(self, key):
+        return self._face.call(self._inner.__getitem__, key)
+
 
 def _inner(value):
+    if type(value) in (list, tuple):
+        return type(value)(map(_inner, value))
     return value._inner if isinstance(value, _StandIn) else value
