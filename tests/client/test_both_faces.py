@@ -246,6 +246,19 @@ def test_a_lone_daemon_keeps_keys_and_barriers(svc, name):
         svc.barrier(name, parties=2, timeout=0)
 
 
+def test_a_lone_daemon_receives_what_it_sent(svc, name):
+    with svc.stream() as s:
+        s.send(s.tensor(np.ones(1)), key=name, to=svc.name, step=7)
+        assert s.recv(key=name, source=svc.name, step=7).result().tolist() == [1]
+
+
+@pytest.mark.parametrize("setting", ["asynchronous", "streaming_enqueue"])
+async def test_an_async_stream_cannot_be_made_to_wait(equipped, setting):
+    async with execsvc.aconnect(equipped.unix) as svc:
+        with pytest.raises(execsvc.InvalidArgumentError, match=f"{setting}=False"):
+            svc.stream(**{setting: False})
+
+
 async def test_an_async_tape_gives_sparse_gradients_more_than_once(equipped):
     """Not through `face`, since a tape belongs to the task that entered it."""
     async with execsvc.aconnect(equipped.unix) as svc, svc.stream() as s:

@@ -1,9 +1,8 @@
 """How an exchange, written once with its public signature, becomes a method of a face."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import Any, ForwardRef, TypeVar, cast, get_args
 
 from execsvc_client.core.party import Steps
@@ -16,10 +15,12 @@ def standing_for(exchange: Callable[..., Steps[Any]], call: CallT, returns: obje
 
     `returns` is the type of its result, where that is not the result of the steps.
     """
-    functools.update_wrapper(call, exchange)
-    returns = returns or _result_of(exchange)
-    call.__annotations__ = {**exchange.__annotations__, "return": returns}
-    vars(call)["__signature__"] = inspect.signature(exchange).replace(return_annotation=returns)
+    # `inspect.signature` reads the wrapped function, so wrap a copy that has the face's result.
+    # Making a `__signature__` for each method instead would add milliseconds to every import.
+    shown = FunctionType(exchange.__code__, exchange.__globals__, closure=exchange.__closure__)
+    shown.__defaults__, shown.__kwdefaults__ = exchange.__defaults__, exchange.__kwdefaults__
+    shown.__annotations__ = {**exchange.__annotations__, "return": returns or _result_of(exchange)}
+    functools.update_wrapper(call, shown)
     return cast(CallT, _Unnamed(exchange, call))
 
 
