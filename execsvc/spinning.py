@@ -1,20 +1,21 @@
 """Polling without sleeping, for an answer that is only microseconds away."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SPIN_SECONDS = 100e-6
+_SPIN_SECONDS = 300e-6
 _MOST_WAITS_SAT_OUT = 256
 
 
 class Spinner:
-    """Sleeping and waking cost a quarter of a quick round trip.
+    """Sleeping and waking cost up to half of a quick round trip.
 
-    A spin that comes up empty has wasted a core, perhaps the peer's, so each one doubles the number
-    of waits that go without.
+    A spin that comes up empty has wasted a core, so each one doubles the number of waits that go
+    without.
     """
 
     def __init__(self) -> None:
@@ -28,6 +29,7 @@ class Spinner:
             return None
         end = time.monotonic() + _SPIN_SECONDS
         while not (ready := poll(*arguments)):
+            os.sched_yield()  # The peer, or other work, may be waiting for this very core.
             if time.monotonic() > end:
                 self._sit_out = self._penalty
                 self._penalty = min(2 * self._penalty, _MOST_WAITS_SAT_OUT)

@@ -181,6 +181,16 @@ class QueueCore(Generic[EntryT]):
             self._dealer.line[consumer] = None
         return self._settle([])
 
+    def take_at_once(self, consumer: Consumer[EntryT]) -> list[Action] | None:
+        """Lease it one item, if that needs no line. With None, make a `request`."""
+        stock = self._stock
+        if not (self._is_plain and stock.ready.count) or stock.delayed:
+            return None
+        if self._dealer.line or self.paused or self.interruption:
+            return None
+        self._dealer.lease(consumer, stock.ready.take(1))
+        return self._settle([]) if self._intake.line else []
+
     def ack(self, consumer: Consumer[EntryT], count: int) -> list[Action]:
         """End the consumer's oldest `count` leases for good."""
         take = consumer.leases.popleft

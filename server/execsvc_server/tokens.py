@@ -11,6 +11,7 @@ from typing import Any
 from execsvc.cancellation import Scope, Watcher
 from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
 from execsvc_server.cluster.mirrors import Mirror, Mirrors
+from execsvc_server.memory.budget import Budget
 from execsvc_server.runtime.scheduler import Scheduler
 
 _MOST_EARLY_NAMES = 2**12
@@ -99,10 +100,12 @@ class TokenTable:
     def cancel(self, scope: Scope, error: Error) -> None:
         self.tell(scope.cancel(error), error)
 
-    def cancel_everywhere(self, scope: Scope, error: Error) -> None:
-        if isinstance(scope, Mirror) and self._mirrors is not None:
-            self._mirrors.cancel_at_home(scope)
-        self.cancel(scope, error)
+    def cancel_everywhere(self, scope: Scope, error: Error, budget: Budget) -> None:
+        try:
+            if isinstance(scope, Mirror) and self._mirrors is not None:
+                self._mirrors.cancel_at_home(scope, budget)
+        finally:
+            self.cancel(scope, error)
 
     def tell(self, watchers: list[Watcher], error: Error) -> None:
         with self._together():

@@ -1,7 +1,9 @@
 """A token that was made on one worker, and is used on another."""
 
+import contextlib
 import gc
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +12,7 @@ import pytest
 
 import execsvc
 from support.waiting import PATIENCE, blocked, eventually, wait_for_stats
+from wire.tiny_client import Refusal, TinyClient
 
 
 def test_cancelling_ends_a_call_on_another_worker(three, name):
@@ -144,3 +147,14 @@ def test_nothing_is_left_and_a_token_outlives_other_workers_but_not_its_own(star
         if cluster["worker-1"].process.poll() is None:
             cluster.thaw("worker-1")
             eventually(lambda: "worker-1" in leader.workers())
+
+
+def test_cancellations_that_wait_for_a_frozen_home_count_as_tokens(start_cluster):
+    cluster = start_cluster(2, "--max-client-tokens", "2", "--keep-alive", "60")
+    cluster["worker-1"].process.send_signal(signal.SIGSTOP)
+    with contextlib.closing(TinyClient(cluster.leader.unix).greet()) as tiny:
+        for id in (1, 2):
+            tiny.call("token.cancel", [7, id, "worker-1"])
+        with pytest.raises(Refusal, match="max_client_tokens"):
+            tiny.call("token.cancel", [7, 3, "worker-1"])
+    cluster["worker-1"].kill()

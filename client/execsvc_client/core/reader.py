@@ -31,6 +31,8 @@ _STALE_PERIODS = 2
 class _Take(Party):
     """One stretch of a reader's life in the daemon. Giving back ends it, and `get` starts anew."""
 
+    answered_soon = True
+
     def __init__(self, link: Link) -> None:
         super().__init__()
         self.link = link

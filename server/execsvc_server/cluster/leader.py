@@ -42,6 +42,7 @@ class Leader:
             self._on_the_wire = (view, view.to_wire())
         wire = self._on_the_wire[1]
         # Nobody hears of a version before the disk has it, or a restart would use it again.
+        # A disk that fails must not stop the cluster, and workers that rejoin bring their version.
         if view.version > self._saved_version and self._cluster.settings.name is not None:
             self._save()
             yield from self.coordination.settle()

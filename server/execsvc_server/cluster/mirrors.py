@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from execsvc.cancellation import Scope
 from execsvc.cluster.view import check_worker_name
 from execsvc.errors import CancelledError, Error
+from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import Event, Job, Steps, spawn
 
 if TYPE_CHECKING:
@@ -59,13 +60,15 @@ class Mirrors:
         job.advance()
         return mirror
 
-    def cancel_at_home(self, mirror: Mirror) -> None:
-        def tell(name: Name) -> Steps[None]:
+    def cancel_at_home(self, mirror: Mirror, budget: Budget) -> None:
+        """It counts as a token until its home has answered, which a frozen one is slow to do."""
+
+        def tell(name: Name, _held: Charge) -> Steps[None]:
             with contextlib.suppress(Error):
                 link = yield from self._cluster.link_to(name[2])
                 yield from link.ask("token.cancel", name[:2])
 
-        spawn(tell(mirror.name))
+        spawn(tell(mirror.name, Charge(budget, 1, "cancelling another worker's token")))
 
     def _follow(self, name: Name, confirmed: Event) -> Steps[Error | None]:
         link = yield from self._cluster.link_to(name[2])

@@ -118,7 +118,6 @@ def enqueue(
             payloads = connection.bodies.receive_rows(layout, body, count)
         call = Call(connection, id, timeout, token)
         queue = connection.daemon.queues.find(queue_id)
-        connection.reactor.expects_request = True
         is_plain = count is None and ids is None and priorities is None
         if is_plain and _enqueue_at_once(call, queue, payloads[0]):
             return
@@ -151,14 +150,21 @@ def dequeue(
     batch = None if count is None else BatchRule.checked(count, within, exact)
     queue = _queue(call, queue_id)
     consumer = calls.Dequeuer(queue, batch)
-    call.connection.reactor.expects_request = True
 
     def deliver(_: None) -> None:
         take = Take(call.connection, call.id, queue, consumer)
         call.connection.add(call.id, take)
         take.delivery.send(consumer.leases, last=True)
 
-    call.run(f"dequeue on queue {queue.settings.name!r}", consumer.wait(), deliver, queue.subject)
+    what = f"dequeue on queue {queue.settings.name!r}"
+    if batch is None and queue.core.store.count:
+        call.connection.check_room(what)
+        call.connection.check_unused(call.id)
+        if (moves := queue.core.take_at_once(consumer)) is not None:
+            deliver(None)
+            queue.perform(moves)
+            return
+    call.run(what, consumer.wait(), deliver, queue.subject)
 
 
 @handles("ack")

@@ -64,7 +64,6 @@ def fetch(
         # Nothing to wait for and little to copy, which is most fetches: no job is needed.
         if body.nbytes < INLINE_BYTES:
             connection.send(("items", id, 0, ((body.layout, body.tobytes()),), True))
-            connection.reactor.expects_request = True
             return
     call = Call(connection, id, timeout, token)
 

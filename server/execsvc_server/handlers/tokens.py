@@ -72,6 +72,6 @@ def cancel(call: Call, target: tuple[Any, ...]) -> None:
     scope = call.connection.daemon.tokens.resolve(target)
     assert scope is not None
     call.connection.daemon.tokens.cancel_everywhere(
-        scope, CancelledError("the token was cancelled")
+        scope, CancelledError("the token was cancelled"), call.connection.client.tokens
     )
     call.answer()

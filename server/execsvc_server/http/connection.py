@@ -280,7 +280,6 @@ class HttpConnection:
         if self._finished:
             self._reader.close()
             self._reader.requests.clear()
-        self.daemon.reactor.expects_request = True
         reader = self._reader
         if reader.requests or reader.mid_request or self._unreadable or self._advancing:
             self._advance()

@@ -36,8 +36,6 @@ class Reactor:
         """Set after each slice. Whoever waits for work puts a new event here."""
         self.busy_threads = 0
         self.trace: Recorder | None = None
-        self.expects_request = False
-        """Set with an answer whose caller is likely to be back within microseconds."""
         self._spinner = Spinner()
         self._poller = open_poller()
         self._watchers: dict[int, Callable[[int], None]] = {}
@@ -118,8 +116,7 @@ class Reactor:
         patience = 0.0
         while True:
             ready = None
-            if patience and self.expects_request:
-                self.expects_request = False
+            if patience and not self.busy_threads:  # It would keep taking the GIL from them.
                 ready = self._spinner.spin(poll, 0, _EVENTS_PER_TURN)
             ready = ready or poll(patience, _EVENTS_PER_TURN)
             try:
