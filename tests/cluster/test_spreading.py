@@ -8,6 +8,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import trio
+import trio.testing
 
 import execsvc
 from support.clusters import ClusterProcesses
@@ -94,6 +96,20 @@ def held(tmp_path, *daemons):
     finally:
         for gate in gates:
             gate.unlink()
+
+
+@pytest.mark.parametrize("spreads", [False, True])
+async def test_a_request_whose_wait_was_cancelled_says_so(serving, tmp_path, spreads):
+    async with execsvc.aconnect(serving["worker-1"].tcp) as svc:
+        model = await svc.model("double", spread=spreads)
+        with held(tmp_path, *servers(serving)) as gate:
+            pending = await model.submit({"x": np.array([1]), **gate})
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(pending.result)
+                await trio.testing.wait_all_tasks_blocked()
+                nursery.cancel_scope.cancel()
+        with trio.fail_after(PATIENCE), pytest.raises(execsvc.CancelledError, match="withdrawn"):
+            await pending.result()
 
 
 def test_requests_take_turns_among_the_workers_that_have_the_model(serving, face):
@@ -292,6 +308,15 @@ def test_it_goes_on_without_the_leader_until_no_worker_is_left(start_cluster, fl
     cluster.restart("worker-0")
     cluster.connect().model("double")
     assert ask(model) == leader.pid
+
+
+@pytest.mark.slow
+def test_it_opens_on_a_worker_while_the_leader_is_down(start_cluster, flags):
+    cluster = start_cluster(3, *flags)
+    svc = cluster.connect("worker-1")
+    assert len(svc.workers()) == 3
+    cluster.leader.kill()
+    spread(svc, *servers(cluster))
 
 
 @pytest.mark.slow

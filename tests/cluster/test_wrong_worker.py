@@ -31,6 +31,12 @@ def zeros(other, name):
     return other.variable(name, np.zeros(2))
 
 
+def test_a_handle_shows_its_worker(svc, other):
+    here = svc.stream().tensor(np.ones(2))
+    assert " on worker-0/cpu:0, " in repr(here)
+    assert " on worker-1/cpu:0, " in repr(other.stream().run("negative", here))
+
+
 def test_a_variable_does_not_stand_for_its_namesake(other, ones, zeros):
     there = other.stream()
     for use in (

@@ -11,9 +11,9 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.graph.graph import operand_of
 from execsvc.ops.plan import plan
 from execsvc.ops.table import find_op
-from jit.calls import CALLS as COMPILED_CALLS
-from jit.calls import COLUMN, CUBE, MASK, ROW, SQUARE, WIDE, Data, X, call
-from jit.values import DTYPES, awkward, ordinary
+from functions.xla.calls import CALLS as COMPILED_CALLS
+from functions.xla.calls import COLUMN, CUBE, MASK, ROW, SQUARE, WIDE, Data, X, call
+from functions.xla.values import DTYPES, awkward, ordinary
 
 _ADDED = {
     "nonzero": [call(X), call(MASK)],

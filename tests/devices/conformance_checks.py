@@ -7,7 +7,7 @@ import numpy as np
 import execsvc
 from devices.conformance_gaps import is_gap
 from execsvc.graph.graph import operand_of
-from jit.values import are_alike
+from functions.xla.values import are_alike
 
 PATIENCE = 60
 # Their vectors are not unique, but what they multiply to is.

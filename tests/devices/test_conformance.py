@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import execsvc
+from autodiff.test_rules import CASES as RULE_CASES
 from devices.conformance_cases import (
     ALL_DTYPES,
     CALLS,
@@ -29,7 +30,6 @@ from devices.conformance_gaps import gaps_of, is_gap
 from execsvc.autodiff.derivative import NOT_DIFFERENTIABLE, Unimplemented
 from execsvc.devices import EXTRA_BACKENDS, backend_of
 from execsvc.ops.table import all_ops
-from gradients.test_rules import CASES as RULE_CASES
 from support.daemons import DaemonProcess
 
 DEVICES = ["cpu:1", "torch:cpu:0", "jax:cpu:1", "torch:cuda:0"]

@@ -3,8 +3,8 @@
 import grpc
 import pytest
 
-from fronts.both import FULL, INFER, bearer, call, failure_of, json_n
 from http_front.wire import message
+from inference_protocol.both import FULL, INFER, bearer, call, failure_of, json_n
 
 
 def ask(fronts, host, path, body=None, headers=()):

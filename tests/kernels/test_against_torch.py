@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from execsvc import InvalidArgumentError
-from networks.cases import CASES, noise
+from kernels.cases import CASES, noise
 from ops.harness import run
 
 torch = pytest.importorskip("torch")

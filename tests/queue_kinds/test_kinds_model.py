@@ -14,8 +14,8 @@ from execsvc.queues import events
 from execsvc.queues.core import QueueCore
 from execsvc.queues.entries import UNTAGGED, Tags
 from execsvc.queues.settings import BatchRule, QueueSettings
-from kinds.fake_ledger import Disk, FakeLedger, Item
-from kinds.queue_model import Job, QueueModel, Waiter, weight
+from queue_kinds.fake_ledger import Disk, FakeLedger, Item
+from queue_kinds.queue_model import Job, QueueModel, Waiter, weight
 
 MAX_BYTES = 12
 COUNTERS = ("enqueued", "dequeued", "dropped", "expired", "duplicates", "dead_lettered")

@@ -1,7 +1,8 @@
 """Every op gives, compiled, the dtypes, values and errors that it gives on NumPy.
 
 Each call is tried in float32 and one other dtype, which changes from call to call. To try all,
-which takes many times as long: JIT_ALL_DTYPES=1 scripts/test --slow tests/jit/test_table.py
+which takes many times as long:
+JIT_ALL_DTYPES=1 scripts/test --slow tests/functions/xla/test_table.py
 """
 
 import contextlib
@@ -22,8 +23,8 @@ from execsvc.ops.table import all_ops, find_op
 from execsvc_server.functions.program import NumpyProgram
 from execsvc_server.functions.xla import compile_with_xla
 from execsvc_server.memory.budget import Budget
-from jit.calls import CALLS, NEVER_COMPILED, Data
-from jit.values import DTYPES, are_alike, awkward, ordinary
+from functions.xla.calls import CALLS, NEVER_COMPILED, Data
+from functions.xla.values import DTYPES, are_alike, awkward, ordinary
 
 pytest.importorskip("jax")
 

@@ -10,7 +10,7 @@ import ssl
 import pytest
 
 import execsvc
-from fronts.both import FULL, INFER, LIMITED, bearer, failure_of, json_n, metadata
+from inference_protocol.both import FULL, INFER, LIMITED, bearer, failure_of, json_n, metadata
 from support.certificates import Certificates
 from support.commands import EXECSVC, ROOT, output_of, run_command
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from networks.cases import CASES, noise
+from kernels.cases import CASES, noise
 from support.gradients import check_gradients
 
 

@@ -3,9 +3,19 @@
 import grpc
 import pytest
 
-from fronts.both import FULL, INFER, LIMITED, SERVICE, bearer, failure_of, grpc_n, json_n, metadata
 from grpc_front.helpers import refused, stream_of
 from http_front.wire import message
+from inference_protocol.both import (
+    FULL,
+    INFER,
+    LIMITED,
+    SERVICE,
+    bearer,
+    failure_of,
+    grpc_n,
+    json_n,
+    metadata,
+)
 from support.waiting import PATIENCE, eventually
 
 FOR_OPERATORS = [

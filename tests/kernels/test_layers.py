@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from execsvc import InvalidArgumentError
-from networks.cases import CASES, noise
+from kernels.cases import CASES, noise
 from ops.harness import BFLOAT16, plan_call, run, sample, typed
 
 

@@ -6,9 +6,9 @@ import socket
 import grpc
 import pytest
 
-from fronts.both import INFER, SERVICE, call, failure_of, json_n, request_n
-from fronts.model import HOLD
 from http_front.wire import message
+from inference_protocol.both import INFER, SERVICE, call, failure_of, json_n, request_n
+from inference_protocol.model import HOLD
 from support.waiting import PATIENCE, eventually, wait_for_stats
 from wire.tiny_client import floats
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from fronts.both import INFER, Fronts, grpc_n, json_n
 from grpc_front.helpers import refused
+from inference_protocol.both import INFER, Fronts, grpc_n, json_n
 from support.certificates import Certificates
 from support.commands import run_command
 from support.waiting import PATIENCE

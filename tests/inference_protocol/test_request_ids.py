@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from fronts.both import INFER, call, failure_of, json_n, request_n
-from fronts.model import FAIL
+from inference_protocol.both import INFER, call, failure_of, json_n, request_n
+from inference_protocol.model import FAIL
 from support.waiting import eventually
 
 

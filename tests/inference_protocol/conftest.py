@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from fronts.both import FULL, LIMITED, Fronts
+from inference_protocol.both import FULL, LIMITED, Fronts
 
 
 @pytest.fixture(scope="session")

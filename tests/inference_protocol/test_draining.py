@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from fronts.both import INFER, grpc_n, json_n
-from fronts.model import HOLD
 from grpc_front.helpers import refused, stream_of, submit
 from http_front.wire import message
+from inference_protocol.both import INFER, grpc_n, json_n
+from inference_protocol.model import HOLD
 from support.waiting import PATIENCE, eventually
 
 LONG_GRACE = "--grace=10m"
