@@ -18,7 +18,7 @@ from execsvc_server.functions.running import Functions
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
 from execsvc_server.limits.handles import HandleRoom
-from execsvc_server.log_ration import Ration
+from execsvc_server.logs.ration import Ration
 from execsvc_server.memory.arena import Arena
 from execsvc_server.models.launching import launcher
 from execsvc_server.models.table import ModelTable

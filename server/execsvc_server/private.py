@@ -19,7 +19,7 @@ from execsvc.address import Address, UnixAddress
 from execsvc.errors import Error, InvalidArgumentError, error_to_wire
 from execsvc.linux import pidfd_open
 from execsvc_server.daemon import Daemon
-from execsvc_server.logs import configure_logging, log_last_words
+from execsvc_server.logs.configuring import configure_logging, log_last_words
 from execsvc_server.run import Owner, run_daemon
 from execsvc_server.settings import load_settings
 from execsvc_server.stopping import exit_now

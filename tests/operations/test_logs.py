@@ -23,7 +23,7 @@ class Model:
 
 LOGGING_SCRIPT = """
 import logging, os, sys, warnings
-from execsvc_server.logs import configure_logging
+from execsvc_server.logs.configuring import configure_logging
 from execsvc_server.settings import load_settings
 
 configure_logging(load_settings({"log_format": sys.argv[1], "auth": "correct-horse"}, {}))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from execsvc.errors import UnavailableError
-from execsvc_server.files.block_cache import BlockCache, Version
+from execsvc_server.files.remote.block_cache import BlockCache, Version
 from support.waiting import eventually
 
 BLOCK = 4096

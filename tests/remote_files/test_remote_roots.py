@@ -13,7 +13,7 @@ import fsspec
 import pytest
 
 import execsvc
-from execsvc_server.files import remote_s3
+from execsvc_server.files.remote import s3 as remote_s3
 from support.daemons import DaemonProcess
 from support.s3 import environment_for
 from support.waiting import eventually

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _serve(settings: Settings, warnings: list[str]) -> int:
     # Imported late, so that a bad setting is reported without waiting for Trio and NumPy.
-    from execsvc_server.logs import configure_logging, log_last_words
+    from execsvc_server.logs.configuring import configure_logging, log_last_words
     from execsvc_server.run import run_daemon
 
     configure_logging(settings)

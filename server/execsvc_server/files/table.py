@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from execsvc.errors import NotFoundError, PermissionDeniedError
 from execsvc_server.files.failures import translated
-from execsvc_server.files.local import LocalRoot
+from execsvc_server.files.local.root import LocalRoot
 from execsvc_server.files.paths import split_path
 from execsvc_server.files.root import Root
 from execsvc_server.limits.threads import ThreadShare
@@ -77,7 +77,7 @@ class FileTable:
         if not declared.is_url:
             return LocalRoot(name, declared.location, writable)
         # Only now, since most daemons have no use for fsspec.
-        remote = importlib.import_module("execsvc_server.files.remote")
+        remote = importlib.import_module("execsvc_server.files.remote.root")
         if self.cache is None:
             self.cache = remote.open_cache(self._settings)
         root: Root = remote.open_root(name, declared, writable, self.cache)

@@ -6,7 +6,7 @@ import secrets
 
 from execsvc.errors import Error
 from execsvc_server.inference_protocol.bearer import WrongTokenError
-from execsvc_server.log_ration import Ration
+from execsvc_server.logs.ration import Ration
 
 logger = logging.getLogger("execsvc")
 

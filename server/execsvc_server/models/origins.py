@@ -15,7 +15,7 @@ from execsvc_server.runtime.jobs import Steps, in_thread
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
-    from execsvc_server.files.remote import RemoteRoot
+    from execsvc_server.files.remote.root import RemoteRoot
 
 
 def origin_of(daemon: "Daemon", setting: str, given: str) -> "Origin":

@@ -13,8 +13,8 @@ from typing import Any
 from execsvc.errors import InvalidArgumentError, NotFoundError
 from execsvc_server.files.failures import translated
 from execsvc_server.files.paths import joined
-from execsvc_server.files.remote import RemoteRoot
-from execsvc_server.files.remote_store import is_plain_name
+from execsvc_server.files.remote.root import RemoteRoot
+from execsvc_server.files.remote.store import is_plain_name
 from execsvc_server.models.code_guard import is_code, is_python
 from execsvc_server.models.scratch import scratch_folder
 from execsvc_server.models.sources import Plan

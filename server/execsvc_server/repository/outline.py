@@ -11,8 +11,8 @@ import threading
 from execsvc.errors import Error, UnavailableError
 from execsvc_server.files.failures import translated
 from execsvc_server.files.paths import joined
-from execsvc_server.files.remote import RemoteRoot
-from execsvc_server.files.remote_store import Entry
+from execsvc_server.files.remote.root import RemoteRoot
+from execsvc_server.files.remote.store import Entry
 from execsvc_server.models.scratch import scratch_folder
 from execsvc_server.repository.layout import CONFIG_FILES
 

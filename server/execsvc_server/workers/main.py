@@ -16,7 +16,7 @@ from execsvc_client.core.limits import UNLIMITED
 from execsvc_client.core.source import open_link
 from execsvc_client.hosting.objects import is_async
 from execsvc_client.net.inherited import InheritedSource
-from execsvc_server.log_relay import RecordLine
+from execsvc_server.logs.relay import RecordLine
 from execsvc_server.workers.lifeline import die_with_daemon, outlast_stop_signals
 
 

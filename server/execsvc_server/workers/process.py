@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from execsvc_server.log_relay import output_for
+from execsvc_server.logs.relay import output_for
 from execsvc_server.runtime.reactor import Reactor
 
 _THREAD_VARIABLES = (

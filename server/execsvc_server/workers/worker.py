@@ -15,7 +15,7 @@ from execsvc.errors import (
 from execsvc.serving.config import ModelConfig
 from execsvc.serving.signature import Signature
 from execsvc.wire.offers import pack_plain
-from execsvc_server.log_relay import workers_are_relayed
+from execsvc_server.logs.relay import workers_are_relayed
 from execsvc_server.models.instance import Instance
 from execsvc_server.net.access import STOPPING
 from execsvc_server.net.connection import Connection

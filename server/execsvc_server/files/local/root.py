@@ -7,12 +7,12 @@ import stat
 from collections.abc import Iterator
 
 from execsvc.errors import FailedPreconditionError, InvalidArgumentError
-from execsvc_server.files import staging
 from execsvc_server.files.failures import cannot_promise
-from execsvc_server.files.local_file import AppendedFile, LocalFile
+from execsvc_server.files.local import staging
+from execsvc_server.files.local.file import AppendedFile, LocalFile
+from execsvc_server.files.local.walking import FOLDER, Walker, sync_folder
 from execsvc_server.files.paths import is_reserved, joined
 from execsvc_server.files.root import Info
-from execsvc_server.files.walking import FOLDER, Walker, sync_folder
 
 _FLAGS = {
     "w": os.O_RDWR | os.O_CREAT | os.O_TRUNC,

@@ -1,60 +1,16 @@
-"""The daemon's log on standard error: one line for each record, readable or JSON.
+"""One line for each record, readable or JSON.
 
 Any call may pass `extra={"request": ..., "client": ...}`, and both formats show them.
 """
 
-import atexit
-import faulthandler
 import json
 import logging
-import os
-import sys
-import threading
 import time
-from types import TracebackType
-
-from execsvc_server import log_relay
-from execsvc_server.log_sink import LogSink
-from execsvc_server.settings import Settings
 
 _FIELDS = ("request", "client")
 _MAX_MESSAGE = 8192
 _MAX_FIELD = 256
 _MAX_TRACEBACK = 32768
-
-
-def configure_logging(settings: Settings) -> None:
-    descriptor = os.dup(2)
-    sink = LogSink(descriptor)
-    secrets = [secret for secret in (settings.auth, settings.inference_auth) if secret]
-    sink.setFormatter((_Json if settings.log_format == "json" else _Text)(secrets))
-    # Libraries say no more than warnings: the Hub client would log each of its requests.
-    level = max(logging.WARNING, logging.getLevelNamesMapping()[settings.log_level])
-    logging.basicConfig(handlers=[sink], level=level, force=True)
-    for name in ("execsvc", "execsvc_server"):
-        logging.getLogger(name).setLevel(settings.log_level)
-    logging.captureWarnings(True)
-    sys.excepthook = _log_uncaught
-    threading.excepthook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
-    sys.unraisablehook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
-    faulthandler.enable(descriptor)
-    log_relay.relay_workers()
-    atexit.register(log_relay.wait_for_last_lines)
-    if settings.log_format == "json":
-        log_relay.relay_own_standard_error()
-
-
-def log_last_words(error: Exception) -> None:
-    """Say why the daemon ends. As text, this looks like the error of any other command."""
-    log_relay.wait_for_last_lines()
-    text = " ".join(str(error).splitlines())
-    logging.getLogger("execsvc").critical("%s", text, extra={"is_last": True})
-
-
-def _log_uncaught(
-    kind: type[BaseException], error: BaseException | None, traceback: TracebackType | None
-) -> None:
-    logging.getLogger("execsvc").error("uncaught %s", kind.__name__, exc_info=error)
 
 
 class _Format(logging.Formatter):
@@ -87,14 +43,14 @@ class _Format(logging.Formatter):
         return f"{text[: most // 2]}<{len(text) - most} characters left out>{text[-most // 2 :]}"
 
 
-class _Json(_Format):
+class JsonFormat(_Format):
     def format(self, record: logging.LogRecord) -> str:
         second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
         head = {"time": f"{second}.{int(record.msecs):03d}Z", "level": record.levelname}
         return json.dumps(head | {"logger": record.name} | self.parts(record))
 
 
-class _Text(_Format):
+class TextFormat(_Format):
     def format(self, record: logging.LogRecord) -> str:
         parts = self.parts(record)
         if hasattr(record, "is_last"):

@@ -2,8 +2,8 @@
 
 import os
 
+from execsvc_server.files.local.walking import sync_folder
 from execsvc_server.files.root import Bytes
-from execsvc_server.files.walking import sync_folder
 from execsvc_server.storage import disk
 
 

@@ -8,9 +8,9 @@ from typing import IO, Any
 
 from fsspec.asyn import sync
 
-from execsvc_server.files.block_cache import Version
 from execsvc_server.files.paths import joined
-from execsvc_server.files.remote_store import FOLDER, Changed, Entry, Store, is_plain_name
+from execsvc_server.files.remote.block_cache import Version
+from execsvc_server.files.remote.store import FOLDER, Changed, Entry, Store, is_plain_name
 from execsvc_server.files.root import Info
 
 # One request leaves nothing behind even if the daemon is killed, but S3 ends it at 5 GiB.

@@ -12,13 +12,13 @@ from execsvc.errors import (
     UnimplementedError,
     missing_extra,
 )
-from execsvc_server.files.block_cache import FETCH_BYTES, BlockCache, Version
 from execsvc_server.files.failures import cannot_promise
 from execsvc_server.files.paths import joined
-from execsvc_server.files.remote_calls import Caller
-from execsvc_server.files.remote_files import CachedFile, SpooledFile, StagedUpload, Upload
-from execsvc_server.files.remote_s3 import S3Store
-from execsvc_server.files.remote_store import Changed, Entry, Store
+from execsvc_server.files.remote.block_cache import FETCH_BYTES, BlockCache, Version
+from execsvc_server.files.remote.calls import Caller
+from execsvc_server.files.remote.files import CachedFile, SpooledFile, StagedUpload, Upload
+from execsvc_server.files.remote.s3 import S3Store
+from execsvc_server.files.remote.store import Changed, Entry, Store
 from execsvc_server.files.root import Info
 from execsvc_server.settings import Settings, values
 from execsvc_server.settings.roots import DeclaredRoot

@@ -11,12 +11,12 @@ import tempfile
 from typing import IO, TYPE_CHECKING
 
 from execsvc.errors import ResourceExhaustedError
-from execsvc_server.files.block_cache import Version
 from execsvc_server.files.failures import cannot_promise
+from execsvc_server.files.remote.block_cache import Version
 from execsvc_server.files.root import Bytes
 
 if TYPE_CHECKING:
-    from execsvc_server.files.remote import RemoteRoot
+    from execsvc_server.files.remote.root import RemoteRoot
 
 _CLOSE_IT = "a file is uploaded whole, when it is closed"
 

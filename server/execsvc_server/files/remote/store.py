@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
 from execsvc.errors import InvalidArgumentError, PermissionDeniedError
-from execsvc_server.files.block_cache import FETCH_BYTES, Version
 from execsvc_server.files.failures import cannot_promise
 from execsvc_server.files.paths import is_reserved, joined
+from execsvc_server.files.remote.block_cache import FETCH_BYTES, Version
 from execsvc_server.files.root import Info
 
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "updated", "modify", "created")

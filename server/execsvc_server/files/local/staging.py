@@ -12,9 +12,9 @@ import stat
 from collections.abc import Iterator
 
 from execsvc_server.files.failures import cannot_promise
-from execsvc_server.files.local_file import LocalFile
+from execsvc_server.files.local.file import LocalFile
+from execsvc_server.files.local.walking import FOLDER, Walker, sync_folder
 from execsvc_server.files.paths import STAGING_PREFIX
-from execsvc_server.files.walking import FOLDER, Walker, sync_folder
 
 _NEW, _OLD = "new", "old"
 _PREFIX = STAGING_PREFIX + "staged-"

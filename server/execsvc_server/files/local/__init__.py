@@ -1,0 +1,1 @@
+"""Roots that are folders of the daemon's machine."""

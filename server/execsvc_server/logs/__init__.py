@@ -1,0 +1,1 @@
+"""The daemon's log. Workers import `relay`, so nothing is imported here."""
