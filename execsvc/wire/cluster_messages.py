@@ -56,6 +56,7 @@ CLUSTER_MESSAGES = (
         "Answers a worker's `[name, address, incarnation, alive]`. With a timeout, waits for it.",
         name=STR,
     ),
+    call("cluster.members", "Answers the view's `workers`, as last known if the leader is down."),
     call("cluster.probe", "Pings a worker now. Answers whether it answered.", name=STR),
     node(
         "node.send",

@@ -9,10 +9,9 @@ from execsvc.cluster.rendezvous import check_step
 from execsvc.cluster.store import Stored, check_key, check_value
 from execsvc.cluster.view import UNNAMED, ClusterView, Worker, check_worker_name
 from execsvc.errors import InvalidArgumentError, UnavailableError
-from execsvc_client.core.calls import request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
-from execsvc_client.core.source import open_link
+from execsvc_client.core.source import ask, open_link
 
 if TYPE_CHECKING:
     from execsvc_client.net.endpoint import Endpoint
@@ -47,6 +46,11 @@ class ClusterCore:
     def workers(self) -> Steps[list[str]]:
         return sorted(name for name, each in (yield from self.view()).workers.items() if each.alive)
 
+    def members(self) -> Steps[list[Worker]]:
+        """Unlike the view, these can be had while the leader is down."""
+        found = yield from self._ask("cluster.members")
+        return [Worker(*each[: len(Worker._fields)]) for each in found]
+
     def update(self, remove: Iterable[str], reset: bool) -> Steps[ClusterView]:
         is_one = isinstance(remove, str) or not isinstance(remove, Iterable)
         names = list(map(check_worker_name, [remove] if is_one else remove))
@@ -75,5 +79,4 @@ class ClusterCore:
         yield from self._ask("rendezvous.reset", None if step is None else check_step(step), True)
 
     def _ask(self, name: str, *fields: Any) -> Steps[Any]:
-        link = yield from open_link(self._endpoint, self._limits)
-        return (yield from request(link, name, self._limits, *fields))
+        return ask(self._endpoint, name, self._limits, *fields)

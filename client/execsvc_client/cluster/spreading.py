@@ -21,7 +21,7 @@ from execsvc_client.cluster.replicas import Replica, Replicas
 from execsvc_client.core.calls import VERDICT_SECONDS, Call, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.models import GenerationCore, ModelCore, PendingCore
+from execsvc_client.core.models import GenerationCore, ModelCore, PendingCore, check_not_withdrawn
 from execsvc_client.core.party import Steps
 from execsvc_client.core.staging import send_with_body
 from execsvc_client.net.endpoint import Endpoint
@@ -37,9 +37,9 @@ def open_spread(
 ) -> Steps[ModelCore]:
     name = check_name("model", name)
     version = None if version is None else check_count("version", version)
-    view = yield from ClusterCore(endpoint, limits).view()
+    workers = yield from ClusterCore(endpoint, limits).members()
     home = endpoint.fact("worker") or UNNAMED
-    replicas = Replicas(endpoint, home, (name, version), view.workers.values())
+    replicas = Replicas(endpoint, home, (name, version), workers)
     while True:
         yield from replicas.survey(limits, (), VERDICT_SECONDS)
         for replica in replicas.ready():
@@ -175,6 +175,8 @@ class _SpreadPending(PendingCore):
 
     def result(self) -> Steps[Any]:
         if self._errand is not None:
+            if self._errand.call is not None:
+                check_not_withdrawn(self._errand.call)
             self.call = yield from self._errand.answer()
             self._errand = None  # It holds the inputs.
         return (yield from super().result())

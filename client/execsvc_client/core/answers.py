@@ -47,6 +47,7 @@ ANSWERS: dict[str, Any] = {
     **dict.fromkeys(("cluster.view", "cluster.update"), _VIEW),
     "cluster.join": {**_VIEW, "keep_alive": int | float},
     "cluster.find": _WORKER,
+    "cluster.members": [_WORKER],
     "cluster.probe": bool,
     "queue.open": {"id": int, "settings": _QUEUE_SETTINGS},
     "queue.stats": {"size": int, "closed": bool},

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from execsvc.checks import check_count, check_name
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import CancelledError, InvalidArgumentError
 from execsvc.items.codec import Body, decode, encode, encode_familiar
 from execsvc.items.spec import Spec, unpack_spec
 from execsvc.serving.config import check_priority, plain_overrides
 from execsvc_client.core.calls import Call, request, request_items
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.party import Steps
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, ask, open_link
 from execsvc_client.core.staging import request_with_body, send_with_body
 from execsvc_client.core.tokens import BaseToken
 
@@ -95,8 +95,7 @@ class ModelCore:
         return (yield from request_with_body(link, "generate", limits, self.name, *fields))
 
     def stats(self, limits: Limits) -> Steps[Any]:
-        link = yield from open_link(self.source, limits)
-        return (yield from request(link, "model.stats", limits, self.name, self.pinned))
+        return ask(self.source, "model.stats", limits, self.name, self.pinned)
 
 
 class PendingCore:
@@ -119,6 +118,7 @@ class PendingCore:
 
     def result(self) -> Steps[Any]:
         if self._outputs is None:
+            check_not_withdrawn(self.call)
             yield from self.call.answer(self._limits)
             self._outputs = decode(*self.call.first_item())
         return self._outputs
@@ -126,6 +126,13 @@ class PendingCore:
     def cancel(self) -> None:
         if not self.call.done:
             self.call.link.tell(("cancel", self.call.id))
+
+
+def check_not_withdrawn(call: Call) -> None:
+    """Its answer would reach nobody, so a second wait would never end."""
+    # In this order, since an answered call is marked done before it leaves the table.
+    if call.id not in call.link.parties and not call.is_over():
+        raise CancelledError("the request was withdrawn when an earlier result() gave up")
 
 
 class GenerationCore:
@@ -181,12 +188,11 @@ def model_of(model: object) -> ModelCore:
 
 def load_model(source: LinkSource, name: object, config: object, limits: Limits) -> Steps[None]:
     fields = (check_name("model", name), plain_overrides({} if config is None else config))
-    yield from request((yield from open_link(source, limits)), "model.load", limits, *fields)
+    yield from ask(source, "model.load", limits, *fields)
 
 
 def unload_model(source: LinkSource, name: object, limits: Limits) -> Steps[None]:
-    name = check_name("model", name)
-    yield from request((yield from open_link(source, limits)), "model.unload", limits, name)
+    yield from ask(source, "model.unload", limits, check_name("model", name))
 
 
 class BaseModel:

@@ -1,4 +1,4 @@
-"""The calls on a queue that both faces bind. Each writes out `enqueue` and `dequeue`, for speed."""
+"""The calls on a queue that both faces bind. `enqueue` and `dequeue` are not bound, for speed."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -16,7 +16,7 @@ from execsvc_client.core.calls import Call, request, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, ask, open_link
 from execsvc_client.core.staging import request_with_body
 
 Arrays = Literal["numpy", "torch"]
@@ -45,8 +45,7 @@ class QueueCore:
         return cls(source, found["id"], settings, (link.facts or {}).get("worker"))
 
     def ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
-        link = yield from open_link(self.source, limits)
-        return (yield from request(link, name, limits, self.id, *fields))
+        return ask(self.source, name, limits, self.id, *fields)
 
     def close(self, cancel_pending_enqueues: bool, error: object, limits: Limits) -> Steps[None]:
         if isinstance(cancel_pending_enqueues, str | BaseException):

@@ -171,6 +171,18 @@ def find(call: Call, name: str) -> None:
     call.run(f"finding worker {name!r:.80}", steps(), on=("cluster", "find"), expendable=True)
 
 
+@handles_call("cluster.members")
+def members(call: Call) -> None:
+    cluster = call.connection.daemon.cluster
+
+    def steps() -> Steps[list[tuple[Any, ...]]]:
+        yield from cluster.refresh()
+        return list(map(tuple, cluster.view.workers.values()))
+
+    call.timeout = _ROUND_TRIP_SECONDS if call.timeout == 0 else call.timeout
+    call.run("listing the workers", steps(), on=("cluster", "members"), expendable=True)
+
+
 @handles_call("cluster.probe")
 def probe(call: Call, name: str) -> None:
     cluster = call.connection.daemon.cluster

@@ -34,7 +34,7 @@ NEW_WORK = MORE_WORK | {
     *("model.open", "infer", "generate", "variable.open"),
     *("file.open", "transaction.begin"),
     *("kv.set", "kv.get", "kv.list", "kv.delete", "barrier"),
-    *("cluster.join", "cluster.view", "cluster.update", "cluster.find"),
+    *("cluster.join", "cluster.view", "cluster.update", "cluster.find", "cluster.members"),
     *("rendezvous.put", "handle.import", "stream.follow", "stream.watch"),
 }
 STOPPING = UnavailableError(SHUTTING_DOWN)
