@@ -220,7 +220,9 @@ class BaseHandle:
 
     def _describe(self, state: str) -> str:
         known = knowledge.describe(self._remote.known)
-        return f"<execsvc handle: {known} on {self.device}, {state}>"
+        worker = (self._stream._link.facts or {}).get("worker")
+        place = self.device if worker is None else f"{worker}/{self.device}"
+        return f"<execsvc handle: {known} on {place}, {state}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
