@@ -128,7 +128,9 @@ class Intake(Generic[EntryT]):
         self, producer: Producer, offered: deque[EntryT], room: int, room_bytes: int
     ) -> Admission[EntryT] | None:
         """Take entries from `offered` for as long as they fit, or are duplicates."""
-        is_plain = 1 < len(offered) <= room and not (self._stamps or any(map(_TAGS_OF, offered)))
+        # A guess first, or a long offer that waits for bytes would be weighed at every event.
+        may_fit = 1 < len(offered) <= room and len(offered) * offered[0].nbytes <= room_bytes
+        is_plain = may_fit and not (self._stamps or any(map(_TAGS_OF, offered)))
         if is_plain and (nbytes := weight(offered)) <= room_bytes:
             return self._admit_all(producer, offered, nbytes)
         entries: list[EntryT] = []
