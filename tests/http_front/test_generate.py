@@ -90,3 +90,9 @@ def test_a_slow_reader_stalls_only_its_own_stream_and_leaving_ends_it(connect, s
     assert all(len(next(chunks)) > 100_000 for _ in range(200))
     slow.close()
     wait_for_stats(talker, generating=0)
+
+
+def test_a_ragged_input_is_refused_however_deep_it_is(wire):
+    for depth in range(300, 1000, 50):
+        body = b'{"a": [1, %s%s]}' % (b"[" * depth, b"]" * depth)
+        assert wire.ask("/v2/models/echo/generate", body).status == 400

@@ -56,10 +56,13 @@ def _array(name: str, value: Any, spec: Spec | None) -> Array:
 
 
 def _guessed(value: Any, first: Any) -> str:
-    def is_whole(each: Any) -> bool:
-        return all(map(is_whole, each)) if type(each) is list else not isinstance(each, float)
-
-    return _GUESSED.get(type(first), "FP64") if is_whole(value) else "FP64"
+    # Level by level, since a ragged value may nest deeper than a function can recurse.
+    level = [value]
+    while level:
+        if any(isinstance(each, float) for each in level):
+            return "FP64"
+        level = [inner for each in level if type(each) is list for inner in each]
+    return _GUESSED.get(type(first), "FP64")
 
 
 def _fitted(shape: Shape, spec: Spec) -> Shape:
