@@ -1,4 +1,4 @@
-"""The file calls that differ between Linux and macOS."""
+"""File calls that may stop short, or that differ between Linux and macOS."""
 
 import ctypes
 import errno
@@ -27,6 +27,22 @@ def _from_c_library(names: tuple[str, ...], *types: type) -> Callable[..., int] 
 
 _fallocate = _from_c_library(("fallocate64", "fallocate"), c_int, c_int, c_int64, c_int64)
 _sync_file_range = _from_c_library(("sync_file_range",), c_int, c_int64, c_int64, c_uint)
+
+
+def read_at(descriptor: int, buffer: memoryview, offset: int) -> int:
+    """Fill the buffer, unless the file ends first. Returns how many bytes were read."""
+    done = 0
+    while done < len(buffer):
+        if not (count := os.preadv(descriptor, [buffer[done:]], offset + done)):
+            break
+        done += count
+    return done
+
+
+def write_at(descriptor: int, data: memoryview, offset: int) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], offset + done)
 
 
 def sync(descriptor: int) -> None:

@@ -108,13 +108,7 @@ class PayloadFiles:
 
     def _fill(self, place: InFile, target: memoryview) -> bool:
         with self._open(place.file, os.O_RDONLY) as descriptor:
-            done = 0
-            while done < len(target):
-                count = os.preadv(descriptor, [target[done:]], place.offset + done)
-                if count == 0:
-                    return False
-                done += count
-        return True
+            return disk.read_at(descriptor, target, place.offset) == len(target)
 
     def _append_at(
         self, queue: int, end: _End, items: Sequence[tuple[bytes, Body]]
@@ -126,7 +120,7 @@ class PayloadFiles:
         with self._open(end.file, os.O_WRONLY | os.O_CREAT) as descriptor:
             is_new_file = os.fstat(descriptor).st_size == 0
             for layout, body in items:
-                _write(descriptor, memoryview(body), offset)
+                disk.write_at(descriptor, memoryview(body), offset)
                 # The disk works on this body while its checksum is taken and the next is copied.
                 disk.start_writing(descriptor, offset, len(body))
                 places.append(InFile(end.file, offset, checksum_of(layout, body)))
@@ -149,12 +143,6 @@ class PayloadFiles:
 
     def _name(self, file: int) -> Path:
         return self._path / f"{file:010d}.bin"
-
-
-def _write(descriptor: int, body: memoryview, offset: int) -> None:
-    done = 0
-    while done < len(body):
-        done += os.pwrite(descriptor, body[done:], offset + done)
 
 
 def _round_up(offset: int) -> int:

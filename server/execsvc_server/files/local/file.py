@@ -18,17 +18,10 @@ class LocalFile:
         return os.fstat(self.fileno).st_size
 
     def readinto_at(self, buffer: memoryview, offset: int) -> int:
-        done = 0
-        while done < len(buffer):
-            if not (count := os.preadv(self.fileno, [buffer[done:]], offset + done)):
-                break
-            done += count
-        return done
+        return disk.read_at(self.fileno, buffer, offset)
 
     def write_at(self, data: Bytes, offset: int) -> None:
-        view, done = memoryview(data), 0
-        while done < len(view):
-            done += os.pwrite(self.fileno, view[done:], offset + done)
+        disk.write_at(self.fileno, memoryview(data), offset)
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self.fileno, size)

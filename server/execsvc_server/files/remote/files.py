@@ -14,6 +14,7 @@ from execsvc.errors import ResourceExhaustedError
 from execsvc_server.files.failures import cannot_promise
 from execsvc_server.files.remote.block_cache import Version
 from execsvc_server.files.root import Bytes
+from execsvc_server.storage import disk
 
 if TYPE_CHECKING:
     from execsvc_server.files.remote.root import RemoteRoot
@@ -48,10 +49,7 @@ class SpooledFile:
         return os.fstat(self.spool.fileno()).st_size
 
     def readinto_at(self, buffer: memoryview, offset: int) -> int:
-        done = 0
-        while count := os.preadv(self.spool.fileno(), [buffer[done:]], offset + done):
-            done += count
-        return done
+        return disk.read_at(self.spool.fileno(), buffer, offset)
 
     def close(self) -> None:
         self.spool.close()
@@ -65,11 +63,9 @@ class _Draft(SpooledFile):
         self._exclusive = exclusive
 
     def write_at(self, data: Bytes, offset: int) -> None:
-        left = memoryview(data).cast("B")
-        self._check_size(offset + len(left))
-        while left:
-            count = os.pwrite(self.spool.fileno(), left, offset)
-            left, offset = left[count:], offset + count
+        view = memoryview(data).cast("B")
+        self._check_size(offset + len(view))
+        disk.write_at(self.spool.fileno(), view, offset)
 
     def truncate(self, size: int) -> None:
         self._check_size(size)
