@@ -13,7 +13,7 @@ from execsvc.serving.tensors import Arrays
 from execsvc_server.daemon import Daemon
 from execsvc_server.http.bodies import compressed, json_body, sized
 from execsvc_server.http.generate_request import Prompt, read_prompt
-from execsvc_server.http.infer import deployment_for, within
+from execsvc_server.http.infer import deployment_for
 from execsvc_server.http.infer_reply import cost_of, reply_opening
 from execsvc_server.http.json_tensors import json_elements
 from execsvc_server.http.reader import HttpRequest
@@ -21,7 +21,7 @@ from execsvc_server.http.responses import JSON, Refusal, Response, error_json, t
 from execsvc_server.inference_protocol.datatypes import datatype_of, strings_of
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.models.deployment import Deployment
-from execsvc_server.runtime.jobs import Steps
+from execsvc_server.runtime.jobs import Steps, with_timeout
 
 if TYPE_CHECKING:
     from execsvc_server.http.connection import HttpConnection
@@ -97,7 +97,8 @@ def _each_part(
             generation.close(why)
 
     steps = all_parts() if deployment.signature.generates else only_part()
-    return within(daemon, f"generation on model {deployment.name!r}", prompt.timeout, steps)
+    what = f"generation on model {deployment.name!r}"
+    return with_timeout(daemon.reactor, what, prompt.timeout, steps)
 
 
 def _as_json(deployment: Deployment, id: bytes, outputs: Arrays) -> bytes:

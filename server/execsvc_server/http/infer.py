@@ -1,7 +1,7 @@
 """The infer route. A small request takes a short way, with callbacks in place of a job."""
 
 import functools
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from execsvc.errors import Error
 from execsvc.serving.tensors import Arrays
@@ -20,12 +20,10 @@ from execsvc_server.http.responses import Response
 from execsvc_server.inference_protocol.descriptions import version_from
 from execsvc_server.inference_protocol.parameters import check_requested
 from execsvc_server.models.deployment import Deployment
-from execsvc_server.runtime.jobs import Event, Guard, Job, Steps, as_error
+from execsvc_server.runtime.jobs import Steps, as_error, with_timeout
 
 if TYPE_CHECKING:
     from execsvc_server.http.connection import HttpConnection
-
-T = TypeVar("T")
 
 _COPY_ON_LOOP_BYTES = 2**20
 
@@ -69,31 +67,6 @@ def deployment_for(daemon: Daemon, head: Head) -> Deployment:
     return daemon.models.serving(head.model, version_from(head.version) if head.version else None)
 
 
-def within(daemon: Daemon, what: str, timeout: float | None, steps: Steps[T]) -> Steps[T]:
-    """Run `steps`, and raise DeadlineExceededError inside them when the time is up."""
-    if timeout is None:
-        return (yield from steps)
-    over = Event()
-    outcomes: list[tuple[T, Error | None]] = []
-
-    def finish(result: T, error: Error | None) -> None:
-        outcomes.append((result, error))
-        over.set()
-
-    job = Job(steps, finish)
-    job.guard = Guard(daemon.reactor, what, timeout, None, job.cancel)
-    job.advance()
-    try:
-        yield over
-    except Error as cancellation:
-        job.cancel(cancellation)
-        raise
-    result, error = outcomes.pop()
-    if error is not None:
-        raise error.copy()
-    return result
-
-
 def _is_only_a_copy(request: HttpRequest) -> bool:
     """Whether it is mostly raw numbers, and so few that a hop to a thread would take longer."""
     json_length, body = request.head.json_length, request.body
@@ -115,7 +88,7 @@ def _answer(
 ) -> Steps[Response]:
     running = deployment.infer(inputs, wishes.priority, request.charges)
     what = f"inference on model {deployment.name!r}"
-    outputs = yield from within(daemon, what, wishes.timeout, running)
+    outputs = yield from with_timeout(daemon.reactor, what, wishes.timeout, running)
     outputs = chosen_outputs(deployment, outputs, wishes)
     return (yield from _encoded(daemon, request.head, deployment, outputs, wishes, id))
 

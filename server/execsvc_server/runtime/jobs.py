@@ -226,6 +226,23 @@ def shielded(steps: Steps[T]) -> Steps[T]:
     return outcome.wait()
 
 
+def with_timeout(
+    scheduler: Scheduler, what: str, timeout: float | None, steps: Steps[T]
+) -> Steps[T]:
+    """Unlike `within`, this raises the error inside `steps`, so that they know why they end."""
+    if timeout is None:
+        return (yield from steps)
+    outcome: Promise[T] = Promise()
+    job = Job(steps, outcome.settle)
+    job.guard = Guard(scheduler, what, timeout, None, job.cancel)
+    job.advance()
+    try:
+        return (yield from outcome.wait())
+    except Error as error:
+        job.cancel(error)
+        raise
+
+
 def within(scheduler: Scheduler, seconds: float, late: Error, steps: Steps[T]) -> Steps[T]:
     """Wait for `steps`, but after this long cancel them and raise `late`."""
     outcome: Promise[T] = Promise()

@@ -19,7 +19,7 @@ from execsvc_server.logs.relay import workers_are_relayed
 from execsvc_server.models.instance import Instance
 from execsvc_server.net.access import STOPPING
 from execsvc_server.net.connection import Connection
-from execsvc_server.runtime.jobs import Event, Steps
+from execsvc_server.runtime.jobs import Promise, Steps
 from execsvc_server.workers.process import WorkerProcess
 from execsvc_server.workers.remote import RemoteInstance
 
@@ -68,8 +68,7 @@ class Worker:
         self._path = path
         self._config = config
         self._instance: RemoteInstance | None = None
-        self._error: Error | None = None
-        self._settled = Event()
+        self._loading: Promise[Instance] = Promise()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
@@ -84,30 +83,23 @@ class Worker:
         self._connection.cleanups.append(self._on_disconnected)
 
     def loaded(self) -> Steps[Instance]:
-        limit = self._config.load_timeout
-        timer = None if limit is None else self._daemon.reactor.later(limit, self._give_up)
-        yield self._settled
-        if timer is not None:
-            timer.cancel()
-        if self._instance is None:
-            assert self._error is not None
-            raise self._error.copy()
-        return self._instance
+        if (limit := self._config.load_timeout) is not None:
+            self._loading.listen(self._daemon.reactor.later(limit, self._give_up).cancel)
+        return self._loading.wait()
 
     def on_offer(self, id: int, signature: Signature) -> None:
-        if self._settled.happened:
+        if self._loading.happened:
             raise FailedPreconditionError("a worker offers one model, once")
         instance = RemoteInstance(self._connection, id, signature, self._config)
         instance.on_gone = self._connection.close  # It is lost once we know how the process ended.
         instance.lost.listen(self._dismiss)
         self._instance = instance
-        self._settled.set()
+        self._loading.keep(instance)
 
     def on_failure(self, error: Error) -> None:
-        if not self._settled.happened:
-            self._error = error
+        if not self._loading.happened:
             self._connection.close()
-            self._settled.set()
+            self._loading.fail(error)
 
     def _give_up(self) -> None:
         self._process.kill()
