@@ -57,6 +57,23 @@ def test_a_model_is_unloaded_and_loaded_with_a_configuration(client):
         client.load_model("scaler")
 
 
+def test_a_model_that_failed_to_load_is_unavailable_whatever_is_asked(client, svc):
+    client.unload_model("scaler")
+    try:
+        with pytest.raises(execsvc.NotFoundError):
+            svc.load_model("scaler", {"versions": [7]})
+        for describe in (client.get_model_config, client.get_model_metadata):
+            with refused("UNAVAILABLE", "failed to load"):
+                describe("scaler")
+    finally:
+        client.load_model("scaler")
+
+
+def test_a_field_of_a_configuration_is_judged_however_deep_it_is(client):
+    with refused("INVALID_ARGUMENT", "batch_input is not supported"):
+        client.load_model("scaler", config='{"batch_input":' + '{"a":' * 700 + "1" + "}" * 701)
+
+
 def test_a_client_can_bring_neither_files_nor_models(client, folder):
     with refused("PERMISSION_DENIED", "file:1/model.py"):
         client.load_model("scaler", config="{}", files={"file:1/model.py": b"pass"})

@@ -11,8 +11,7 @@ from execsvc_server.runtime.jobs import Steps
 
 
 def _model_metadata(daemon: Daemon, request: Message) -> Fields:
-    model = daemon.models.find(request.name)
-    return descriptions.model_metadata(model, version_from(request.version))
+    return descriptions.model_metadata(daemon, request.name, version_from(request.version))
 
 
 def _model_config(daemon: Daemon, request: Message) -> Fields:

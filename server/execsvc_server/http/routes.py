@@ -81,9 +81,8 @@ def _server_metadata(_daemon: Daemon, _head: Head) -> Response:
 
 
 def _model_metadata(daemon: Daemon, head: Head) -> Response:
-    infer.deployment_for(daemon, head)
-    model = daemon.models.find(head.model)
-    return json_response(descriptions.model_metadata(model, version_from(head.version)))
+    version = version_from(head.version)
+    return json_response(descriptions.model_metadata(daemon, head.model, version))
 
 
 def _model_config(daemon: Daemon, head: Head) -> Response:

@@ -45,8 +45,9 @@ def server_metadata() -> Fields:
     return {"name": "execsvc", "version": VERSION, "extensions": list(_EXTENSIONS)}
 
 
-def model_metadata(model: Model, version: int | None) -> Fields:
-    signature = model.deployment(version).signature
+def model_metadata(daemon: "Daemon", name: str, version: int | None) -> Fields:
+    signature = daemon.models.serving(name, version).signature
+    model = daemon.models.find(name)
     return {
         "name": model.name,
         "versions": [str(each) for each in sorted(model.versions) if version in (None, each)],

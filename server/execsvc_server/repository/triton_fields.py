@@ -97,6 +97,10 @@ def _snake(key: str) -> str:
 
 
 def _differs_from_default(value: object) -> bool:
-    if isinstance(value, Mapping):
-        return any(map(_differs_from_default, value.values()))
-    return bool(value) and value not in _DEFAULT_ENUMS
+    ahead = [value]  # A client's JSON may nest deeper than a function can recurse.
+    while ahead:
+        if isinstance(each := ahead.pop(), Mapping):
+            ahead += each.values()
+        elif each and each not in _DEFAULT_ENUMS:
+            return True
+    return False
