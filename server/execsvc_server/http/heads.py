@@ -6,8 +6,6 @@ from urllib.parse import unquote_to_bytes
 
 from execsvc_server.http.responses import Refusal
 
-MAX_HEAD_BYTES = 2**15
-
 Headers = tuple[tuple[bytes, bytes], ...]
 
 _PATH = re.compile(rb"(?:https?://[^/?#]*)?([^?#]*)", re.IGNORECASE)
@@ -49,8 +47,6 @@ class Head:
 
 
 def read_head(method: bytes, url: bytes, version: str, keep_alive: bool, headers: Headers) -> Head:
-    if head_bytes(url, headers) > MAX_HEAD_BYTES:
-        raise head_too_large()
     if version not in ("1.0", "1.1"):
         raise Refusal(f"this is HTTP/{version}, and the daemon speaks HTTP/1.1 and 1.0", 505)
     fields: dict[bytes, bytes] = {}
@@ -82,14 +78,6 @@ def read_head(method: bytes, url: bytes, version: str, keep_alive: bool, headers
         site=fields.get(b"sec-fetch-site", b"").decode("latin-1").lower(),
         authorization=fields.get(b"authorization", b""),
     )
-
-
-def head_bytes(url: bytes, headers: Headers) -> int:
-    return len(url) + sum(len(name) + len(value) + 4 for name, value in headers)
-
-
-def head_too_large() -> Refusal:
-    return Refusal(f"the request's line and headers are over {MAX_HEAD_BYTES} bytes", 431)
 
 
 def _target(url: bytes) -> tuple[str, str, str, str]:

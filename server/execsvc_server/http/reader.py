@@ -6,14 +6,7 @@ import httptools
 
 from execsvc.items.cache import BoundedCache
 from execsvc_server.http.gate import Gate
-from execsvc_server.http.heads import (
-    MAX_HEAD_BYTES,
-    Head,
-    Headers,
-    head_bytes,
-    head_too_large,
-    read_head,
-)
+from execsvc_server.http.heads import Head, Headers, read_head
 from execsvc_server.http.responses import Refusal, too_large
 from execsvc_server.inference_protocol.request_log import clean_id
 from execsvc_server.memory.budget import Budget, Charge
@@ -22,6 +15,7 @@ from execsvc_server.runtime.jobs import as_error
 
 _BODY = "the request's body"
 _CHARGE_STEP_BYTES = 2**16
+_MAX_HEAD_BYTES = 2**15
 _MAX_PIPELINED_BY_A_STRANGER = 16
 _MAX_USUAL_HEAD_BYTES = 1024
 _MAX_USUAL_BYTES = 2**16
@@ -82,8 +76,8 @@ class RequestReader:
         self._overhead += len(data)
         while (rest := self._parse(data)) is not None:
             data = rest
-        if self._overhead > MAX_HEAD_BYTES:
-            raise head_too_large()
+        if self._overhead > _MAX_HEAD_BYTES:
+            raise _head_too_large()
         if self.completed == due and not self.mid_request and not self.id:
             self._remember(whole)
 
@@ -163,8 +157,8 @@ class RequestReader:
 
     def _read_head(self, url: bytes, headers: Headers) -> Head:
         """The id is new each time, so the head is cached without it."""
-        if (nbytes := head_bytes(url, headers)) > MAX_HEAD_BYTES:
-            raise head_too_large()
+        if (nbytes := _head_bytes(url, headers)) > _MAX_HEAD_BYTES:
+            raise _head_too_large()
         if ids := [each for each in headers if each[0].lower() == b"x-request-id"]:
             self.id = clean_id(ids[0][1].strip().decode("latin-1"))
             headers = tuple(each for each in headers if each[0].lower() != b"x-request-id")
@@ -219,3 +213,11 @@ class RequestReader:
         charge = Charge(request.memory, size - self._charged, _BODY)
         request.charges.append(charge)
         self._charged = size
+
+
+def _head_bytes(url: bytes, headers: Headers) -> int:
+    return len(url) + sum(len(name) + len(value) + 4 for name, value in headers)
+
+
+def _head_too_large() -> Refusal:
+    return Refusal(f"the request's line and headers are over {_MAX_HEAD_BYTES} bytes", 431)
