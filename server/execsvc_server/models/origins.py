@@ -11,6 +11,7 @@ from execsvc_server.models.code_guard import CodeGuard, is_code, is_python, refu
 from execsvc_server.models.instance import Instance, Launch
 from execsvc_server.models.places import Place, lies_in, place_of
 from execsvc_server.models.sources import FileSource, Source, refuse_triton_python
+from execsvc_server.models.spelling import HUB_PREFIX
 from execsvc_server.runtime.jobs import Steps, in_thread
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Origin:
         self._guard = CodeGuard(daemon.settings)
 
     def as_model(self, config: Mapping[str, Any]) -> Source:
-        if not self.path.startswith("hf:"):
+        if not self.path.startswith(HUB_PREFIX):
             self.check(self.path)
         return FileSource(self.path, config)
 

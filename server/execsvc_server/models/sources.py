@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 from execsvc.errors import NotFoundError, UnavailableError, UnimplementedError, missing_extra
 from execsvc.serving.config import ModelConfig
-
-_HUB_PREFIX = "hf:"
+from execsvc_server.models.spelling import HUB_PREFIX
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +69,7 @@ def refuse_triton_python(path: str) -> None:
 
 def _locate(source: str) -> str:
     """Return the path of `PATH` or `hf:ORG/REPO/FILE`, which may mean a download."""
-    if source.startswith(_HUB_PREFIX):
+    if source.startswith(HUB_PREFIX):
         return _download(source)
     if not os.path.isfile(source):
         raise NotFoundError(f"there is no file {source}")
@@ -82,7 +81,7 @@ def _download(source: str) -> str:
         from huggingface_hub import errors, hf_hub_download
     except ImportError:
         raise missing_extra("onnx", "a model from the Hugging Face Hub") from None
-    owner, repository, file = source.removeprefix(_HUB_PREFIX).split("/", 2)
+    owner, repository, file = source.removeprefix(HUB_PREFIX).split("/", 2)
     try:
         return str(hf_hub_download(f"{owner}/{repository}", file))
     except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:

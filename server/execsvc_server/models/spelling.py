@@ -2,6 +2,7 @@
 
 from typing import Self
 
+HUB_PREFIX = "hf:"
 ROOT_PREFIX = "root:"
 
 

@@ -13,6 +13,7 @@ from execsvc.serving.config import ModelConfig
 from execsvc_server.models.code_guard import CodeGuard
 from execsvc_server.models.places import place_of
 from execsvc_server.models.sources import FileSource, Plan, refuse_triton_python
+from execsvc_server.models.spelling import HUB_PREFIX
 from execsvc_server.preflight.findings import Findings, need_module
 from execsvc_server.repository.folder import FolderSource
 from execsvc_server.repository.layout import model_folders, snapshot_of
@@ -29,7 +30,7 @@ def examine_models(settings: Settings, findings: Findings) -> Collection[str]:
             FileSource(given) if isinstance(given, str) else FileSource(given.source, given.config)
         )
         with findings.about("model", f"[model.{name}]"):
-            if source.location.startswith("hf:"):
+            if source.location.startswith(HUB_PREFIX):
                 _check_runner(source.location)
                 _check_on_hub(source.location)
             elif (place := place_of(source.location, settings)).is_remote:
@@ -98,7 +99,7 @@ def _check_on_hub(source: str) -> None:
     need_module("huggingface_hub", "onnx", "a model from the Hugging Face Hub")
     import huggingface_hub
 
-    owner, repository, file = source.removeprefix("hf:").split("/", 2)
+    owner, repository, file = source.removeprefix(HUB_PREFIX).split("/", 2)
     try:
         cached = huggingface_hub.try_to_load_from_cache(f"{owner}/{repository}", file)
         found = isinstance(cached, str) or huggingface_hub.file_exists(

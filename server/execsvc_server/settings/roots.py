@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
-from execsvc_server.settings.values import absolute_path, one_or_many
+from execsvc_server.settings.values import absolute_path, one_or_many, split_pairs
 
 _NAME = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+._-]*://")
@@ -55,10 +55,7 @@ def _pairs(value: object) -> Iterator[tuple[object, object]]:
         elif re.match(r"[^=]*=\s*\{", entry):
             yield entry.partition("=")[0].strip(), _inline_table(entry.partition("=")[2])
         else:
-            # Only a comma that starts another NAME= ends a path.
-            for pair in re.split(r",(?=[^,/=]+=)", entry.strip(", ")):
-                name, _, location = pair.partition("=")
-                yield name.strip(), location
+            yield from split_pairs(entry)
 
 
 def _inline_table(text: str) -> object:

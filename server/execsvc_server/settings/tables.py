@@ -4,7 +4,6 @@ What checks their keys is imported only for a table, since that brings NumPy in.
 """
 
 import contextlib
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from execsvc.checks import check_count, check_name
 from execsvc.errors import InvalidArgumentError, NotFoundError
 from execsvc.units import parse_seconds, parse_size
-from execsvc_server.settings.values import model_source, one_or_many
+from execsvc_server.settings.values import model_source, one_or_many, split_pairs
 
 _PIPE_KEYS = ("source", "through", "version", "sink", "keep", "errors")
 _MAX_SPEC_DEPTH = 32
@@ -72,7 +71,7 @@ def parse_models(value: object, folder: str) -> dict[str, str | DeclaredModel]:
 def parse_queues(value: object, folder: str) -> dict[str, Mapping[str, Any]]:
     queues = {}
     for name, table in _tables("queue", value).items():
-        with _within("queue", name):
+        with _under(f"[queue.{name}]"):
             queues[name] = _queue(name, table)
     return dict(queues)
 
@@ -80,17 +79,9 @@ def parse_queues(value: object, folder: str) -> dict[str, Mapping[str, Any]]:
 def parse_pipes(value: object, folder: str) -> dict[str, DeclaredPipe]:
     pipes = {}
     for name, table in _tables("pipe", value).items():
-        with _within("pipe", name):
+        with _under(f"[pipe.{name}]"):
             pipes[name] = _pipe(table)
     return pipes
-
-
-@contextlib.contextmanager
-def _within(kind: str, name: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"[{kind}.{name}]: {error}") from None
 
 
 def _named_sources(value: object) -> Iterator[tuple[object, object]]:
@@ -100,16 +91,13 @@ def _named_sources(value: object) -> Iterator[tuple[object, object]]:
     for entry in one_or_many(value):
         if not isinstance(entry, str) or "=" not in entry:
             raise InvalidArgumentError(f"{entry!r} is not NAME=PATH or NAME=hf:ORG/REPO/FILE")
-        # Only a comma that starts another NAME= ends a path.
-        for pair in re.split(r",(?=[^,/=]+=)", entry.strip(", ")):
-            name, _, source = pair.partition("=")
-            yield name.strip(), source
+        yield from split_pairs(entry)
 
 
 def _model(name: str, table: Any, folder: str) -> DeclaredModel:
     from execsvc.serving.config import KEYS, ModelConfig
 
-    with _within("model", name):
+    with _under(f"[model.{name}]"):
         table = _respelt(table, ("source", *KEYS))
         if "source" not in table:
             misspelt = _nearest("source", [key for key in map(str, table) if key not in KEYS])

@@ -6,18 +6,17 @@ wrong with the value; the caller adds which setting it was, and where.
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from execsvc import units
 from execsvc.address import Address, parse_address, split_addresses
 from execsvc.cluster.view import check_worker_name
 from execsvc.errors import InvalidArgumentError
-from execsvc_server.models.spelling import GivenPath
+from execsvc_server.models.spelling import HUB_PREFIX, GivenPath
 
 LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 LOG_FORMATS = ("text", "json")
 
-_HUB_PREFIX = "hf:"
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_INTERVAL = 86400
 _MAX_COUNT = 2**63 - 1
@@ -226,15 +225,22 @@ def one_or_many(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def split_pairs(text: str) -> Iterator[tuple[str, str]]:
+    """Read `NAME=PATH,NAME=PATH`. Only a comma that starts another NAME= ends a path."""
+    for pair in re.split(r",(?=[^,/=]+=)", text.strip(", ")):
+        name, _, path = pair.partition("=")
+        yield name.strip(), path
+
+
 def model_source(name: str, source: object, folder: str) -> str:
     if not isinstance(source, str) or not source.strip():
         raise InvalidArgumentError(
             f"the model {name!r} needs a path or hf:ORG/REPO/FILE, not {source!r}"
         )
     source = source.strip()
-    if not source.startswith(_HUB_PREFIX):
+    if not source.startswith(HUB_PREFIX):
         return GivenPath.of(source, absolute_path(source, folder))
-    parts = source.removeprefix(_HUB_PREFIX).split("/")
+    parts = source.removeprefix(HUB_PREFIX).split("/")
     if len(parts) < 3 or not all(parts):
         raise InvalidArgumentError(
             f"{source!r} does not name a file: write hf:ORG/REPO/FILE, "
