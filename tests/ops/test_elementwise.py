@@ -63,6 +63,19 @@ def test_where_matches_numpy(condition, x1, x2):
     check("where", condition, x1, x2)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4"])
+@pytest.mark.parametrize("other", [0, -0.0, 1, np.zeros((), "f8")])
+def test_a_large_where_with_one_number_keeps_every_bit_and_the_order(dtype, other):
+    random = np.random.default_rng(0)
+    x = random.choice([np.nan, -np.nan, np.inf, -0.0, 1e-40, -2.5], (64, 64)).astype(dtype)
+    mask = random.integers(3, size=x.shape, dtype="u1").view(bool)  # True is not always 1.
+    for condition, values in itertools.product([mask, mask.T, mask[0]], [x, x.T, x[0]]):
+        for choices in [(values, other), (other, values)]:
+            (result,), expected = run("where", condition, *choices), np.where(condition, *choices)
+            assert (result.dtype, result.strides) == (expected.dtype, expected.strides)
+            assert result.tobytes() == expected.tobytes()
+
+
 @given(operands(NUMBERS + TIMES), *[st.none() | operands(NUMBERS + TIMES)] * 2)
 def test_clip_matches_numpy_but_keeps_a_dtype_of_the_same_kind(x, low, high):
     check("clip", x, low, high, reference=standard_clip)

@@ -80,6 +80,9 @@ class VariableTable:
         caller: Committer,
     ) -> None:
         """Apply all or none."""
+        if not any(adds for _, adds in updates):
+            self._assign(updates, values, caller)
+            return
         given = {name: (adds, value) for (name, adds), value in zip(updates, values, strict=True)}
         slow = sorted(name for name, adds in updates if adds and not self.is_cheap_to_add(name))
 
@@ -111,6 +114,14 @@ class VariableTable:
             name: {"dtype": str(array.dtype), "shape": array.shape, "bytes": array.nbytes}
             for name, (array, _) in found.items()
         }
+
+    def _assign(self, updates: Sequence[Update], values: Sequence[Held], caller: Committer) -> None:
+        after = {name: value for (name, _), value in zip(updates, values, strict=True)}
+        with self._lock:
+            for name, value in after.items():
+                check_update(name, self.find(name).type, value.type)
+            caller.commit()
+            self.by_name.update(after)
 
     @contextlib.contextmanager
     def _turn_to_add(self, names: Sequence[str]) -> Iterator[None]:

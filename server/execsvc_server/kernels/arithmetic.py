@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from execsvc.ops.promotion import narrows_to
+from execsvc.ops.shapes import Axes
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
 
 _UNARY = """
@@ -17,9 +20,12 @@ _BINARY = """
     bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
 """
 _REDUCTIONS = """
-    sum prod mean any all count_nonzero max min argmax argmin var std
+    prod mean any all count_nonzero max min argmax argmin var std
     cumulative_sum cumulative_prod
 """
+
+_BITS: dict[Any, type] = {np.dtype(np.float32): np.uint32, np.dtype(np.float64): np.uint64}
+_WORTH_MASKING = 2048
 
 
 # These two have fixed arguments because they are the hottest path, and *inputs is slower.
@@ -29,6 +35,34 @@ def _unary(name: str) -> Kernel:
 
 def _binary(name: str) -> Kernel:
     return lambda xp, x1, x2: getattr(xp, name)(x1, x2)
+
+
+def _sum(xp: Namespace, x: Array, *, axis: Axes, dtype: Any, keepdims: bool) -> Array:
+    # `np.sum` comes to the same call, by way of more Python than a small sum takes.
+    total = xp.add.reduce if xp is np else xp.sum
+    return total(x, axis=axis, dtype=dtype, keepdims=keepdims)
+
+
+def _where(xp: Namespace, condition: Array, x1: Array, x2: Array) -> Array:
+    if xp is np and condition.size >= _WORTH_MASKING and condition.dtype.kind == "b":
+        if _can_mask(x1, condition, x2):
+            return _masked(x1, condition)
+        if _can_mask(x2, condition, x1):
+            return _masked(x2, ~condition)
+    return xp.where(condition, x1, x2)
+
+
+def _can_mask(x: Array, mask: Array, other: Array) -> bool:
+    if other.ndim or other.dtype != x.dtype or x.dtype not in _BITS or x.shape != mask.shape:
+        return False
+    return bool(x.flags.c_contiguous and mask.flags.c_contiguous) and not any(other.tobytes())
+
+
+def _masked(x: Array, mask: Array) -> Array:
+    """`np.where` branches on each element, and a gradient's mask is too random to predict."""
+    result, bits = np.empty_like(x), _BITS[x.dtype]
+    np.multiply(x.view(bits), mask, out=result.view(bits))
+    return result
 
 
 def _expm1(xp: Namespace, x: Array) -> Array:
@@ -69,7 +103,8 @@ KERNELS: dict[str, Kernel] = {
     **{name: _unary(name) for name in _UNARY.split()},
     **{name: _binary(name) for name in _BINARY.split()},
     **from_namespace(_REDUCTIONS),
-    **from_namespace("where"),
+    "sum": _sum,
+    "where": _where,
     "stop_gradient": lambda xp, x: x,
     "expm1": _expm1,
     "real": _real,

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from execsvc.ops.keys import Key, Placeholder
 from execsvc.ops.shapes import Axes, Shape, broadcast, replace_axis
 from execsvc_server.kernels.kernel import (
@@ -105,8 +107,9 @@ def _unique_values(xp: Namespace, x: Array) -> Array:
 _UNIQUE = from_namespace("unique_counts unique_inverse unique_all")
 
 KERNELS: dict[str, Kernel] = {
-    **from_namespace("permute_dims matrix_transpose moveaxis expand_dims squeeze nonzero"),
+    **from_namespace("permute_dims moveaxis expand_dims squeeze nonzero"),
     **{name: ordering(kernel) for name, kernel in _UNIQUE.items()},
+    "matrix_transpose": lambda xp, x: x.mT if xp is np else xp.matrix_transpose(x),
     "reshape": _reshape,
     "flip": _flip,
     "broadcast_to": _broadcast_to,
