@@ -136,6 +136,8 @@ def test_open_files_are_limited_and_freed_with_their_client(svc, target):
         held = [other.files.open("shelf/book") for _ in range(8)]
         with pytest.raises(execsvc.ResourceExhaustedError, match="max_client_files is 8"):
             other.files.open("shelf/book")
+        [refusal] = [row for row in svc.inspect()["refusals"] if row["setting"].endswith("files")]
+        assert (refusal["used"], refusal["limit"]) == (8, 8)
         svc.files.open("shelf/book").close()
         held.pop().close()
         held.append(other.files.open("shelf/book"))

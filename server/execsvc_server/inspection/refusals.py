@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _RECENT_SECONDS = 10.0
 _MOST_CONSUMERS = 3
+_WITHOUT_ALLOWANCE = ("calls", "files")
 
 
 class _Look(NamedTuple):
@@ -34,8 +35,8 @@ def refusal_rows(daemon: "Daemon", pace: Pace) -> Steps[list[Refusal]]:
         resource = setting.removeprefix("max_").removeprefix("client_")
         consumers = yield from _consumers(daemon, pace, resource)
         greediest = consumers[0]["used"] if consumers else 0
-        if resource == "calls":
-            used, limit = greediest, daemon.settings.max_client_calls
+        if resource in _WITHOUT_ALLOWANCE:
+            used, limit = greediest, getattr(daemon.settings, setting)
         else:
             whole, each = getattr(daemon.allowances, resource)
             is_share = setting.startswith("max_client_")
@@ -70,7 +71,9 @@ def _consumers(daemon: "Daemon", pace: Pace, resource: str) -> Steps[list[Consum
     first_of_origin: dict[object, Client] = {}
 
     def visit(client: Client) -> None:
-        if resource != "connections":
+        if resource == "files":
+            uses[client] = client.files
+        elif resource != "connections":
             uses[client] = getattr(client, resource.removesuffix("_memory")).used
         elif client in table.all:
             uses[first_of_origin.setdefault(client.origin or client, client)] += 1
