@@ -67,7 +67,7 @@ class Inbox:
         self._joins = joins
         self._most = most
         self.paused = False
-        """`most` messages wait, so the bytes behind them are left for another `parse`."""
+        """The messages must be handled first, so the bytes behind them await another `parse`."""
         self.messages: deque[Message] = deque()
         self._max_frame_bytes = MAX_FRAME_BYTES
         self._read_bytes = _READ_BYTES
@@ -135,6 +135,9 @@ class Inbox:
                 return
             message = unpack_message(data[first:stop])
             if message[0] in self._special:
+                if message[0] == "transfer" and any(each[0] == "free" for each in messages):
+                    self.paused = True  # It may need the memory that they give back.
+                    return
                 if message[0] != self._joins:
                     self._steer_transfer(message, stop)
                     continue

@@ -96,6 +96,7 @@ class Staging:
         transfer = self._prepare_transfer(buffers)
         with link.lock:
             link.check()
+            link.collect()  # The body may need the memory of what was dropped.
             self.advance()
             link.flush()
         if limits.timeout != 0:
