@@ -119,22 +119,23 @@ def enqueue(
         call = Call(connection, id, timeout, token)
         queue = connection.daemon.queues.find(queue_id)
         is_plain = count is None and ids is None and priorities is None
-        if is_plain and _enqueue_at_once(call, queue, payloads[0]):
+        what = f"enqueue on queue {queue.settings.name!r}"
+        if is_plain and _enqueue_at_once(call, what, queue, payloads[0]):
             return
         if ids is not None or priorities is not None:
             calls.tag_rows(queue.settings, payloads, ids, priorities)
         if ids is not None:
             queue.make_room_for_ids(len(ids), connection.client.memory)
-        what = f"enqueue on queue {queue.settings.name!r}"
         call.run(what, calls.enqueue(queue, payloads), on=queue.subject)
     except Error as error:
         error.enqueued = 0
         raise
 
 
-def _enqueue_at_once(call: Call, queue: HostedQueue, payload: Payload) -> bool:
+def _enqueue_at_once(call: Call, what: str, queue: HostedQueue, payload: Payload) -> bool:
     """Most calls need not wait, and so need no job."""
     queue.settings.check_item(payload.layout, payload.nbytes)
+    call.connection.check_room(what)
     call.connection.check_unused(call.id)
     if (moves := queue.core.put_at_once(payload)) is None:
         return False
