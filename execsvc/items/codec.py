@@ -111,34 +111,36 @@ def encode(item: object) -> Encoded:
 
 def encode_familiar(item: object) -> tuple[bytes, bytes] | None:
     """Return the layout and body of a small dict of arrays, if `encode` has seen its like."""
-    if type(item) is not dict:
+    if type(item) is not dict or (key := _key_of_plain_arrays(item)) is None:
         return None
+    if (layout := _named_layouts.get(key)) is None or layout.array_bytes > _SMALL_BYTES:
+        return None
+    arrays = list(item.values())
+    if len(arrays) == 1:
+        return layout.packed, arrays[0].tobytes()
+    return layout.packed, Encoded(layout, arrays, b"").tobytes()
+
+
+def _key_of_plain_arrays(item: dict[Any, Any]) -> tuple[Any, ...] | None:
     key: list[Any] = []
     for name, array in item.items():
         if type(array) is not np.ndarray or type(name) is not str or array.dtype.isbuiltin != 1:
             return None
         key += (name, array.dtype, array.shape)
-    if (layout := _named_layouts.get(tuple(key))) is None or layout.array_bytes > _SMALL_BYTES:
-        return None
-    if len(item) == 1:
-        return layout.packed, array.tobytes()
-    return layout.packed, Encoded(layout, list(item.values()), b"").tobytes()
+    return tuple(key)
 
 
 def _encode_dict(item: dict[Any, Any]) -> Encoded:
     """A dict of plain arrays, such as a model takes and gives, is walked only the first time."""
-    key: list[Any] = []
-    for name, array in item.items():
-        if type(array) is not np.ndarray or type(name) is not str or array.dtype.isbuiltin != 1:
-            return _encode_any(item)
-        key += (name, array.dtype, array.shape)
+    if (key := _key_of_plain_arrays(item)) is None:
+        return _encode_any(item)
     arrays = list(item.values())
-    if (layout := _named_layouts.get(tuple(key))) is not None:
+    if (layout := _named_layouts.get(key)) is not None:
         return Encoded(layout, arrays, b"")
     encoded = _encode_any(item)
     layout = parse_layout(encoded.layout)
     if layout.named and all(each.nbytes and each.dtype.kind in SIMPLE_KINDS for each in arrays):
-        _named_layouts.put(tuple(key), layout, len(encoded.layout))
+        _named_layouts.put(key, layout, len(encoded.layout))
     return encoded
 
 

@@ -204,7 +204,7 @@ class QueueCore(Generic[EntryT]):
         self.counts["dequeued"] += count
         if self._ledger is not None:
             self._stock.forget(entries)
-        if consumer.wanted and consumer.hungry:
+        if consumer.hungry:
             return self.request(consumer, 0)
         # Leases take no room, so their end matters only to those who wait for the queue's end.
         return self._settle([]) if self.state.closed or not self._is_plain else []

@@ -44,12 +44,14 @@ def unpack_message(packed: bytes) -> Message:
     except (TypeError, ValueError) as error:
         reason = str(error) or type(error).__name__
         raise ProtocolError(f"malformed frame: it is not valid msgpack ({reason})") from None
-    try:
-        if type(message) is tuple and type(message[0]) is str and type(message[1]) is int:
-            return message
-    except IndexError:
-        pass
-    raise ProtocolError("malformed frame: expected an array that starts with a name and an id")
+    if (
+        type(message) is not tuple
+        or len(message) < 2
+        or type(message[0]) is not str
+        or type(message[1]) is not int
+    ):
+        raise ProtocolError("malformed frame: expected an array that starts with a name and an id")
+    return message
 
 
 def oversized_frame(length: int, limit: int) -> ProtocolError:

@@ -32,7 +32,6 @@ class Bursts:
         self.open = False
         self._length = _NO_MEMORY.cast("Q")
         self._frames = _NO_MEMORY
-        self._room = 0
         self._link = link
         self._socket_mark = 0
         self._latest = 0.0
@@ -46,7 +45,7 @@ class Bursts:
         outbox = link.outbox
         if close and self.open and outbox.frame_bytes_sent == self._socket_mark and not link.stuck:
             frames, start = outbox.frames, self._length[0]
-            if (stop := start + len(frames)) <= self._room:
+            if (stop := start + len(frames)) <= len(self._frames):
                 self._frames[start:stop] = frames
                 self._length[0] = stop
                 del frames[:]
@@ -92,7 +91,6 @@ class Bursts:
             memory = shared.view(slot.offset, slot.size).data
             length = memory[:BURST_HEADER_BYTES].cast("Q")
             length[0] = 0
-            self._room = slot.size - BURST_HEADER_BYTES
             frame = pack_frame(("burst", 0, slot.offset))
             self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames) + len(frame)
             link.outbox.frames += frame

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _DLPACK_CPU = (1, 0)
 
-_PYTHON_NUMBERS = (bool, int, float)
+PYTHON_NUMBERS = (bool, int, float)
 _ARRAYS = (ArrayType, Spec)
 
 
@@ -249,7 +249,7 @@ class BaseHandle:
         )
         if isinstance(known, ArrayType | Spec):
             return known
-        if isinstance(known, type) and known in _PYTHON_NUMBERS:
+        if isinstance(known, type) and known in PYTHON_NUMBERS:
             return ArrayType(np.dtype(known), ())
         raise InvalidArgumentError(
             f"the handle holds {knowledge.describe(known)}, not an array; pick an array out of it"

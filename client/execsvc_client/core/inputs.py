@@ -10,12 +10,10 @@ from execsvc.items.arrays import as_array
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH, NESTED_TOO_DEEP
 from execsvc.items.spec import Spec
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.handles import PYTHON_NUMBERS, BaseHandle
 from execsvc_client.core.lane import Remote
 from execsvc_client.core.link import Link
 from execsvc_client.core.placement import CustomName
-
-_NUMBERS = (bool, int, float)
 
 
 def remote_of(handle: BaseHandle, link: Link) -> Remote:
@@ -90,7 +88,7 @@ def split_inputs(
             named.append(remote.id)
             operands.append(remote.known if type(remote.known) is ArrayType else None)
             remotes.append(remote)
-        elif type(given) in _NUMBERS:
+        elif type(given) in PYTHON_NUMBERS:
             named.append((given,))
             operands.append(type(given))
         elif type(given) is complex:

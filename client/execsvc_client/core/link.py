@@ -160,7 +160,7 @@ class Link(ABC):
             del self.dropped[: len(trackers)]
         while self.to_free:
             ids = self.to_free[:_FREES_PER_MESSAGE]
-            self.outbox.frames += pack_frame(("free", 0, ids))
+            self.outbox.add(("free", 0, ids))
             del self.to_free[: len(ids)]
         while self.shared is not None and self.shared.unreachable:
             self.shared.unpin_unreachable(self.outbox, _IDS_PER_MESSAGE)

@@ -13,11 +13,9 @@ from execsvc.ops.plan import plan
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc_client.core.calls import Call
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.handles import PYTHON_NUMBERS, BaseHandle
 from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE
-
-_NUMBERS = (float, int, bool)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -39,7 +37,7 @@ def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) ->
                 return None
             named.append(remote.id)
             operands.append(remote.known)
-        elif type(given) in _NUMBERS:
+        elif type(given) in PYTHON_NUMBERS:
             named.append((given,))
             operands.append(type(given))
         else:
@@ -55,16 +53,15 @@ def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) ->
         id = link.new_ids()
         output = Remote(lane, id, known, CPU, index, True)
         link.track(output, id)
-        if lane.awaited != index:
-            frame = pack_frame(("node.op", lane.id, id, op, named, attrs, None), outbox.frame_limit)
-            outbox.frames += frame
-            lane.submitted = lane.sent = index + 1
-            link.bursts.flush()
-            return output
-        call = output.fetch = Call(link)  # For the reason, see `Lane._fetch_ahead`.
-        frame = pack_frame(("node.op", lane.id, id, op, named, attrs, call.id), outbox.frame_limit)
+        # For the reason, see `Lane._fetch_ahead`.
+        fetch = output.fetch = Call(link) if lane.awaited == index else None
+        message = ("node.op", lane.id, id, op, named, attrs, fetch and fetch.id)
+        frame = pack_frame(message, outbox.frame_limit)
         outbox.frames += frame
         lane.submitted = lane.sent = index + 1
-        link.parties[call.id] = call
-        link.flush()
+        if fetch is None:
+            link.bursts.flush()
+        else:
+            link.parties[fetch.id] = fetch
+            link.flush()
     return output

@@ -213,6 +213,8 @@ class Cluster:
 
     def link_to(self, name: str, incarnation: int | None = None) -> "Steps[PeerLink]":
         """Return the link to a worker as it is now, which must be `incarnation` if given."""
+        if (link := self.link_at_hand(name, incarnation)) is not None:
+            return link
         worker = yield from self.find(name, incarnation)
         try:
             return (yield from self._open(worker))

@@ -57,8 +57,7 @@ class HostedRendezvous:
             cluster.me.check(incarnation)
             self.put(Match(to, key, step), parcel, body.nbytes)
             return
-        link = cluster.link_at_hand(to, incarnation)
-        link = link or (yield from cluster.link_to(to, incarnation))
+        link = yield from cluster.link_to(to, incarnation)
         if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
             body = encode((yield from pack_on_heap(body, budget, workers)).decode())
         fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)

@@ -117,7 +117,7 @@ def enqueue(
         else:
             payloads = connection.bodies.receive_rows(layout, body, count)
         call = Call(connection, id, timeout, token)
-        queue = connection.daemon.queues.find(queue_id)
+        queue = _queue(call, queue_id)
         is_plain = count is None and ids is None and priorities is None
         what = f"enqueue on queue {queue.settings.name!r}"
         if is_plain and _enqueue_at_once(call, what, queue, payloads[0]):

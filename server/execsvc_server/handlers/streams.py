@@ -11,6 +11,7 @@ from execsvc_server.devices.places import Resident
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
+from execsvc_server.net.delivery import only_item
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Steps
 from execsvc_server.streams.stream import Stream
@@ -63,7 +64,7 @@ def fetch(
         body = encode(value.data)
         # Nothing to wait for and little to copy, which is most fetches: no job is needed.
         if body.nbytes < INLINE_BYTES:
-            connection.send(("items", id, 0, ((body.layout, body.tobytes()),), True))
+            connection.send(only_item(id, body.layout, body.tobytes()))
             return
     call = Call(connection, id, timeout, token)
 

@@ -14,6 +14,7 @@ from execsvc_server.models.generation import Generation
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call
 from execsvc_server.net.connection import Connection
+from execsvc_server.net.delivery import only_item
 from execsvc_server.net.party import Party
 from execsvc_server.runtime.jobs import Guard, as_error
 
@@ -36,7 +37,7 @@ def receive_inputs(connection: Connection, layout: bytes, body: WireBody) -> tup
 def answer_with_outputs(call: Call, outputs: Arrays) -> None:
     item = item_from(outputs)
     if (body := encode(item)).nbytes < INLINE_BYTES:
-        call.connection.answer(("items", call.id, 0, ((body.layout, body.tobytes()),), True))
+        call.connection.answer(only_item(call.id, body.layout, body.tobytes()))
     else:
         call.run("packing the outputs", call.pack(item), call.answer_with_item)
 
@@ -55,8 +56,7 @@ class Inference(Party):
         priority: int | None,
         keeps: object,
     ) -> None:
-        if id in connection.parties:
-            connection.check_unused(id)
+        connection.check_unused(id)
         self._connection = connection
         self._id = id
         self.deployment = deployment
@@ -76,7 +76,7 @@ class Inference(Party):
         connection.forget(id, self)
         try:
             if (item := encode_familiar(outcome)) is not None:
-                connection.answer(("items", id, 0, (item,), True))
+                connection.answer(only_item(id, *item))
             elif isinstance(outcome, Error):
                 connection.send_error(id, outcome)
             else:

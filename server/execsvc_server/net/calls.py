@@ -13,7 +13,7 @@ from execsvc.wire.limits import INLINE_BYTES
 from execsvc_server.memory.packing import pack_in_slot, pack_on_heap
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.connection import Connection
-from execsvc_server.net.delivery import Delivery, Describe
+from execsvc_server.net.delivery import Delivery, Describe, only_item
 from execsvc_server.net.party import Party
 from execsvc_server.runtime.jobs import DECIDED, Guard, Job, Steps, as_error
 
@@ -55,7 +55,7 @@ class Call(Party):
 
     def answer_with_item(self, payload: Payload) -> None:
         if type(payload.data) is bytes and payload.nbytes < INLINE_BYTES:
-            self.connection.send(("items", self.id, 0, ((payload.layout, payload.data),), True))
+            self.connection.send(only_item(self.id, payload.layout, payload.data))
         else:
             self.answer_with_items([payload], None)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from execsvc.errors import Error
+from execsvc.wire.frames import Message
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc.wire.outbox import Transfer
 from execsvc_server.memory.payload import Payload
@@ -17,6 +18,11 @@ _DESCRIPTION_BYTES = 32
 
 Item = tuple[Any, ...]
 Describe = Callable[[Payload], tuple[Any, ...]]
+
+
+def only_item(id: int, layout: bytes, body: bytes) -> Message:
+    """Return the whole answer to a call whose one item is small, and so needs no `Delivery`."""
+    return ("items", id, 0, ((layout, body),), True)
 
 
 class Delivery(Party):
