@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from execsvc_client.blocking.sessions import Reader, Writer
     from execsvc_client.blocking.streams import Handle, Stream
     from execsvc_client.blocking.tokens import Token
-    from execsvc_client.core.shown import Peeked
+    from execsvc_client.core.queues.shown import Peeked
     from execsvc_client.dropin.dataset import QueueDataset as QueueDataset
     from execsvc_client.dropin.process_queue import ProcessQueue
     from execsvc_client.files.blocking_file import File
@@ -162,7 +162,7 @@ _LAZY = {
     "execsvc_client.blocking.sessions": ["Reader", "Writer"],
     "execsvc_client.blocking.streams": ["Handle", "Stream"],
     "execsvc_client.blocking.tokens": ["Token"],
-    "execsvc_client.core.shown": ["Peeked"],
+    "execsvc_client.core.queues.shown": ["Peeked"],
     "execsvc_client.dropin.dataset": ["QueueDataset"],
     "execsvc_client.dropin.process_queue": ["ProcessQueue"],
     "execsvc_client.files.blocking_file": ["File"],

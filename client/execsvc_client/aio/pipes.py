@@ -4,7 +4,7 @@ from typing import Any
 
 from execsvc_client.aio.binding import awaited
 from execsvc_client.blocking.pipes import Pipe
-from execsvc_client.core.pipes import BasePipe
+from execsvc_client.core.queues.pipes import BasePipe
 
 
 class AsyncPipe(BasePipe):

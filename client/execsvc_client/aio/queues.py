@@ -12,11 +12,11 @@ from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
 from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
 from execsvc_client.blocking.queues import Queue
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.queue_calls import QueueCalls
-from execsvc_client.core.queues import Arrays
-from execsvc_client.core.reader import ReaderCore
+from execsvc_client.core.queues.queue import Arrays
+from execsvc_client.core.queues.queue_calls import QueueCalls
+from execsvc_client.core.queues.reader import ReaderCore
+from execsvc_client.core.queues.writer import WriterCore
 from execsvc_client.core.tokens import BaseToken
-from execsvc_client.core.writer import WriterCore
 
 
 class AsyncQueue(QueueCalls):

@@ -7,10 +7,10 @@ from execsvc.errors import Error, QueueClosedError
 from execsvc.queues.entries import ItemId, Rank
 from execsvc_client.aio.driver import Turns, run
 from execsvc_client.core.limits import UNLIMITED, Limits
-from execsvc_client.core.reader import NOTHING, ReaderCore
-from execsvc_client.core.reserving import ReservationCore
+from execsvc_client.core.queues.reader import NOTHING, ReaderCore
+from execsvc_client.core.queues.reserving import ReservationCore
+from execsvc_client.core.queues.writer import WriterCore
 from execsvc_client.core.tokens import BaseToken
-from execsvc_client.core.writer import WriterCore
 
 
 class AsyncReservation:

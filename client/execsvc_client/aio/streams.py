@@ -8,13 +8,13 @@ from execsvc.items.codec import Body
 from execsvc_client.aio.binding import awaited
 from execsvc_client.aio.driver import Sent, run
 from execsvc_client.core.calls import confirm
-from execsvc_client.core.handles import BaseHandle, fetch, learn_type
-from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.limits import Limits, limits_of
-from execsvc_client.core.queues import Arrays
+from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.source import LinkSource
 from execsvc_client.core.staging import Staging
-from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.streams.handles import BaseHandle, fetch, learn_type
+from execsvc_client.core.streams.lane import Node, Remote
+from execsvc_client.core.streams.stream import BaseStream
 from execsvc_client.core.tokens import BaseToken
 
 

@@ -9,11 +9,11 @@ from execsvc.items.arrays import as_array
 from execsvc.items.dtypes import DType
 from execsvc.ops.attributes import MAX_DIMENSIONS
 from execsvc.ops.promotion import require_cast
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import to_array
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import to_array
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 def to_handle(stream: "BaseStream[Any]", given: Any, dtype: DType | None, copy: bool | None) -> Any:

@@ -8,8 +8,8 @@ from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.dtypes import DType, as_dtype, is_ml_dtype
 from execsvc.ops.attributes import MAX_DIMENSIONS
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.placement import check_device
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.placement import check_device
 
 _NAMES = """
     bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128

@@ -16,10 +16,10 @@ from execsvc.version import VERSION
 from execsvc_client.arrays import dtypes
 from execsvc_client.arrays.conversion import to_handle
 from execsvc_client.arrays.functions import method_for
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.streams.handles import BaseHandle
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

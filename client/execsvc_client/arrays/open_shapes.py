@@ -12,7 +12,7 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
 from execsvc.ops.op import Op
 from execsvc.ops.plan import plan
-from execsvc_client.core.knowledge import array_of, outputs_of
+from execsvc_client.core.streams.knowledge import array_of, outputs_of
 
 # Longer than any axis that memory could hold, and divisible, so that reshapes accept it.
 _VERY_MANY = 2**22 * 3**3 * 5**2 * 7 * 11

@@ -16,8 +16,8 @@ from execsvc_client.autodiff.values import (
     may_be_trainable,
     with_leaves,
 )
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.modes import Mode, current_mode, declare_custom_gradient, in_mode
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import Mode, current_mode, declare_custom_gradient, in_mode
 
 
 def custom_gradient(fn: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:

@@ -22,11 +22,11 @@ from execsvc_client.autodiff.values import (
     may_be_trainable,
     with_leaves,
 )
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.modes import Backward, start_observing, stop_observing
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import Backward, start_observing, stop_observing
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 def jvp(

@@ -15,13 +15,13 @@ from execsvc.ops.op import Op
 from execsvc.ops.promotion import is_number
 from execsvc_client.autodiff.slices import IndexedSlices, accumulate, dense
 from execsvc_client.autodiff.values import NUMBERS, ValueType
-from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import UNLIMITED
-from execsvc_client.core.modes import current_mode
-from execsvc_client.core.placement import CustomName, forced
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import current_mode
+from execsvc_client.core.streams.placement import CustomName, forced
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 _ANYWHERE = contextlib.nullcontext()
 

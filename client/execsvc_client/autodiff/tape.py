@@ -25,14 +25,19 @@ from execsvc_client.autodiff.values import (
     may_be_trainable,
     with_leaves,
 )
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.modes import Backward, current_mode, start_observing, stop_observing
-from execsvc_client.core.placement import CustomName
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import (
+    Backward,
+    current_mode,
+    start_observing,
+    stop_observing,
+)
+from execsvc_client.core.streams.placement import CustomName
 from execsvc_client.functions.tracers import TracingError
 from execsvc_client.functions.variables import BaseVariable
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 class Tape:

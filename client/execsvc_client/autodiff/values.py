@@ -12,8 +12,8 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH
 from execsvc.items.spec import Spec
 from execsvc.ops.op import Op
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import to_array
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import to_array
 
 NUMBERS = (bool, int, float, complex)
 

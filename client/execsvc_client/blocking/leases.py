@@ -5,7 +5,7 @@ from typing import Self
 
 from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
-from execsvc_client.core.leases import BaseLease, Holding, Settling
+from execsvc_client.core.queues.leases import BaseLease, Holding, Settling
 
 
 class _Settling(Settling):

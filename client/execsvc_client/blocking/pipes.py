@@ -1,7 +1,7 @@
 """Pipes."""
 
 from execsvc_client.blocking.binding import blocking
-from execsvc_client.core.pipes import BasePipe
+from execsvc_client.core.queues.pipes import BasePipe
 
 
 class Pipe(BasePipe):

@@ -11,11 +11,11 @@ from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.leases import Lease, LeaseBatch
 from execsvc_client.blocking.sessions import Reader, Writer
 from execsvc_client.core.limits import limits_of
-from execsvc_client.core.queue_calls import QueueCalls
-from execsvc_client.core.queues import Arrays
-from execsvc_client.core.reader import ReaderCore
+from execsvc_client.core.queues.queue import Arrays
+from execsvc_client.core.queues.queue_calls import QueueCalls
+from execsvc_client.core.queues.reader import ReaderCore
+from execsvc_client.core.queues.writer import WriterCore
 from execsvc_client.core.tokens import BaseToken
-from execsvc_client.core.writer import WriterCore
 
 
 class Queue(QueueCalls):

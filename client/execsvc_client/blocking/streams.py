@@ -10,15 +10,15 @@ from execsvc.items.codec import Body
 from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.core.calls import confirm
-from execsvc_client.core.handles import BaseHandle, fetch, learn_type
-from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.limits import UNLIMITED, limits_of
 from execsvc_client.core.party import Steps
-from execsvc_client.core.queues import Arrays
+from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.source import LinkSource, open_link
 from execsvc_client.core.staging import Staging
-from execsvc_client.core.streams import BaseStream
-from execsvc_client.core.syncing import sync_lanes
+from execsvc_client.core.streams.handles import BaseHandle, fetch, learn_type
+from execsvc_client.core.streams.lane import Node, Remote
+from execsvc_client.core.streams.stream import BaseStream
+from execsvc_client.core.streams.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 _NEEDS_A_COPY = "a handle's value is in the daemon, so it cannot be had without a copy"

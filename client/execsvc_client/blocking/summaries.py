@@ -11,10 +11,10 @@ from execsvc.errors import Error
 from execsvc.items.arraytype import ArrayType
 from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.streams import Handle, Stream
-from execsvc_client.core.handles import fetch, learn_type
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.modes import Mode, in_mode
 from execsvc_client.core.party import Steps, Wait
+from execsvc_client.core.streams.handles import fetch, learn_type
+from execsvc_client.core.streams.modes import Mode, in_mode
 
 _T = TypeVar("_T")
 

@@ -5,9 +5,9 @@ from typing import Any
 from execsvc.devices import CPU
 from execsvc.errors import Error
 from execsvc_client.core.calls import Call
-from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.limits import UNLIMITED
 from execsvc_client.core.link import Link
+from execsvc_client.core.streams.lane import Lane, Remote
 
 
 class Import(Call):

@@ -8,13 +8,13 @@ from execsvc.cluster.rendezvous import check_step
 from execsvc.cluster.store import check_key
 from execsvc.cluster.view import check_worker_name
 from execsvc.items.codec import encode
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes
-from execsvc_client.core.lane import Node
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import cut_holes
+from execsvc_client.core.streams.lane import Node
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 Route = tuple[str, int | None, str | None, int | None]
 """The key, the step, and the other worker with its incarnation."""

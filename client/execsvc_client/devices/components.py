@@ -10,10 +10,10 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
 from execsvc.plugins import CustomDevice, Work, known_type
-from execsvc_client.core.inputs import remote_of
+from execsvc_client.core.streams.inputs import remote_of
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 class Parts:

@@ -7,15 +7,15 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.op import Op
 from execsvc_client.autodiff.slices import dense
-from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.modes import MODE
-from execsvc_client.core.placement import CustomName, forced_device
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import MODE
+from execsvc_client.core.streams.placement import CustomName, forced_device
 from execsvc_client.devices.host import Host, host_of
 from execsvc_client.devices.work import FunctionWork, OpWork
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
     from execsvc_client.functions.function import BaseFunction
 
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
-from execsvc_client.core import knowledge
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.placement import CustomName
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.placement import CustomName
 
 
 class Placed:

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.plugins import CustomDevice, Work
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import check_usable, to_array
 from execsvc_client.core.link import Link
-from execsvc_client.core.modes import Mode, in_mode
-from execsvc_client.core.placement import CustomName, beneath_custom_devices
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import check_usable, to_array
+from execsvc_client.core.streams.modes import Mode, in_mode
+from execsvc_client.core.streams.placement import CustomName, beneath_custom_devices
 from execsvc_client.devices.handles import Placed, handle_class
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 NUMBERS = (bool, int, float, complex)
 

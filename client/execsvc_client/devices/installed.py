@@ -5,7 +5,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.plugins import CustomDevice, DevicePlugin
 from execsvc.plugins.loading import DEVICES_GROUP, MISHAPS, PluginError, describe, installed, load
 from execsvc_client.core.link import Link
-from execsvc_client.core.placement import BUILT_IN_BACKENDS, CustomName
+from execsvc_client.core.streams.placement import BUILT_IN_BACKENDS, CustomName
 from execsvc_client.devices.host import Host
 
 

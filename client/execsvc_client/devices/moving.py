@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from execsvc_client.core.modes import Mode, declare_custom_gradient, in_mode
-from execsvc_client.core.placement import CustomName
+from execsvc_client.core.streams.modes import Mode, declare_custom_gradient, in_mode
+from execsvc_client.core.streams.placement import CustomName
 from execsvc_client.devices.host import host_of
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 def copied(stream: "BaseStream[Any]", handle: Any, device: str, is_gradient: bool = False) -> Any:

@@ -11,15 +11,15 @@ from execsvc.items.spec import Spec
 from execsvc.plugins import known_type
 from execsvc_client.cluster.components import split_device
 from execsvc_client.core.calls import confirm
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import check_usable
-from execsvc_client.core.lane import Lane
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.modes import current_mode, declare_custom_gradient
 from execsvc_client.core.party import Steps
-from execsvc_client.core.placement import CustomName
-from execsvc_client.core.streams import BaseStream, HandleT
-from execsvc_client.core.syncing import join_lanes, sync_lanes
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import check_usable
+from execsvc_client.core.streams.lane import Lane
+from execsvc_client.core.streams.modes import current_mode, declare_custom_gradient
+from execsvc_client.core.streams.placement import CustomName
+from execsvc_client.core.streams.stream import BaseStream, HandleT
+from execsvc_client.core.streams.syncing import join_lanes, sync_lanes
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.devices.components import Components, Parts
 from execsvc_client.devices.host import Host, host_of

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from execsvc.graph import nests
 from execsvc.ops.op import Op
-from execsvc_client.core import knowledge
-from execsvc_client.core.inputs import known_of, split_inputs
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.inputs import known_of, split_inputs
 from execsvc_client.functions.arguments import split_call
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 from execsvc.errors import InvalidArgumentError, missing_extra
 from execsvc.items.arrays import wants_torch
 from execsvc_client.blocking.queues import Queue
-from execsvc_client.core.queues import Arrays
+from execsvc_client.core.queues.queue import Arrays
 
 try:
     from torch.utils.data import IterableDataset

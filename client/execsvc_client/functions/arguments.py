@@ -10,9 +10,9 @@ from execsvc.graph.definition import Signature, structure_of_call
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH
 from execsvc.items.spec import Spec
-from execsvc_client.core import knowledge
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import to_array
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import to_array
 
 
 def split_call(

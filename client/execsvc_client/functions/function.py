@@ -18,13 +18,13 @@ from execsvc.graph.options import MAX_SIGNATURES, Options
 from execsvc.graph.packing import from_item
 from execsvc.items.codec import decode
 from execsvc_client.core.calls import Call, request
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
-from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
-from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.lane import Lane, Remote
+from execsvc_client.core.streams.modes import MODE, Mode, in_mode
+from execsvc_client.core.streams.stream import BaseStream
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.functions.arguments import split_call
 from execsvc_client.functions.own_streams import NewStream, OwnStreams

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from execsvc.items.grammar import MAX_DEPTH
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.streams.handles import BaseHandle
 from execsvc_client.functions.tracers import TracingError
 
 

@@ -7,11 +7,11 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.graph import nests
 from execsvc.items.spec import Spec, unpack_spec
 from execsvc.serving.tensors import Arrays
-from execsvc_client.core.handles import BaseHandle, fetch
 from execsvc_client.core.limits import UNLIMITED, Limits
-from execsvc_client.core.modes import Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.streams.handles import BaseHandle, fetch
+from execsvc_client.core.streams.modes import Mode, in_mode
 from execsvc_client.functions.function import BaseFunction
 
 

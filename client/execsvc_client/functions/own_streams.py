@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.streams.stream import BaseStream
 from execsvc_client.functions.traced import Traced
 
 NewStream = Callable[[], BaseStream[Any]]

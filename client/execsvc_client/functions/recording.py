@@ -14,16 +14,16 @@ from execsvc.graph.graph import Graph, Node, operand_of
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
 from execsvc.ops.op import Op
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import to_array
-from execsvc_client.core.knowledge import predict
-from execsvc_client.core.modes import Backward, Mode, in_mode
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import to_array
+from execsvc_client.core.streams.knowledge import predict
+from execsvc_client.core.streams.modes import Backward, Mode, in_mode
 from execsvc_client.functions.arguments import type_of, unfolded
 from execsvc_client.functions.mutation import Untouched
 from execsvc_client.functions.tracers import Symbol, Tracer, TracingError, escaped
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 class Recording:

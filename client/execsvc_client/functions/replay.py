@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from execsvc.graph.definition import CustomGradient, Definition
 from execsvc.graph.graph import Node
 from execsvc.ops.table import find_op
-from execsvc_client.core.handles import BaseHandle
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.modes import declare_custom_gradient
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.modes import declare_custom_gradient
 from execsvc_client.functions import variables
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 def replay(

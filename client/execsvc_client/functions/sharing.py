@@ -5,7 +5,7 @@ from typing import Any
 
 from execsvc.graph import nests
 from execsvc.graph.graph import Graph
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.streams.handles import BaseHandle
 
 Sharing = tuple[tuple[int, int | BaseHandle], ...]
 """Pairs of an array's place among the arguments, and the earlier place or captured handle it is."""

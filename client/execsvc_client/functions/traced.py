@@ -12,12 +12,12 @@ from execsvc.graph.packing import to_item
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.codec import encode
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes, split_inputs
-from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.streams import BaseStream
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import cut_holes, split_inputs
+from execsvc_client.core.streams.lane import Lane, Node, Remote
+from execsvc_client.core.streams.stream import BaseStream
 
 
 class Traced:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from execsvc.devices import CPU
 from execsvc.errors import InvalidArgumentError
-from execsvc_client.core import knowledge
-from execsvc_client.core.handles import BaseHandle
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.handles import BaseHandle
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
     from execsvc_client.functions.recording import Recording
 
 

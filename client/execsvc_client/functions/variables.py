@@ -13,19 +13,19 @@ from execsvc.items.codec import encode
 from execsvc.items.layout import pack_array_type, parse_layout
 from execsvc.ops.variables import check_update
 from execsvc_client.core.calls import request
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import remote_of, split_inputs, to_array
-from execsvc_client.core.lane import Node
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.modes import MODE, Mode, in_mode
 from execsvc_client.core.party import Steps
 from execsvc_client.core.source import LinkSource, ask, open_link
 from execsvc_client.core.staging import request_with_body
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import remote_of, split_inputs, to_array
+from execsvc_client.core.streams.lane import Node
+from execsvc_client.core.streams.modes import MODE, Mode, in_mode
 from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 
 class BaseVariable(Named):

@@ -14,10 +14,10 @@ from execsvc_client.core.cells import CellCore
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import BaseModel, ModelCore, load_model, unload_model
 from execsvc_client.core.party import Steps
-from execsvc_client.core.pipes import PipeCore
-from execsvc_client.core.queues import BaseQueue, QueueCore
+from execsvc_client.core.queues.pipes import PipeCore
+from execsvc_client.core.queues.queue import BaseQueue, QueueCore
 from execsvc_client.core.source import ask, open_link
-from execsvc_client.core.syncing import sync_clients
+from execsvc_client.core.streams.syncing import sync_clients
 from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from execsvc_client.core.calls import VERDICT_SECONDS, Call
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Party, Steps, Wait
 from execsvc_client.core.source import wait_until_open
-from execsvc_client.core.syncing import has_unreported_nodes
+from execsvc_client.core.streams.syncing import has_unreported_nodes
 from execsvc_client.net import forking, private_daemon
 from execsvc_client.net.connection import Connection
 from execsvc_client.net.credentials import Credentials

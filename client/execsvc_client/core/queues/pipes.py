@@ -9,7 +9,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.models import model_of
 from execsvc_client.core.party import Steps
-from execsvc_client.core.queues import core_of
+from execsvc_client.core.queues.queue import core_of
 from execsvc_client.core.serving import is_function
 from execsvc_client.core.source import LinkSource, ask, open_link
 from execsvc_client.core.tokens import BaseToken

@@ -20,8 +20,8 @@ from execsvc.devices import (
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.spec import Spec
-from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.link import Link
+from execsvc_client.core.streams.lane import Node, Remote
 
 if TYPE_CHECKING:
     from execsvc_client.devices.host import Host

@@ -11,8 +11,8 @@ from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
+from execsvc_client.core.queues.writer import WriterCore
 from execsvc_client.core.staging import Staging
-from execsvc_client.core.writer import WriterCore
 
 
 class ReservationCore:

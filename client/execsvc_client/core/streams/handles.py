@@ -11,15 +11,15 @@ from execsvc.items.codec import decode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import Spec
 from execsvc.ops.table import find_op
-from execsvc_client.core import knowledge
 from execsvc_client.core.calls import Call, request
-from execsvc_client.core.lane import Remote
 from execsvc_client.core.limits import UNLIMITED, Limits
-from execsvc_client.core.modes import current_mode
 from execsvc_client.core.party import Steps
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.lane import Remote
+from execsvc_client.core.streams.modes import current_mode
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 _DLPACK_CPU = (1, 0)
 

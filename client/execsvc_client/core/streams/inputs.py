@@ -10,10 +10,10 @@ from execsvc.items.arrays import as_array
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.grammar import MAX_DEPTH, NESTED_TOO_DEEP
 from execsvc.items.spec import Spec
-from execsvc_client.core.handles import PYTHON_NUMBERS, BaseHandle
-from execsvc_client.core.lane import Remote
 from execsvc_client.core.link import Link
-from execsvc_client.core.placement import CustomName
+from execsvc_client.core.streams.handles import PYTHON_NUMBERS, BaseHandle
+from execsvc_client.core.streams.lane import Remote
+from execsvc_client.core.streams.placement import CustomName
 
 
 def remote_of(handle: BaseHandle, link: Link) -> Remote:

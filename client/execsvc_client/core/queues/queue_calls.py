@@ -8,11 +8,11 @@ from execsvc.queues.entries import ItemId, Rank
 from execsvc.queues.settings import BatchRule
 from execsvc.wire.limits import MAX_PEEKED_ITEMS
 from execsvc_client.core.calls import request_items
-from execsvc_client.core.leases import Holding
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Steps
-from execsvc_client.core.queues import Arrays, BaseQueue, core_of
-from execsvc_client.core.shown import Peeked, checked_descriptions
+from execsvc_client.core.queues.leases import Holding
+from execsvc_client.core.queues.queue import Arrays, BaseQueue, core_of
+from execsvc_client.core.queues.shown import Peeked, checked_descriptions
 from execsvc_client.core.source import open_link
 from execsvc_client.core.tokens import BaseToken
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from execsvc.errors import Error
-from execsvc_client.core.lane import Lane
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Steps
+from execsvc_client.core.streams.lane import Lane
 
 if TYPE_CHECKING:
     from execsvc_client.net.endpoint import Endpoint

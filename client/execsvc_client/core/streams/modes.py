@@ -9,8 +9,8 @@ from execsvc.ops.op import Op
 from execsvc_client.core.limits import Limits
 
 if TYPE_CHECKING:
-    from execsvc_client.core.handles import BaseHandle
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.handles import BaseHandle
+    from execsvc_client.core.streams.stream import BaseStream
     from execsvc_client.functions.recording import Recording
 
 Backward = Callable[[Sequence["BaseHandle"]], Sequence["BaseHandle | None"]]

@@ -14,9 +14,9 @@ from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
-from execsvc_client.core.pace import AUTO_WINDOW_BYTES, auto_window_items
 from execsvc_client.core.party import Party, Steps
-from execsvc_client.core.queues import QueueCore
+from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, auto_window_items
+from execsvc_client.core.queues.queue import QueueCore
 from execsvc_client.core.staging import Staging
 
 _MOST_DURABLE_WINDOW_ITEMS = 4096

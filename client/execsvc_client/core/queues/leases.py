@@ -13,8 +13,8 @@ from execsvc_client.core.calls import Call, request
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Tracker
-from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
-from execsvc_client.core.shown import Described, Shown, checked_descriptions
+from execsvc_client.core.queues.queue import BaseQueue, QueueCore, core_of
+from execsvc_client.core.queues.shown import Described, Shown, checked_descriptions
 from execsvc_client.core.source import open_link
 from execsvc_client.core.staging import request_with_body
 from execsvc_client.core.tokens import BaseToken

@@ -17,10 +17,10 @@ from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import confirm, request, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.pace import AUTO_WINDOW_BYTES, Pace, auto_window_items
 from execsvc_client.core.party import Party, ReceivedItem, Steps
-from execsvc_client.core.queues import QueueCore
-from execsvc_client.core.shown import damage_in
+from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, Pace, auto_window_items
+from execsvc_client.core.queues.queue import QueueCore
+from execsvc_client.core.queues.shown import damage_in
 
 NOTHING = object()
 

@@ -11,14 +11,14 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.codec import encode
 from execsvc.items.layout import pack_array_type
 from execsvc.wire.limits import MAX_FRAME_BYTES
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import remote_of, to_array
-from execsvc_client.core.lane import Node, Remote
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import remote_of, to_array
+from execsvc_client.core.streams.lane import Node, Remote
 from execsvc_client.functions.variables import BaseVariable
 
 if TYPE_CHECKING:
-    from execsvc_client.core.streams import BaseStream
+    from execsvc_client.core.streams.stream import BaseStream
 
 _MAX_FIELD_BYTES = MAX_FRAME_BYTES // 2
 

@@ -13,9 +13,9 @@ from execsvc.ops.plan import plan
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc_client.core.calls import Call
-from execsvc_client.core.handles import PYTHON_NUMBERS, BaseHandle
-from execsvc_client.core.lane import Lane, Remote
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE
+from execsvc_client.core.streams.handles import PYTHON_NUMBERS, BaseHandle
+from execsvc_client.core.streams.lane import Lane, Remote
 
 
 @functools.lru_cache(maxsize=1024)

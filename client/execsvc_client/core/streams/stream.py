@@ -20,19 +20,25 @@ from execsvc.ops.plan import plan
 from execsvc.ops.table import find_op
 from execsvc.queues.settings import BatchRule
 from execsvc.wire.limits import INLINE_BYTES, MAX_WINDOW_ITEMS
-from execsvc_client.core import knowledge
-from execsvc_client.core.handles import BaseHandle
-from execsvc_client.core.inputs import cut_holes, known_of, remote_of, split_inputs, to_array
-from execsvc_client.core.lane import Lane, Node, Remote
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.models import BaseModel, model_of
-from execsvc_client.core.modes import MODE, Mode, current_mode, in_mode
 from execsvc_client.core.party import Steps
-from execsvc_client.core.placement import CustomName, Placer, check_device, forced
-from execsvc_client.core.queues import BaseQueue, QueueCore, core_of
-from execsvc_client.core.small_ops import submit_small_op
+from execsvc_client.core.queues.queue import BaseQueue, QueueCore, core_of
 from execsvc_client.core.source import LinkSource
-from execsvc_client.core.syncing import sync_lanes
+from execsvc_client.core.streams import knowledge
+from execsvc_client.core.streams.handles import BaseHandle
+from execsvc_client.core.streams.inputs import (
+    cut_holes,
+    known_of,
+    remote_of,
+    split_inputs,
+    to_array,
+)
+from execsvc_client.core.streams.lane import Lane, Node, Remote
+from execsvc_client.core.streams.modes import MODE, Mode, current_mode, in_mode
+from execsvc_client.core.streams.placement import CustomName, Placer, check_device, forced
+from execsvc_client.core.streams.small_ops import submit_small_op
+from execsvc_client.core.streams.syncing import sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 if TYPE_CHECKING:
@@ -289,7 +295,7 @@ class BaseStream(ABC, Generic[HandleT]):
         cancel: BaseToken | None = None,
     ) -> HandleT:
         """Submit a node that writes handles, arrays and variables, whole or not at all."""
-        from execsvc_client.core.checkpoints import save
+        from execsvc_client.core.streams.checkpoints import save
 
         _refuse_in_a_function("save")
         handle: HandleT = save(self, path, tensors, limits_of(timeout, cancel), metadata, compress)
@@ -305,7 +311,7 @@ class BaseStream(ABC, Generic[HandleT]):
         cancel: BaseToken | None = None,
     ) -> HandleT:
         """Submit a node that reads a checkpoint. Index its handle with an array's name."""
-        from execsvc_client.core.checkpoints import load
+        from execsvc_client.core.streams.checkpoints import load
 
         _refuse_in_a_function("load")
         handle: HandleT = load(self, path, limits_of(timeout, cancel), names, metadata)
@@ -320,7 +326,7 @@ class BaseStream(ABC, Generic[HandleT]):
         cancel: BaseToken | None = None,
     ) -> HandleT:
         """Submit a node that assigns a checkpoint's arrays to variables, to all or to none."""
-        from execsvc_client.core.checkpoints import restore
+        from execsvc_client.core.streams.checkpoints import restore
 
         _refuse_in_a_function("restore")
         handle: HandleT = restore(self, path, variables, limits_of(timeout, cancel))

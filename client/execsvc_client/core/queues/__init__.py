@@ -1,0 +1,1 @@
+"""Queues as their client sees them: plain calls, sessions, leases and pipes."""

@@ -1,0 +1,1 @@
+"""Streams as their client sees them: nodes, handles and the window."""
