@@ -6,7 +6,6 @@ import signal
 import sys
 from pathlib import Path
 
-from benchmarks import table
 from benchmarks.harness import machine, page
 from benchmarks.harness.comparison import Comparison, compare
 from benchmarks.harness.environments import ROOT
@@ -14,6 +13,7 @@ from benchmarks.harness.records import Run
 from benchmarks.harness.report import as_json, as_markdown
 from benchmarks.harness.results import Results
 from benchmarks.harness.schedule import run_trials, trials_of
+from benchmarks.rows import table
 from benchmarks.trials.measuring import QUICK, Effort
 
 DEFAULT_REPEATS = 3

@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
-from benchmarks import table
 from benchmarks.__main__ import PAGE, RESULTS
 from benchmarks.harness import page
 from benchmarks.harness.comparison import compare
 from benchmarks.harness.records import Goal, Row, Run, Runs, Trial
 from benchmarks.harness.results import Results
+from benchmarks.rows import table
 
 OURS, SLOW, FAST = (Trial(label, label) for label in ("ours", "slow", "fast"))
 RATE = Row("rate", "A rate", "items/s", OURS, (SLOW, FAST), Goal("≥", 2))

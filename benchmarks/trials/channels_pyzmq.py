@@ -23,20 +23,26 @@ class PushPull:
 
     @contextmanager
     def sending(self) -> Iterator[Send]:
-        arrays = self.payload.arrays_by_mark()
-        with self.socket(zmq.PUSH) as socket:
+        with self._socket(zmq.PUSH) as socket:
             socket.connect(self.address)
-            yield lambda mark: socket.send(arrays[mark], copy=False)
+            yield self.sender(socket)
 
     @contextmanager
     def receiving(self) -> Iterator[Receive]:
-        dtype = np.dtype(self.payload.dtype)
-        with self.socket(zmq.PULL) as socket:
+        with self._socket(zmq.PULL) as socket:
             socket.bind(self.address)
-            yield lambda: np.frombuffer(socket.recv(copy=False), dtype)
+            yield self.receiver(socket)
+
+    def sender(self, socket: zmq.Socket) -> Send:
+        arrays = self.payload.arrays_by_mark()
+        return lambda mark: socket.send(arrays[mark], copy=False)
+
+    def receiver(self, socket: zmq.Socket) -> Receive:
+        dtype = np.dtype(self.payload.dtype)
+        return lambda: np.frombuffer(socket.recv(copy=False), dtype)
 
     @contextmanager
-    def socket(self, kind: int) -> Iterator[zmq.Socket]:
+    def _socket(self, kind: int) -> Iterator[zmq.Socket]:
         with zmq.Context() as context, context.socket(kind) as socket:
             socket.hwm = self.payload.capacity
             # Otherwise a sender that fails would wait for ever to flush.
@@ -47,58 +53,44 @@ class PushPull:
 class OneFrame(PushPull):
     """Each item carries its dtype and shape, in one frame with a copy of its bytes."""
 
-    @contextmanager
-    def sending(self) -> Iterator[Send]:
+    def sender(self, socket: zmq.Socket) -> Send:
         arrays = self.payload.arrays_by_mark()
         pack = msgpack.Packer().pack
-        with self.socket(zmq.PUSH) as socket:
-            socket.connect(self.address)
 
-            def send(mark: int) -> None:
-                array = arrays[mark]
-                socket.send(pack((array.dtype.str, array.shape, array.tobytes())))
+        def send(mark: int) -> None:
+            array = arrays[mark]
+            socket.send(pack((array.dtype.str, array.shape, array.tobytes())))
 
-            yield send
+        return send
 
-    @contextmanager
-    def receiving(self) -> Iterator[Receive]:
-        with self.socket(zmq.PULL) as socket:
-            socket.bind(self.address)
+    def receiver(self, socket: zmq.Socket) -> Receive:
+        def receive() -> Array:
+            dtype, shape, data = msgpack.unpackb(socket.recv())
+            return np.ndarray(shape, dtype, data)
 
-            def receive() -> Array:
-                dtype, shape, data = msgpack.unpackb(socket.recv())
-                return np.ndarray(shape, dtype, data)
-
-            yield receive
+        return receive
 
 
 class TwoFrames(PushPull):
     """The dtype and shape go in a frame before the bytes, as is usual with pyzmq."""
 
-    @contextmanager
-    def sending(self) -> Iterator[Send]:
+    def sender(self, socket: zmq.Socket) -> Send:
         arrays = self.payload.arrays_by_mark()
         pack = msgpack.Packer().pack
-        with self.socket(zmq.PUSH) as socket:
-            socket.connect(self.address)
 
-            def send(mark: int) -> None:
-                array = arrays[mark]
-                socket.send(pack((array.dtype.str, array.shape)), zmq.SNDMORE)
-                socket.send(array)
+        def send(mark: int) -> None:
+            array = arrays[mark]
+            socket.send(pack((array.dtype.str, array.shape)), zmq.SNDMORE)
+            socket.send(array)
 
-            yield send
+        return send
 
-    @contextmanager
-    def receiving(self) -> Iterator[Receive]:
-        with self.socket(zmq.PULL) as socket:
-            socket.bind(self.address)
+    def receiver(self, socket: zmq.Socket) -> Receive:
+        def receive() -> Array:
+            dtype, shape = msgpack.unpackb(socket.recv())
+            return np.ndarray(shape, dtype, socket.recv())
 
-            def receive() -> Array:
-                dtype, shape = msgpack.unpackb(socket.recv())
-                return np.ndarray(shape, dtype, socket.recv())
-
-            yield receive
+        return receive
 
 
 class PushPullFilled(PushPull):
@@ -106,18 +98,15 @@ class PushPullFilled(PushPull):
 
     RING_LENGTH = 3
 
-    @contextmanager
-    def sending(self) -> Iterator[Send]:
+    def sender(self, socket: zmq.Socket) -> Send:
         ring = deque(
             (self.payload.filled(0), zmq.MessageTracker()) for _ in range(self.RING_LENGTH)
         )
-        with self.socket(zmq.PUSH) as socket:
-            socket.connect(self.address)
 
-            def send(mark: int) -> None:
-                array, last_send = ring.popleft()
-                last_send.wait()
-                array.fill(mark)
-                ring.append((array, socket.send(array, copy=False, track=True)))
+        def send(mark: int) -> None:
+            array, last_send = ring.popleft()
+            last_send.wait()
+            array.fill(mark)
+            ring.append((array, socket.send(array, copy=False, track=True)))
 
-            yield send
+        return send

@@ -1,4 +1,4 @@
-"""The rows for queues, small ops, serving and memory."""
+"""The rows for queues."""
 
 import dataclasses
 
@@ -30,14 +30,6 @@ def pyzmq(size: str) -> Trial:
     return peer("pyzmq", "pyzmq:PushPull", size, "pyzmq")
 
 
-def once(trial: Trial) -> Trial:
-    return dataclasses.replace(trial, once=True)
-
-
-def isolated(label: str, module: str, package: str, environment: str) -> Trial:
-    return Trial(label, f"isolated.{module}:measure", packages=(package,), environment=environment)
-
-
 def sessions(size: str) -> Trial:
     return ours("queues:throughput", WRITER_TO_READER, size)
 
@@ -48,8 +40,9 @@ def item_rate(name: str, size: str, goal: Goal, *peers: Trial) -> Row:
 
 def against_every_peer(name: str, size: str, goal: Goal, redis: bool = True) -> Row:
     copying = [multiprocessing_queue(size), *([redis_lists(size)] if redis else [])]
+    once = [dataclasses.replace(trial, once=True) for trial in copying]
     dejaq = peer("dejaq", "dejaq:Queue", size, "dejaq")
-    return item_rate(name, size, goal, pyzmq(size), dejaq, *map(once, copying))
+    return item_rate(name, size, goal, pyzmq(size), dejaq, *once)
 
 
 def against_copying(name: str, size: str) -> Row:
@@ -195,152 +188,4 @@ PROCESS_QUEUE_ROWS = (
     process_queue("process-small", "small objects, unbounded", "Unbounded", "small object", 1),
     process_queue("process-bounded", "small objects, `maxsize=1024`", "Queue", "small object", 1),
     process_queue("process-6m", "6.2 MB arrays, `maxsize=16`", "Queue", "6.2 MB", 10),
-)
-
-OUR_OPS = ours("small_ops_execsvc:measure")
-OP_PEERS = (
-    isolated("torch RPC", "torch_rpc", "torch", "torch"),
-    once(isolated("TensorFlow remote eager", "tensorflow_eager", "tensorflow-cpu", "tensorflow")),
-    once(isolated("Ray actor", "ray_actor", "ray", "ray")),
-)
-MODEL_PACKAGES = ("onnxruntime", "huggingface_hub")
-
-SMALL_OP_ROWS = (
-    Row("ops-one", "One small op, result fetched", "µs", OUR_OPS, OP_PEERS, Goal("≤", 1 / 7)),
-    Row("ops-chain", "10,000 dependent small ops", "ops/s", OUR_OPS, OP_PEERS, Goal("≥", 25)),
-)
-
-WORK_ROWS = (
-    Row(
-        "minilm",
-        "MiniLM on batches of 32",
-        "sentences/s",
-        Trial("execsvc", "minilm:through_execsvc", packages=MODEL_PACKAGES, timeout=600),
-        (Trial("onnxruntime", "minilm:in_process", packages=MODEL_PACKAGES, timeout=600),),
-        Goal("≥", 0.95),
-    ),
-    Row(
-        "startup",
-        'A fresh interpreter, `connect("local")`, the first result',
-        "ms",
-        ours("startup:first_result"),
-        (Trial("`import numpy, trio`", "startup:bare_imports"),),
-        Goal("<", 3),
-    ),
-)
-
-PREPARATIONS = {
-    model: Trial(
-        "preparation", f"serving.prepare:{model}", packages=(*MODEL_PACKAGES, "onnx"), timeout=600
-    )
-    for model in ("mlp", "minilm")
-}
-
-
-def server(label: str, module: str, function: str, package: str | None = None) -> Trial:
-    """A peer has a package, and an environment named like its module."""
-    return Trial(
-        label,
-        f"isolated.serve_{module}:{function}",
-        packages=(package or "onnxruntime",),
-        environment=module if package else None,
-        timeout=60,
-        after=PREPARATIONS[function.partition("_")[0]],
-    )
-
-
-def serving_peers(function: str) -> tuple[Trial, Trial, Trial]:
-    return (
-        server("mosec", "mosec", function, "mosec"),
-        server("Triton", "triton", function, "nvidia-pytriton"),
-        server("LitServe", "litserve", function, "litserve"),
-    )
-
-
-OUR_MLP = server("execsvc", "execsvc", "mlp")
-OUR_MINILM = server("execsvc", "execsvc", "minilm")
-MOSEC, TRITON, LITSERVE = serving_peers("mlp")
-IN_PROCESS = server("onnxruntime", "in_process", "minilm")
-
-
-def many_clients(name: str, other: Trial, times: float) -> Row:
-    work = "Small MLP, 32 clients, HTTP"
-    return Row(name, work, "requests/s", OUR_MLP, (other,), Goal("≥", times))
-
-
-def overloaded(what: str, unit: str, goal: Goal | None) -> Row:
-    return Row("serve-overload", f"MiniLM overloaded: {what}", unit, OUR_MINILM, goal=goal)
-
-
-HEADLINE_SERVING_ROWS = (
-    many_clients("serve-mlp-http", MOSEC, 1),
-    Row(
-        "serve-mlp-native",
-        "Small MLP, 32 requests in flight, native",
-        "requests/s",
-        server("execsvc", "execsvc", "mlp_native"),
-        (MOSEC,),
-        Goal("≥", 2),
-    ),
-)
-
-SERVING_ROWS = (
-    Row(
-        "serve-mlp-one",
-        "Small MLP, one client, HTTP, p50",
-        "µs",
-        OUR_MLP,
-        (MOSEC, TRITON, LITSERVE),
-        Goal("≤", 1),
-    ),
-    many_clients("serve-mlp-triton", TRITON, 1),
-    many_clients("serve-mlp-litserve", LITSERVE, 5),
-    Row(
-        "serve-minilm-equal",
-        "MiniLM, 32 clients, equal lengths",
-        "requests/s",
-        OUR_MINILM,
-        (IN_PROCESS,),
-        Goal("≥", 0.95),
-        figure="equal/s",
-    ),
-    Row(
-        "serve-minilm-mixed",
-        "MiniLM, 64 clients, real sentences of mixed length",
-        "requests/s",
-        OUR_MINILM,
-        (
-            server("mosec, unbatched", "mosec", "minilm_unbatched", "mosec"),
-            *serving_peers("minilm"),
-        ),
-        Goal("≥", 1.3),
-        figure="mixed/s",
-    ),
-    overloaded("load offered", "times the peak", None),
-    overloaded("throughput", "% of peak", Goal("≥", 90)),
-    overloaded("daemon growth", "MB", Goal("<", 5)),
-    # The time that Kubernetes gives a probe by default.
-    overloaded("slowest health check", "ms", Goal("<", 1000)),
-    Row(
-        "serve-pipe",
-        "MiniLM through a pipe",
-        "items/s",
-        OUR_MINILM,
-        (IN_PROCESS,),
-        Goal("≥", 0.9),
-    ),
-)
-
-IDLE = Trial("execsvc", "memory:idle", once=True)
-BURST = Trial("execsvc", "memory:burst", once=True)
-LONG_RUN = Trial("execsvc", "memory:long_run", once=True, timeout=600)
-
-MEMORY_ROWS = (
-    Row("memory-idle", "Daemon memory, idle", "MB", IDLE, goal=Goal("<", 60)),
-    # The kernel counts in ticks of 10 ms, so this allows one tick in ten seconds.
-    Row("memory-idle", "Daemon CPU, idle", "% of a core", IDLE, goal=Goal("<", 0.2)),
-    Row("memory-burst", "Daemon memory, holding a 1 GB burst", "MB", BURST, figure="MB when full"),
-    Row("memory-burst", "Daemon memory, 10 s after draining it", "MB", BURST, goal=Goal("<", 60)),
-    # About half a byte an item: less than any leak, more than a queue filling and emptying.
-    Row("memory-flat", "Daemon growth over ten million items", "MB", LONG_RUN, goal=Goal("<", 5)),
 )

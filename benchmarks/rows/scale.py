@@ -1,7 +1,7 @@
 """The rows that compare execsvc with itself: large against small, and beside a greedy client."""
 
 from benchmarks.harness.records import Goal, Row, Trial
-from benchmarks.rows import PREPARATIONS
+from benchmarks.rows.serving import PREPARATIONS
 
 MOST_GROWTH = Goal("≤", 1.5)
 

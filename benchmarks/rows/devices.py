@@ -1,7 +1,7 @@
 """The rows for back ends and the parallel device."""
 
-from benchmarks.array_rows import TORCH
 from benchmarks.harness.records import Goal, Row, Trial
+from benchmarks.rows.arrays import TORCH
 
 
 def matmul(library: str, device: str) -> Row:
