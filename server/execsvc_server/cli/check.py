@@ -14,7 +14,7 @@ from execsvc.errors import (
     UnavailableError,
 )
 from execsvc_server.cli.flags import add_client_flags, seconds
-from execsvc_server.cli.text import printable
+from execsvc_server.text import printable
 
 _RETRY_SECONDS = 0.05
 _MOST_MODELS_NAMED = 5

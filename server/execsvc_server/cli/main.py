@@ -20,9 +20,9 @@ from execsvc_server.cli.model.flags import add_model_flags
 from execsvc_server.cli.process_list import hide_secrets
 from execsvc_server.cli.queue.flags import add_queue_flags
 from execsvc_server.cli.serve import add_serve_flags
-from execsvc_server.cli.text import printable
 from execsvc_server.cli.top.flags import add_top_flags
 from execsvc_server.cli.trace import add_trace_flags
+from execsvc_server.text import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from execsvc_server.cli.queue_tables import Stats
-from execsvc_server.cli.text import brief, counted, format_table, printable
+from execsvc_server.text import brief, counted, format_table, printable
 
 
 def describe_models(models: Mapping[str, Stats]) -> list[str]:

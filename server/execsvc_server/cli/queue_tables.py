@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from execsvc_server.cli.text import brief, format_size, format_table, printable
+from execsvc_server.text import brief, format_size, format_table, printable
 
 Stats = Mapping[str, Any]
 

@@ -15,7 +15,7 @@ from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.source import open_link
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import counted, printable
+from execsvc_server.text import counted, printable
 from execsvc_server.tracing.chrome import TraceFile
 
 _POLL_SECONDS = 0.05

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 from execsvc.address import default_address
 from execsvc.units import write_size
-from execsvc_server.cli.text import printable
 from execsvc_server.preflight import examine
 from execsvc_server.settings import Settings
 from execsvc_server.settings.declarations import OPTIONS, SECRETS
@@ -16,6 +15,7 @@ from execsvc_server.settings.loading import ARGUMENTS, ENVIRONMENT
 from execsvc_server.settings.option import Topic, flag_for, variable_for
 from execsvc_server.settings.roots import DeclaredRoot
 from execsvc_server.settings.tables import DeclaredModel, DeclaredPipe
+from execsvc_server.text import printable
 
 _HIDDEN = "<hidden>"
 _ORIGIN_COLUMN = 44

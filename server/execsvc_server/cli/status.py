@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from execsvc_server.cli.model_tables import describe_models, describe_pipes
 from execsvc_server.cli.queue_tables import Stats, describe_queues
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import format_duration, format_size, format_table, printable
+from execsvc_server.text import format_duration, format_size, format_table, printable
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
-from execsvc_server.cli.text import counted, format_size
 from execsvc_server.inspection.deadlocks import find_deadlocks, party_of
 from execsvc_server.inspection.shapes import (
     FOR_WORK,
@@ -16,6 +15,7 @@ from execsvc_server.inspection.shapes import (
     Snapshot,
     Wait,
 )
+from execsvc_server.text import counted, format_size
 
 Level = Literal["deadlock", "refusing", "blocked", "waiting", "idle"]
 

@@ -1,10 +1,10 @@
 """Warns of limits that can never be reached, and so protect nothing."""
 
-from execsvc_server.cli.text import format_size
 from execsvc_server.preflight.findings import Findings
 from execsvc_server.settings import Settings
 from execsvc_server.settings.declarations import OPTIONS
 from execsvc_server.settings.machine import usable_memory
+from execsvc_server.text import format_size
 
 
 def examine_limits(settings: Settings, findings: Findings) -> None:

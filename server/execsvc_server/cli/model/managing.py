@@ -6,8 +6,8 @@ from typing import Any
 
 from execsvc_server.cli.model.pairs import merged, read_pair
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import printable
 from execsvc_server.settings.config_file import read_config_file
+from execsvc_server.text import printable
 
 
 def run_load(arguments: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc_server.cli.files.destinations import Files, StandardOutput, encode
 from execsvc_server.cli.files.formats import JSON, NPY
 from execsvc_server.cli.files.previews import preview_as_text
-from execsvc_server.cli.text import format_table, printable
+from execsvc_server.text import format_table, printable
 
 
 class Outputs:

@@ -18,7 +18,7 @@ from execsvc_server.cli.files.destinations import Files, StandardOutput, encode
 from execsvc_server.cli.files.formats import JSON, NPZ
 from execsvc_server.cli.queue.opening import open_queue
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import counted, printable
+from execsvc_server.text import counted, printable
 
 Destination = Files | StandardOutput
 

@@ -11,7 +11,7 @@ from execsvc_server.cli.notation import to_notation
 from execsvc_server.cli.queue.opening import open_queue
 from execsvc_server.cli.queue_tables import describe_queue, describe_queues
 from execsvc_server.cli.talking import PATIENCE, as_json, connect, report
-from execsvc_server.cli.text import printable
+from execsvc_server.text import printable
 
 
 def run_list(arguments: argparse.Namespace) -> None:

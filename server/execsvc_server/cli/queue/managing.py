@@ -6,7 +6,7 @@ import execsvc
 from execsvc.errors import Error, FailedPreconditionError
 from execsvc_server.cli.queue.opening import open_queue
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import counted
+from execsvc_server.text import counted
 
 
 def run_close(arguments: argparse.Namespace) -> None:

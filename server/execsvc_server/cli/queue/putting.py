@@ -12,7 +12,7 @@ from execsvc_server.cli.files.destinations import NUMBER, with_number
 from execsvc_server.cli.files.sources import check_readable, name_of, read_items
 from execsvc_server.cli.queue.opening import checked_text, open_queue
 from execsvc_server.cli.talking import PATIENCE, connect, report
-from execsvc_server.cli.text import counted
+from execsvc_server.text import counted
 
 _FILE = "{file}"
 

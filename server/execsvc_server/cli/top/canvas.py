@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wcwidth import wcwidth
 
-from execsvc_server.cli.text import printable
+from execsvc_server.text import printable
 
 _COLOURS = {"bad": "1;31", "warn": "33", "good": "32", "chart": "36"}
 _WEIGHTS = {"bad": "1", "strong": "1", "faint": "2", "chosen": "7"}

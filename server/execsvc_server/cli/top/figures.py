@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from execsvc_server.cli.text import format_duration
+from execsvc_server.text import format_duration
 
 
 def count(number: float) -> str:

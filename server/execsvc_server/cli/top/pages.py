@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from execsvc_server.cli.text import format_duration, format_size
 from execsvc_server.cli.top import sections
 from execsvc_server.cli.top.canvas import Line, Span
 from execsvc_server.cli.top.figures import count, share
 from execsvc_server.cli.top.sections import Scene, Section
+from execsvc_server.text import format_duration, format_size
 
 PAGES: dict[str, Sequence[Section]] = {
     "All": (

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from execsvc_server.cli.text import counted, format_size
 from execsvc_server.cli.top.canvas import Canvas, Line, Span
 from execsvc_server.cli.top.figures import age, count, rate, share
 from execsvc_server.cli.top.history import History
 from execsvc_server.cli.top.tables import Column, table, text
 from execsvc_server.inspection.findings import Finding, Holder, Report
 from execsvc_server.inspection.shapes import ModelRow, QueueRow
+from execsvc_server.text import counted, format_size
 
 _LEVEL_STYLES = {
     "deadlock": "bad",

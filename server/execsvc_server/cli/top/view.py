@@ -3,12 +3,12 @@
 import time
 
 import execsvc
-from execsvc_server.cli.text import format_duration
 from execsvc_server.cli.top import pages
 from execsvc_server.cli.top.canvas import Canvas, Line, Span
 from execsvc_server.cli.top.history import History
 from execsvc_server.cli.top.sections import Scene
 from execsvc_server.inspection.findings import Report
+from execsvc_server.text import format_duration
 
 _SILENCE = 2.0
 """Seconds without an answer, after which we say so."""

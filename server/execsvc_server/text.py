@@ -1,4 +1,4 @@
-"""Turns names and figures into text for a terminal."""
+"""Turns names and figures into text for people to read."""
 
 from collections.abc import Sequence
 
