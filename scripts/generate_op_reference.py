@@ -81,7 +81,7 @@ One element is never split, however wide. An op that only moves fixed-width text
 
 - A result is always an array: 0-d where NumPy gives a scalar.
 - `empty` and `empty_like` give zeros, so that they never show what the memory held before.
-- `copy=` has no effect on an op, since tensors are immutable. `device=` is `"cpu:0"` or `None`.
+- `copy=` has no effect on an op, since tensors are immutable. `device=` places the result.
 - `clip` keeps the dtype of `x`, as the standard asks, unless a bound is of a higher kind: a float
   for integers, say.
 - `expm1` follows the standard for complex numbers that are not finite.

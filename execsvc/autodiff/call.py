@@ -11,7 +11,7 @@ by name, and a tape keeps only the values that are named:
     x_type, ...     an input's `Type`, which keeps no memory; also `types` and `out_type`
     axis, ...       the attribute of that name; `attributes` is all of them, not to be changed
     index           the position of the input that the rule is asked about
-    wanted          for a `joint` rule, whether each input needs a gradient
+    wanted          for a `Joint` rule, whether each input needs a gradient
 
 A value is a handle, or a Python number where the caller gave one. Rules use no in-place operator.
 """
@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from execsvc.ops.keys import Placeholder
+from execsvc.ops.keys import Placeholder, fill_key
 from execsvc.ops.op import Op
 
 Array: TypeAlias = Any
@@ -131,9 +131,7 @@ class Call(NamedTuple):
             case "rest":
                 return self.inputs[len(self.op.inputs) :]
             case "full_key":
-                arrays = iter(self.inputs[self._key_start :])
-                key = self._part("key")
-                return tuple(next(arrays) if part is Placeholder.INPUT else part for part in key)
+                return fill_key(self._part("key"), self.inputs[self._key_start :])
             case "out":
                 return self.as_returned(self.outputs)
             case "out_type":

@@ -1,21 +1,17 @@
 """Finds the derivative for an op's record, the first time that one is needed."""
 
-import functools
 import importlib
-import pkgutil
 
-from execsvc.autodiff import rules
 from execsvc.autodiff.derivative import Derivative, Unimplemented
+from execsvc.ops.table import family_of
 
 
-@functools.cache
-def declared() -> dict[str, Derivative]:
-    found: dict[str, Derivative] = {}
-    for module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
-        found |= importlib.import_module(module.name).RULES
-    return found
+def rules_of(family: str) -> dict[str, Derivative]:
+    rules: dict[str, Derivative] = importlib.import_module(f"execsvc.autodiff.rules.{family}").RULES
+    return rules
 
 
 def derivative_of(name: str) -> Derivative:
-    """A plugin's op that declares nothing must not pass for a constant."""
-    return declared().get(name) or Unimplemented(name)
+    """An op that declares nothing, as a plugin's may, must not pass for a constant."""
+    family = family_of(name)
+    return (rules_of(family).get(name) if family else None) or Unimplemented(name)

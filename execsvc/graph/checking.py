@@ -72,7 +72,7 @@ def _output_types(node: Node, types: Types) -> Sequence[Operand | None]:
     if planned is None:
         op = find_op(node.op)
         op.check_input_count(len(node.inputs), op.parse_attrs(node.attrs))
-        check_output_count(node, op.count_outputs(len(node.inputs), node.attrs))
+        check_output_count(node, op.count_outputs(len(node.inputs)))
     else:
         check_output_count(node, len(planned.outputs))
     return planned.outputs if planned and planned.exact else [None] * len(node.outputs)

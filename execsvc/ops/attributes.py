@@ -145,6 +145,18 @@ def optional(kind: Kind) -> Kind:
     )
 
 
+def one_of(*choices: str | float) -> Kind:
+    def check(value: Any) -> str | float:
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise TypeError
+        if value not in choices:
+            raise ValueError
+        return choices[choices.index(value)]
+
+    *others, last = map(repr, choices)
+    return _plain(f"{', '.join(others)} or {last}", check)
+
+
 FLAG = _plain("a bool", _check_flag)
 INTEGER = _plain("an int", check_integer)
 COUNT = _plain("a non-negative int", _check_count)

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from execsvc.items.arraytype import ArrayType
-from execsvc.ops.attributes import FLAG, INTEGER, Attribute
-from execsvc.ops.choices import one_of
+from execsvc.ops.attributes import FLAG, INTEGER, Attribute, one_of
 from execsvc.ops.cost import SIMPLE, extent
 from execsvc.ops.linalg import product_dtype, product_work, split_matrices
 from execsvc.ops.op import Op, OptionalInputsOp, Prediction

@@ -14,9 +14,9 @@ from execsvc.ops.attributes import (
     OPTIONAL_DTYPE,
     REAL,
     Attribute,
+    one_of,
     optional,
 )
-from execsvc.ops.choices import one_of
 from execsvc.ops.cost import MODERATE, extent
 from execsvc.ops.op import Op, Prediction
 from execsvc.ops.precision import complex_dtype, real_dtype

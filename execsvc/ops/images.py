@@ -6,8 +6,7 @@ import numpy as np
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.adjoints import adjoint_of
-from execsvc.ops.attributes import FLAG, INTEGERS, SCALAR, SHAPE, Attribute
-from execsvc.ops.choices import one_of
+from execsvc.ops.attributes import FLAG, INTEGERS, SCALAR, SHAPE, Attribute, one_of
 from execsvc.ops.cost import MODERATE, extent
 from execsvc.ops.op import Op, Prediction
 from execsvc.ops.precision import float_dtype, require_real

@@ -6,7 +6,7 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.ops import stalls
 from execsvc.ops.attributes import INTEGER, Attribute, optional
 from execsvc.ops.cost import MODERATE, extent
-from execsvc.ops.keys import KEY, Key, KeyPart, Placeholder, split_key
+from execsvc.ops.keys import KEY, Key, KeyPart, Placeholder, fill_key, split_key
 from execsvc.ops.op import Bound, Op, Prediction
 from execsvc.ops.promotion import INDEX_DTYPE
 from execsvc.ops.shapes import Shape, broadcast, replace_axis, resolve_axis
@@ -50,8 +50,7 @@ def predict_getitem(x: ArrayType, *indices: ArrayType, key: Key) -> Prediction:
         return _field(x, key[0])
     if key.count(...) > 1:
         raise IndexError("a key may hold only one ellipsis")
-    inputs = iter(indices)
-    parts = [next(inputs) if part is Placeholder.INPUT else part for part in key]
+    parts = fill_key(key, indices)
     spare_axes = len(x.shape) - sum(map(_axes_used, parts))
     if spare_axes < 0:
         raise IndexError(f"the key indexes {len(x.shape) - spare_axes} axes, which is too many")

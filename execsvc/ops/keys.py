@@ -1,6 +1,7 @@
 """The key of `getitem`, whose array parts travel as inputs and the rest as one attribute."""
 
 import enum
+from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -43,6 +44,12 @@ def split_key(key: object) -> tuple[Key, list[Any]]:
             is_empty_list = isinstance(part, list | tuple) and not part
             arrays.append(np.empty(0, np.intp) if is_empty_list else part)
     return tuple(parts), arrays
+
+
+def fill_key(key: Key, arrays: Iterable[Any]) -> tuple[Any, ...]:
+    """The inverse of `split_key`."""
+    inputs = iter(arrays)
+    return tuple(next(inputs) if part is Placeholder.INPUT else part for part in key)
 
 
 def _slice_bound(bound: Any) -> int | None:

@@ -140,7 +140,7 @@ class Op:
             for name, attribute in self.attributes.items()
         }
 
-    def count_outputs(self, input_count: int, packed_attrs: bytes) -> int | None:
+    def count_outputs(self, input_count: int) -> int | None:
         """Return the number of outputs, or None if it takes the inputs' shapes to tell."""
         return 1 if self._outputs is None else self._outputs(input_count)
 

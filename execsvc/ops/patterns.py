@@ -14,9 +14,9 @@ from execsvc.ops.attributes import (
     SHAPE,
     Attribute,
     is_integer,
+    one_of,
     optional,
 )
-from execsvc.ops.choices import one_of
 from execsvc.ops.cost import MODERATE, extent
 from execsvc.ops.op import Bound, Op, OptionalInputsOp, Prediction, VariadicOp
 from execsvc.ops.promotion import require_number, require_number_or_time

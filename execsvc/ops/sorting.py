@@ -4,8 +4,7 @@ import numpy as np
 
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops import stalls
-from execsvc.ops.attributes import FLAG, INTEGER, Attribute
-from execsvc.ops.choices import one_of
+from execsvc.ops.attributes import FLAG, INTEGER, Attribute, one_of
 from execsvc.ops.cost import SORTING, extent
 from execsvc.ops.op import Op, Operand, OptionalInputsOp, Prediction
 from execsvc.ops.promotion import (

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-from typing import TYPE_CHECKING
 
 from execsvc.errors import InvalidArgumentError
 from execsvc.ops.op import Op
@@ -99,14 +98,3 @@ def _search(name: object) -> Op:
     name = name[:80]
     nearest = _STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), _FOUND, 1, 0)[0]
     raise InvalidArgumentError(f"there is no op {name!r}; the nearest is {nearest!r}")
-
-
-if TYPE_CHECKING:
-    OPS: dict[str, Op]
-    """The whole table. Importing this name imports every family."""
-else:
-
-    def __getattr__(name: str) -> object:
-        if name == "OPS":
-            return all_ops()
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

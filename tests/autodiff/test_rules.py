@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from execsvc.autodiff.derivative import NOT_DIFFERENTIABLE, Unimplemented
-from execsvc.autodiff.table import declared
-from execsvc.ops.table import all_ops, family
+from execsvc.autodiff.table import rules_of
+from execsvc.ops.table import FAMILY_TITLES, all_ops, family
 from support.gradients import check_gradients
 
 RANDOM = np.random.default_rng(0)
@@ -221,13 +221,13 @@ def test_products_of_zeros_are_right_at_third_order(s, name):
     check_gradients(s, lambda x: s.run(name, x), np.array([0.0, 2, 0, 0]), order=3)
 
 
-def test_every_op_has_a_derivative_or_is_declared_to_have_none():
-    assert set(declared()) == set(all_ops())
-    assert all(op.derivative is declared()[name] for name, op in all_ops().items())
+@pytest.mark.parametrize("module", FAMILY_TITLES)
+def test_every_op_has_a_derivative_or_is_declared_to_have_none(module):
+    assert {op.name: op.derivative for op in family(module)} == rules_of(module)
 
 
 def test_only_transforms_and_decompositions_may_lack_a_rule():
-    lacking = {name for name, each in declared().items() if isinstance(each, Unimplemented)}
+    lacking = {name for name, op in all_ops().items() if isinstance(op.derivative, Unimplemented)}
     assert lacking <= {op.name for op in family("fft") + family("decompositions")}
 
 

@@ -54,11 +54,11 @@ def plan_call(name, *args, **kwargs):
 
 def run(name, *args, **kwargs):
     """Return the op's outputs, having checked that they are what its rule predicted."""
-    planned, inputs, attrs = plan_call(name, *args, **kwargs)
+    planned, inputs, _ = plan_call(name, *args, **kwargs)
     with warnings.catch_warnings(action="ignore"):
         outputs = run_kernel(np, planned, inputs)
     assert type(outputs) is tuple
-    assert planned.op.count_outputs(len(inputs), attrs) in (None, len(outputs))
+    assert planned.op.count_outputs(len(inputs)) in (None, len(outputs))
     for output, predicted in zip(outputs, planned.outputs, strict=True):
         assert type(output) is np.ndarray
         assert output.dtype == predicted.dtype

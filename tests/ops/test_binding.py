@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from execsvc.errors import InvalidArgumentError
 from execsvc.ops.op import MAX_ATTRIBUTE_BYTES, MAX_INPUTS
 from execsvc.ops.plan import plan
-from execsvc.ops.table import OPS, find_op
+from execsvc.ops.table import all_ops, find_op
 from execsvc_server.kernels.run import run_kernel
 from ops.harness import sample, typed
 
@@ -122,7 +122,7 @@ def test_malformed_attributes_are_refused(packed):
         plan("sum", (typed((2,)),), packed)
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", all_ops())
 def test_plan_checks_the_number_of_inputs(name):
     with pytest.raises(InvalidArgumentError, match=name):
         plan(name, (int,) * (MAX_INPUTS + 1), b"")
@@ -136,7 +136,7 @@ values = scalars | st.lists(scalars, max_size=3) | st.just([{"part": "input"}])
 
 @pytest.mark.slow
 @settings(max_examples=300)
-@given(st.sampled_from([op for op in OPS.values() if op.attributes]), st.data())
+@given(st.sampled_from([op for op in all_ops().values() if op.attributes]), st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_any_attributes_give_the_predicted_result_or_a_refusal(op, data):
     fields = data.draw(st.dictionaries(st.sampled_from(list(op.attributes)), values, max_size=3))

@@ -1,3 +1,4 @@
+import importlib
 import runpy
 import tracemalloc
 import types
@@ -8,17 +9,22 @@ import pytest
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import plan
-from execsvc.ops.table import FAMILY_TITLES, OPS, family, find_op
-from execsvc_server.kernels.run import KERNELS, run_kernel
+from execsvc.ops.table import FAMILY_TITLES, all_ops, family, find_op
+from execsvc_server.kernels.run import run_kernel
 from ops.harness import STRING, plan_call, sample, typed
 
 HUGE = typed((10**6, 10**6))
 WIDE = typed((2,), "U100000000")
 
 
-def test_table_and_kernels_name_the_same_ops():
-    assert OPS.keys() == KERNELS.keys()
-    assert len(OPS) == sum(len(family(module)) for module in FAMILY_TITLES)
+@pytest.mark.parametrize("module", FAMILY_TITLES)
+def test_every_op_has_a_kernel_in_the_module_of_its_family(module):
+    kernels = importlib.import_module(f"execsvc_server.kernels.{module}").KERNELS
+    assert kernels.keys() == {op.name for op in family(module)}
+
+
+def test_no_two_ops_share_a_name():
+    assert len(all_ops()) == sum(len(family(module)) for module in FAMILY_TITLES)
 
 
 def test_reference_page_is_current():
@@ -128,8 +134,8 @@ def test_kernel_uses_the_given_namespace_and_reports_a_lack_of_memory():
 
 def test_outputs_are_counted_without_shapes_where_possible():
     expected = {"broadcast_arrays": 3, "nonzero": None, "unique_all": 4, "unstack": None}
-    assert {name: OPS[name].count_outputs(3, b"") for name in expected} == expected
-    assert OPS["add"].count_outputs(2, b"") == 1
+    assert {name: find_op(name).count_outputs(3) for name in expected} == expected
+    assert find_op("add").count_outputs(2) == 1
 
 
 def test_equal_calls_share_a_plan_whatever_the_order_of_keywords():

@@ -27,7 +27,7 @@ def predict_with_open_axes(op: Op, operands: Sequence[Any], attrs: bytes) -> lis
     conclusive = one is not None and many is not None and (none is not None or open_count == 1)
     if not accepted or len(set(map(len, accepted))) > 1:
         return None
-    if not conclusive and op.count_outputs(len(operands), attrs) is None:
+    if not conclusive and op.count_outputs(len(operands)) is None:
         return None
     return [_agreed(versions, conclusive) for versions in zip(*accepted, strict=True)]
 

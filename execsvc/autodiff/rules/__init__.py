@@ -1,1 +1,1 @@
-"""One module for each family of ops. Each has `RULES`, from an op's name to its derivative."""
+"""The derivatives, in a module for each family in `execsvc.ops`. Each has a dict, `RULES`."""

@@ -1,10 +1,10 @@
-"""Derivatives of the ops that reshape, join, split and repeat. All of them are linear."""
+"""Derivatives of the ops that reshape, join and split. All of them are linear."""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from execsvc.autodiff.axes import cut, key_along, ungather
+from execsvc.autodiff.axes import cut, key_along
 from execsvc.autodiff.call import Array, Call, Ops, Type
 from execsvc.autodiff.derivative import Derivative, Linear
 
@@ -47,45 +47,15 @@ def _unstack(xp: Ops, g: Sequence[Array], out_type: Sequence[Type], axis: int) -
     return xp.stack([zeros if each is None else each for each in g], axis=axis)
 
 
-def _meshgrid(xp: Ops, g: Sequence[Array], index: int, indexing: str) -> Array:
-    if g[index] is None:
-        return None
-    own = 1 - index if indexing == "xy" and index < 2 <= len(g) else index
-    return xp.sum(g[index], axis=tuple(axis for axis in range(len(g)) if axis != own))
-
-
-def _tile(xp: Ops, g: Array, x_type: Type, repetitions: tuple[int, ...]) -> Array:
-    return ungather(xp, g, x_type, lambda x: xp.tile(x, repetitions))
-
-
-def _repeat(
-    xp: Ops,
-    g: Array,
-    x_type: Type,
-    rest: Sequence[Array],
-    axis: int | None,
-    count: int | None,
-    total: int | None,
-) -> Array:
-    repeats = rest[0] if rest else count
-    return ungather(xp, g, x_type, lambda x: xp.repeat(x, repeats, axis=axis, total=total))
-
-
 RULES: dict[str, Derivative] = {
-    **dict.fromkeys(["reshape", "reshape_like", "expand_dims", "squeeze"], Linear(_reshaped)),
-    **dict.fromkeys(["broadcast_to", "conform_like"], Linear(lambda xp, g: g)),
+    **dict.fromkeys(["reshape", "expand_dims", "squeeze"], Linear(_reshaped)),
+    "broadcast_to": Linear(lambda xp, g: g),
     "broadcast_arrays": Linear(lambda xp, g, index: g[index]),
     "permute_dims": Linear(_permute_dims),
     "matrix_transpose": Linear(lambda xp, g: xp.matrix_transpose(g)),
     "moveaxis": Linear(lambda xp, g, source, destination: xp.moveaxis(g, destination, source)),
     "flip": Linear(lambda xp, g, axis: xp.flip(g, axis=axis)),
-    "roll": Linear(lambda xp, g, shift, axis: xp.roll(g, [-each for each in shift], axis=axis)),
     "concat": _Concat(_split),
     "stack": Linear(lambda xp, g, index, axis: g[key_along(axis, index)]),
     "unstack": Linear(_unstack),
-    "tril": Linear(lambda xp, g, k: xp.tril(g, k=k)),
-    "triu": Linear(lambda xp, g, k: xp.triu(g, k=k)),
-    "meshgrid": Linear(_meshgrid),
-    "tile": Linear(_tile),
-    "repeat": Linear(_repeat),
 }

@@ -93,5 +93,5 @@ RULES: dict[str, Derivative] = {
         [_top_k_reverse],
         [lambda xp, g, out, axis: (xp.take_along_axis(g, out[1], axis=axis), None)],
     ),
-    **not_differentiable("one_hot random_uniform random_normal random_integers random_permutation"),
+    **not_differentiable("one_hot"),
 }

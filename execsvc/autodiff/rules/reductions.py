@@ -1,13 +1,12 @@
-"""Derivatives of the ops that reduce along axes."""
+"""Derivatives of the ops that reduce or accumulate along axes."""
 
 import math
 from typing import Any
 
-from execsvc.autodiff.axes import unreduced
+from execsvc.autodiff.axes import cut, unreduced
 from execsvc.autodiff.call import Array, Call, Ops, Rule, Type
 from execsvc.autodiff.derivative import Derivative, Linear, not_differentiable
 from execsvc.autodiff.rules.elementwise import nonzero_or_one
-from execsvc.autodiff.rules.scans import products_before
 from execsvc.ops.shapes import Axes, resolve_axes
 
 
@@ -67,8 +66,8 @@ def _prod(xp: Ops, g: Array, x: Array, x_type: Type, axis: Axes) -> Array:
 
 
 def _product_of_others(xp: Ops, x: Array, axis: int) -> Array:
-    after = xp.flip(products_before(xp, xp.flip(x, axis=axis), axis), axis=axis)
-    return products_before(xp, x, axis) * after
+    after = xp.flip(_products_before(xp, xp.flip(x, axis=axis), axis), axis=axis)
+    return _products_before(xp, x, axis) * after
 
 
 def _var(xp: Ops, g: Array, x: Array, x_type: Type, axis: Axes, correction: float) -> Array:
@@ -107,6 +106,50 @@ def _vector_norm(
     return g * xp.where(norm == 0, 0, slope)
 
 
+def _products_before(xp: Ops, x: Array, axis: int) -> Array:
+    return cut(xp.cumulative_prod(x, axis=axis, include_initial=True), axis, None, -1)
+
+
+def _cumulative_sum(xp: Ops, g: Array, axis: int | None, include_initial: bool) -> Array:
+    axis = axis or 0
+    g = cut(g, axis, 1, None) if include_initial else g
+    return xp.flip(xp.cumulative_sum(xp.flip(g, axis=axis), axis=axis), axis=axis)
+
+
+def _recurrence(xp: Ops, factors: Array, terms: Array, axis: int) -> Array:
+    """Return h, where h[i] = terms[i] + factors[i] * h[i - 1].
+
+    It doubles its reach at each step. The shorter way divides by the factors, which may be zero.
+    """
+    reach, length = 1, factors.shape[axis]
+    while reach < length:
+        later = cut(factors, axis, reach, None)
+        joined = cut(terms, axis, reach, None) + later * cut(terms, axis, None, -reach)
+        terms = xp.concat([cut(terms, axis, None, reach), joined], axis=axis)
+        if 2 * reach < length:
+            joined = later * cut(factors, axis, None, -reach)
+            factors = xp.concat([cut(factors, axis, None, reach), joined], axis=axis)
+        reach *= 2
+    return terms
+
+
+def _pull_products(xp: Ops, g: Array, x: Array, axis: int | None, include_initial: bool) -> Array:
+    x, axis = xp.conj(x if x.ndim else x[None]), axis or 0
+    g = cut(g, axis, 1, None) if include_initial else g
+    factors = xp.roll(xp.flip(x, axis=axis), 1, axis=axis)
+    downstream = xp.flip(_recurrence(xp, factors, xp.flip(g, axis=axis), axis), axis=axis)
+    return downstream * _products_before(xp, x, axis)
+
+
+def _push_products(xp: Ops, t: Array, x: Array, axis: int | None, include_initial: bool) -> Array:
+    x, axis = x if x.ndim else x[None], axis or 0
+    tangent = _recurrence(xp, x, t * _products_before(xp, x, axis), axis)
+    if not include_initial:
+        return tangent
+    initial = xp.zeros_like(xp.sum(tangent, axis=axis, keepdims=True))
+    return xp.concat([initial, tangent], axis=axis)
+
+
 RULES: dict[str, Derivative] = {
     "sum": Linear(unreduced),
     "mean": Linear(_mean),
@@ -116,5 +159,7 @@ RULES: dict[str, Derivative] = {
     "var": Reduction(_var),
     "std": Reduction(_std),
     "vector_norm": Reduction(_vector_norm),
+    "cumulative_sum": Linear(_cumulative_sum),
+    "cumulative_prod": Derivative([_pull_products], [_push_products]),
     **not_differentiable("any all count_nonzero argmax argmin"),
 }

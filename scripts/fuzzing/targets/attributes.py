@@ -10,7 +10,7 @@ from execsvc.items.arraytype import ArrayType
 from execsvc.ops.attributes import REQUIRED, Attribute
 from execsvc.ops.op import Op
 from execsvc.ops.plan import plan
-from execsvc.ops.table import OPS
+from execsvc.ops.table import all_ops, find_op
 from scripts.fuzzing.mutation import mutate_packed, pick
 from scripts.fuzzing.samples import DTYPES
 from scripts.fuzzing.target import Target
@@ -38,14 +38,14 @@ def _wire_values(op: Op, attribute: Attribute) -> list[Any]:
 
 _VALUES = {
     name: {key: _wire_values(op, attribute) for key, attribute in op.attributes.items()}
-    for name, op in OPS.items()
+    for name, op in all_ops().items()
 }
-_NAMES = [name for name, op in OPS.items() for _ in range(1 + 6 * len(op.attributes))]
+_NAMES = [name for name, op in all_ops().items() for _ in range(1 + 6 * len(op.attributes))]
 
 
 class Attributes(Target):
     def generate(self, random: Random) -> tuple[str, tuple[Any, ...], bytes]:
-        op, first = OPS[pick(random, _NAMES)], pick(random, _OPERANDS)
+        op, first = find_op(pick(random, _NAMES)), pick(random, _OPERANDS)
         chosen = {
             key: pick(random, values or _CANDIDATES[:8])
             for key, values in _VALUES[op.name].items()
@@ -62,5 +62,4 @@ class Attributes(Target):
 
     def run(self, case: tuple[str, tuple[Any, ...], bytes]) -> None:
         name, operands, packed = case
-        OPS[name].count_outputs(len(operands), packed)
         plan(name, operands, packed)

@@ -12,7 +12,7 @@ from execsvc.graph import nests
 from execsvc.graph.checking import infer_types
 from execsvc.graph.graph import operand_of
 from execsvc.graph.packing import from_item, to_item
-from execsvc.ops.table import OPS
+from execsvc.ops.table import all_ops
 from execsvc_server.functions.callers import Errand
 from execsvc_server.functions.library import Entry
 from execsvc_server.functions.running import Functions
@@ -24,7 +24,7 @@ from scripts.fuzzing.samples import DTYPES
 from scripts.fuzzing.target import Target, require
 
 _WORDS = [*words_in([fields for fields, _ in DEFINITIONS]), *DTYPES]
-_OPS = sorted(OPS)
+_OPS = sorted(all_ops())
 _MEMORY = 2**24
 
 

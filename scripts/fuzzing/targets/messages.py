@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import execsvc
 from execsvc.errors import Error, InvalidArgumentError, error_from_wire
-from execsvc.ops.table import OPS
+from execsvc.ops.table import all_ops
 from execsvc.wire.auth import prove
 from execsvc.wire.frames import Message
 from execsvc.wire.messages import TO_DAEMON
@@ -22,7 +22,7 @@ from scripts.fuzzing.samples import ITEM_WORDS
 from scripts.fuzzing.target import Target, require
 
 _HELLO = ["hello", 0, 1, None, 10.0, True, False, 1, "fuzzer"]
-_WORDS = (*PLACEHOLDERS * 6, *ITEM_WORDS, *list(OPS)[::6], *"abcmpx", 10, 11, 80, "shuffle")
+_WORDS = (*PLACEHOLDERS * 6, *ITEM_WORDS, *list(all_ops())[::6], *"abcmpx", 10, 11, 80, "shuffle")
 _NAMES = (*TO_DAEMON, "hello", "proof", "transfer", "chunk", "abandon")
 _OWN_ID = 7_654_321
 """Of the calls around a script, which no mutation comes near."""

@@ -8,7 +8,7 @@ from execsvc.checks import check_count, check_seconds
 from execsvc.errors import DeadlineExceededError, Error, InvalidArgumentError
 from execsvc.items.batches import check_pad
 from execsvc.ops.op import MAX_OUTPUTS
-from execsvc.ops.table import OPS, find_op
+from execsvc.ops.table import all_ops, find_op
 from execsvc.queues.settings import BatchRule
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import WireToken
@@ -24,6 +24,7 @@ Builder = Callable[..., Node]
 """Takes the connection, the carried item, the outputs, then the message's own fields."""
 
 _NOTHING = Value.of(None)
+_BUILT_IN = all_ops()  # Now, so that no request waits for the import of a family.
 
 
 def handles_node(name: str, has_output_count: bool = False) -> Callable[[Builder], Builder]:
@@ -124,7 +125,7 @@ def run(
     attrs: bytes | None,
     _count: int | None,
 ) -> Node:
-    if op not in OPS:
+    if op not in _BUILT_IN:
         find_op(op)
     values = input_values(connection, carried, inputs, op)
     return KernelNode(values, outputs, op, attrs or b"", connection.client.memory)

@@ -1,1 +1,1 @@
-"""The code that computes each op, written against an array namespace."""
+"""What computes each op: a module for each family in `execsvc.ops`, and what they share."""

@@ -16,7 +16,7 @@ from execsvc.ops.precision import accumulator_dtype, float_dtype
 from execsvc.ops.shapes import Shape
 from execsvc.ops.windows import counts
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace
-from execsvc_server.kernels.sliced import blocks, paced
+from execsvc_server.kernels.pacing import blocks, paced
 
 _ELEMENTS_PER_PIECE = 2**20
 

@@ -9,8 +9,8 @@ from execsvc.ops.images import padded_sides
 from execsvc.ops.precision import accumulator_dtype, float_dtype
 from execsvc.ops.shapes import Shape
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace, release_base
+from execsvc_server.kernels.pacing import blocks, paced
 from execsvc_server.kernels.resampling import Filter, make_filter
-from execsvc_server.kernels.sliced import blocks, paced
 
 _NUMPY_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _PIXELS_PER_PIECE = 2**18

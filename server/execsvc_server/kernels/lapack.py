@@ -13,7 +13,7 @@ import numpy as np
 from execsvc.ops.decompositions import factoring_work
 from execsvc.ops.stalls import GIL_THRESHOLD
 from execsvc_server.kernels.kernel import Array
-from execsvc_server.kernels.sliced import paced
+from execsvc_server.kernels.pacing import paced
 
 # A few milliseconds of an iterative routine.
 _QUICK_WORK = 2**19

@@ -1,4 +1,4 @@
-"""Kernels for products of vectors and tensors, and for diagonals."""
+"""Kernels for products of vectors, matrices and tensors, and for diagonals."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from execsvc.ops.linalg import (
 )
 from execsvc.ops.stalls import GIL_THRESHOLD
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace
-from execsvc_server.kernels.sliced import paced
+from execsvc_server.kernels.pacing import paced
 
 # A few milliseconds.
 _PRODUCTS_PER_SLICE = 2**21
@@ -70,6 +70,7 @@ def _trace(xp: Namespace, x: Array, *, offset: int, dtype: Any) -> Array:
 
 
 KERNELS: dict[str, Kernel] = {
+    "matmul": lambda xp, x1, x2: xp.matmul(x1, x2),
     "tensordot": _tensordot,
     "vecdot": _vecdot,
     "cross": _cross,

@@ -8,7 +8,7 @@ import numpy as np
 from execsvc.ops.precision import accumulator_dtype, float_dtype
 from execsvc.ops.shapes import Axes
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace
-from execsvc_server.kernels.sliced import blocks, paced
+from execsvc_server.kernels.pacing import blocks, paced
 
 _RANKED_PER_PIECE = 2**18
 # Up to this many elements, one sort is quicker than the steps of a selection.

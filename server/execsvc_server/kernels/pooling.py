@@ -16,7 +16,7 @@ from execsvc.ops.precision import accumulator_dtype, float_dtype
 from execsvc.ops.shapes import Shape, replace_axis
 from execsvc.ops.windows import Window, counts
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace
-from execsvc_server.kernels.sliced import paced
+from execsvc_server.kernels.pacing import paced
 
 Key = tuple[slice, ...]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from execsvc_server.kernels.kernel import Array
-from execsvc_server.kernels.sliced import paced
+from execsvc_server.kernels.pacing import paced
 
 
 class Filter(NamedTuple):

@@ -9,21 +9,15 @@ from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import Plan
+from execsvc.ops.table import FAMILY_TITLES
 from execsvc.plugins.ops import plugin_kernel
 from execsvc_server.kernels import sliced
 from execsvc_server.kernels.kernel import Kernel, Namespace
 
-_FAMILIES = """
-    creation arithmetic arrangement updates patterns searching
-    linalg decompositions fft networks convolution pooling images random conforming
-"""
-_MODULES = [importlib.import_module(f"execsvc_server.kernels.{name}") for name in _FAMILIES.split()]
-
 KERNELS: dict[str, Kernel] = {
-    name: kernel for module in _MODULES for name, kernel in module.KERNELS.items()
-}
-_SLICED: dict[str, sliced.SlicedKernel] = sliced.KERNELS | {
-    name: kernel for module in _MODULES for name, kernel in getattr(module, "SLICED", {}).items()
+    name: kernel
+    for family in FAMILY_TITLES
+    for name, kernel in importlib.import_module(f"execsvc_server.kernels.{family}").KERNELS.items()
 }
 
 
@@ -40,7 +34,7 @@ def run_kernel(
                 for value, dtype in zip(inputs, plan.scalar_dtypes, strict=True)
             ]
         if plan.slice_size:
-            result = _SLICED[op.name](xp, plan, kernel, *inputs)
+            result = sliced.KERNELS[op.name](xp, plan, kernel, *inputs)
         else:
             result = kernel(xp, *inputs, **plan.kwargs) if plan.kwargs else kernel(xp, *inputs)
         if type(result) is np.ndarray:

@@ -3,15 +3,12 @@
 from typing import Any
 
 from execsvc.items.arrays import as_raw
-from execsvc.ops.keys import Key, Placeholder
+from execsvc.ops.keys import Key, fill_key
 from execsvc_server.kernels.kernel import Array, Kernel, Namespace
 
 
 def _filled(key: Key, indices: tuple[Array, ...]) -> Any:
-    if key and isinstance(key[0], str):
-        return key[0]
-    inputs = iter(indices)
-    return tuple(next(inputs) if part is Placeholder.INPUT else part for part in key)
+    return key[0] if key and isinstance(key[0], str) else fill_key(key, indices)
 
 
 def _setitem(xp: Namespace, x: Array, value: Array, *indices: Array, key: Key) -> Array:

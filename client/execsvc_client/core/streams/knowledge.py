@@ -65,7 +65,7 @@ def predict(op: Op, operands: Sequence[Any], attrs: bytes) -> Sequence[Any] | No
 
         if (known := predict_with_open_axes(op, operands, attrs)) is not None:
             return known
-    count = op.count_outputs(len(operands), attrs)
+    count = op.count_outputs(len(operands))
     return None if count is None else (None,) * count
 
 

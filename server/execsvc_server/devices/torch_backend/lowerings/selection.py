@@ -7,7 +7,7 @@ import torch
 from array_api_compat import torch as xp
 from torch import Tensor
 
-from execsvc.ops.keys import Placeholder
+from execsvc.ops.keys import fill_key
 from execsvc.ops.shapes import Shape
 from execsvc_server.devices.torch_backend.site import Site
 
@@ -41,8 +41,7 @@ class Selection:
         self._flips: list[int] = []
         self._gathers: list[_Gather] = []
         self._axis = self._added_axes = 0
-        inputs = iter(indices)
-        parts = [next(inputs) if p is Placeholder.INPUT else p for p in site.attributes["key"]]
+        parts = fill_key(site.attributes["key"], indices)
         spare_axes = x.ndim - sum(map(_axes_used, parts))
         for position, part in enumerate(parts):
             if part is ...:

@@ -1,28 +1,12 @@
-"""Elementwise kernels, reductions and matrix products."""
+"""Kernels that broadcast their inputs and work element by element."""
 
 from typing import Any
 
 import numpy as np
 
+from execsvc.ops.elementwise import OPS
 from execsvc.ops.promotion import narrows_to
-from execsvc.ops.shapes import Axes
-from execsvc_server.kernels.kernel import Array, Kernel, Namespace, from_namespace, release_base
-
-_UNARY = """
-    negative positive abs square sign conj ceil floor trunc round isfinite isinf isnan signbit
-    logical_not bitwise_invert sqrt reciprocal exp log log1p log2 log10
-    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-"""
-_BINARY = """
-    add subtract multiply divide floor_divide remainder pow maximum minimum
-    copysign nextafter logaddexp hypot atan2 matmul
-    equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
-    bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift
-"""
-_REDUCTIONS = """
-    prod mean any all count_nonzero max min argmax argmin var std
-    cumulative_sum cumulative_prod
-"""
+from execsvc_server.kernels.kernel import Array, Kernel, Namespace, release_base
 
 _BITS: dict[Any, type] = {np.dtype(np.float32): np.uint32, np.dtype(np.float64): np.uint64}
 _WORTH_MASKING = 2048
@@ -35,12 +19,6 @@ def _unary(name: str) -> Kernel:
 
 def _binary(name: str) -> Kernel:
     return lambda xp, x1, x2: getattr(xp, name)(x1, x2)
-
-
-def _sum(xp: Namespace, x: Array, *, axis: Axes, dtype: Any, keepdims: bool) -> Array:
-    # `np.sum` comes to the same call, by way of more Python than a small sum takes.
-    total = xp.add.reduce if xp is np else xp.sum
-    return total(x, axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 def _where(xp: Namespace, condition: Array, x1: Array, x2: Array) -> Array:
@@ -95,20 +73,15 @@ def _clip(xp: Namespace, x: Array, *bounds: Array, has_min: bool, has_max: bool)
     return xp.clip(x, bounds[0] if has_min else None, bounds[-1] if has_max else None)
 
 
-def _vector_norm(xp: Namespace, x: Array, **attributes: Any) -> Array:
-    return xp.linalg.vector_norm(x, **attributes)
-
+_UFUNCS = {op.name: (_unary if len(op.inputs) == 1 else _binary)(op.name) for op in OPS if op.ufunc}
 
 KERNELS: dict[str, Kernel] = {
-    **{name: _unary(name) for name in _UNARY.split()},
-    **{name: _binary(name) for name in _BINARY.split()},
-    **from_namespace(_REDUCTIONS),
-    "sum": _sum,
+    **_UFUNCS,
+    "round": _unary("round"),
     "where": _where,
     "stop_gradient": lambda xp, x: x,
     "expm1": _expm1,
     "real": _real,
     "imag": _imag,
     "clip": _clip,
-    "vector_norm": _vector_norm,
 }
