@@ -6,7 +6,6 @@ The exit status is 0 for a pass, 1 for a violation, and 3 for a run too idle to 
 """
 
 import argparse
-import os
 import secrets
 import shutil
 import signal
@@ -23,6 +22,7 @@ from scripts.faults.plan import RoundPlan, faults_in, plan_rounds
 from scripts.faults.report import Totals, describe
 from scripts.faults.rounds import play
 from scripts.faults.rules.verdict import Verdict, judge
+from scripts.processes.daemon import forget_settings
 
 _DEFAULT_SECONDS = 60
 
@@ -49,9 +49,7 @@ _CLUSTER = _Mode(
 
 def main() -> int:
     mode, seed, faults = _parse_arguments()
-    # The user's own settings are not for this daemon, nor for its clients.
-    for variable in [name for name in os.environ if name.startswith("EXECSVC_")]:
-        del os.environ[variable]
+    forget_settings()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     again = f"scripts/check_faults{mode.flag} --seed {seed} --faults {faults}"
     print(again, flush=True)

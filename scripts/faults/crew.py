@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from scripts.faults.children import fork
 from scripts.faults.consumer import Consumer
 from scripts.faults.history import Violation
 from scripts.faults.plan import RoundPlan, WorkerPlan
 from scripts.faults.producer import Producer
 from scripts.faults.worker import Worker
+from scripts.processes.children import fork
 
 _PATIENCE = 20
 _CUE_SECONDS = 0.05

@@ -1,14 +1,11 @@
 """What a daemon holds when it is idle, which must be no more after a round than before it."""
 
-import contextlib
-import os
-import re
 import time
-from pathlib import Path
 
 import execsvc
-from scripts.faults.daemon import Daemon
 from scripts.faults.history import Violation
+from scripts.processes.daemon import Daemon
+from scripts.processes.usage import bytes_on_disk, descriptors, private_bytes
 
 Usage = dict[str, int]
 
@@ -21,7 +18,6 @@ _QUEUE_COUNTS = ("size", "bytes", "leased", "delayed", "waiting_enqueues", "wait
 
 def measure(svc: execsvc.Client, daemon: Daemon) -> Usage:
     stats = svc.stats()
-    status = Path(f"/proc/{daemon.pid}/status").read_text()
     usage = {
         "clients": stats["clients"],
         **{count: stats[count] for count in ("tokens", "streams", "handles")},
@@ -32,9 +28,9 @@ def measure(svc: execsvc.Client, daemon: Daemon) -> Usage:
         "bytes charged to max_memory": stats["memory"]["used"] - stats["memory"]["ids"],
         "bytes of shared memory in use": stats["shared_memory"]["used"],
         "bytes of shared memory resident": stats["shared_memory"]["resident"],
-        "bytes of private memory": 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0]),
-        "descriptors": len(os.listdir(f"/proc/{daemon.pid}/fd")),
-        "bytes on disk": _bytes_on_disk(daemon.data),
+        "bytes of private memory": private_bytes(daemon.pid),
+        "descriptors": descriptors(daemon.pid),
+        "bytes on disk": bytes_on_disk(daemon.data),
     }
     for name, queue in stats["queues"].items():
         usage |= {f"{count} of {name}": queue[count] for count in _QUEUE_COUNTS}
@@ -55,11 +51,3 @@ def excess(before: Usage, after: Usage) -> list[Violation]:
         for what, amount in after.items()
         if amount > before.get(what, 0) + _ALLOWANCES.get(what, 0)
     ]
-
-
-def _bytes_on_disk(folder: Path) -> int:
-    total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            total += path.stat().st_blocks * 512
-    return total

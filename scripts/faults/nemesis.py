@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from scripts.faults.crew import Crew
-from scripts.faults.daemon import Daemon
 from scripts.faults.history import Fault
 from scripts.faults.plan import FaultPlan
 from scripts.faults.proxy import Proxy
 from scripts.faults.worker import CLOSE_SIGNAL
+from scripts.processes.daemon import Daemon
 
 _DELAY_SECONDS = 0.04
 

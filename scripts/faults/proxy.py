@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from scripts.faults.children import fork
+from scripts.processes.children import fork
 
 _LOOPBACK = "127.0.0.1"
 

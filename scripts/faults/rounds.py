@@ -6,13 +6,13 @@ from pathlib import Path
 import execsvc
 from scripts.faults import leaks
 from scripts.faults.crew import Crew
-from scripts.faults.daemon import Daemon, DaemonError
 from scripts.faults.history import DAEMON, History, Violation
 from scripts.faults.journal import read_calls
 from scripts.faults.nemesis import Nemesis
 from scripts.faults.plan import RoundPlan
 from scripts.faults.proxy import Proxy
 from scripts.faults.worker import open_queue
+from scripts.processes.daemon import Daemon, DaemonError
 
 _PATIENCE = 20
 

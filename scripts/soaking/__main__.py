@@ -7,7 +7,6 @@ status is 0 for a pass, 1 for a failure, and 3 for a clean run too short to show
 
 import argparse
 import math
-import os
 import secrets
 import shutil
 import signal
@@ -15,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from scripts.processes.daemon import forget_settings
 from scripts.soaking.report import as_markdown
 from scripts.soaking.run import soak
 from scripts.soaking.verdict import judge
@@ -22,9 +22,7 @@ from scripts.soaking.verdict import judge
 
 def main() -> int:
     arguments = _parse_arguments()
-    # The user's own settings are not for this daemon, nor for its clients.
-    for variable in [name for name in os.environ if name.startswith("EXECSVC_")]:
-        del os.environ[variable]
+    forget_settings()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, seconds = Path(tempfile.mkdtemp(prefix="execsvc-soak-")), 60 * arguments.minutes
     print(f"Seed {arguments.seed}. Samples and logs are in {folder}\n", flush=True)

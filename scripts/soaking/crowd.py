@@ -10,7 +10,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from scripts.faults.children import fork
+from scripts.processes.children import fork
 from scripts.soaking.clients import visit
 from scripts.soaking.daemon import PATIENCE, Doors
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from scripts.processes.usage import bytes_on_disk, descriptors, private_bytes, threads
 from scripts.soaking.daemon import Daemon
 
 Sample = dict[str, float]
@@ -18,27 +19,19 @@ def take_sample(daemon: Daemon, clients: Iterable[int]) -> Sample:
     workers = _children(pid)
     sample = {"time": time.monotonic()}
     for who, pids in (("Daemon", [pid]), ("Workers'", workers)):
-        sample[f"{who} memory, MB"] = sum(_status(each, "RssAnon") for each in pids) * 1024 / 1e6
+        sample[f"{who} memory, MB"] = sum(map(private_bytes, pids)) / 1e6
         sample[f"{who} descriptors"] = sum(map(descriptors, pids))
-        sample[f"{who} threads"] = sum(_status(each, "Threads") for each in pids)
+        sample[f"{who} threads"] = sum(map(threads, pids))
     stats = daemon.svc.stats(timeout=30)
     # Clients that have ended are counted among this process's children.
     own_seconds = sum(os.times()[:4]) + sum(map(_cpu_seconds, [pid, *workers, *clients]))
     return sample | {
         "Shared memory, MB": stats["shared_memory"]["resident"] / 1e6,
-        "Data folder, MB": _bytes_on_disk(daemon.data) / 1e6,
+        "Data folder, MB": bytes_on_disk(daemon.process.data) / 1e6,
         "messages": stats["messages"],
         "own CPU seconds": own_seconds,
         "other CPU seconds": _machine_cpu_seconds() - own_seconds,
     }
-
-
-def descriptors(pid: int) -> int:
-    return len(os.listdir(f"/proc/{pid}/fd"))
-
-
-def _status(pid: int, key: str) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{key}:")[2].split()[0])
 
 
 def _children(pid: int) -> list[int]:
@@ -62,11 +55,3 @@ def _machine_cpu_seconds() -> float:
     ticks = map(int, Path("/proc/stat").read_text().split()[1:9])
     user, nice, system, _idle, _waiting, hard, soft, stolen = ticks
     return (user + nice + system + hard + soft + stolen) / _TICKS_PER_SECOND
-
-
-def _bytes_on_disk(folder: Path) -> int:
-    total = 0
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):
-            total += path.stat().st_blocks * 512
-    return total

@@ -2,8 +2,8 @@
 
 import time
 
+from scripts.processes.usage import descriptors
 from scripts.soaking.daemon import Daemon
-from scripts.soaking.gauges import descriptors
 
 _PATIENCE = 30
 

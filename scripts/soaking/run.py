@@ -11,7 +11,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from scripts.faults.children import fork
+from scripts.processes.children import fork
 from scripts.soaking.chores import CHORES
 from scripts.soaking.clients import reside
 from scripts.soaking.crowd import Crowd
@@ -52,7 +52,7 @@ def soak(folder: Path, seconds: float, seed: int) -> Outcome:
             _watch(daemon, resident, crowd, outcome, seconds, folder / "samples.jsonl")
         outcome.fates = crowd.fates
         outcome.problems += crowd.problems + _dismiss(resident)
-        if daemon.process.poll() is None:
+        if daemon.process.is_running:
             outcome.problems += find_leftovers(daemon, before)
         outcome.problems += daemon.stop()
     outcome.problems += alarms_in(folder)
@@ -79,7 +79,7 @@ def _watch(
     assert resident.pid is not None
     due = outcome.began
     with saved.open("w", buffering=1) as file:
-        while (now := time.monotonic()) < outcome.began + seconds and daemon.process.poll() is None:
+        while (now := time.monotonic()) < outcome.began + seconds and daemon.process.is_running:
             if now >= due:
                 outcome.samples.append(take_sample(daemon, [resident.pid, *crowd.pids]))
                 print(json.dumps(outcome.samples[-1]), file=file)

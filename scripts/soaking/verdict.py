@@ -66,7 +66,7 @@ def windows(seconds: float) -> tuple[Window, Window]:
 
 
 def judge(gauges: Mapping[str, Series], timings: Mapping[str, Series], seconds: float) -> Verdict:
-    subjects = [(name, gauges[name], GAUGES[name], FEWEST_SAMPLES, _median) for name in GAUGES]
+    subjects = [(name, gauges[name], GAUGES[name], FEWEST_SAMPLES, median) for name in GAUGES]
     subjects += [
         (f"p99 of {name}, ms", series, P99, FEWEST_TIMINGS, _p99)
         for name, series in timings.items()
@@ -80,10 +80,6 @@ def judge(gauges: Mapping[str, Series], timings: Mapping[str, Series], seconds: 
             allowed = summary(early) * allowance.times + allowance.plus
             verdict.trends.append(Trend(name, summary(early), summary(late), allowed))
     return verdict
-
-
-def _median(values: list[float]) -> float:
-    return median(values)
 
 
 def _p99(values: list[float]) -> float:

@@ -11,8 +11,6 @@ import pytest
 
 import execsvc
 from scripts.faults import leaks
-from scripts.faults.children import fork
-from scripts.faults.daemon import Daemon
 from scripts.faults.history import DAEMON, HUNG, KILLED, OK, Fault, History, QueuePlan
 from scripts.faults.items import WORDS, is_intact, make_item
 from scripts.faults.journal import Journal, read_calls
@@ -20,6 +18,8 @@ from scripts.faults.plan import plan_rounds
 from scripts.faults.proxy import Proxy
 from scripts.faults.report import Totals
 from scripts.faults.rules.verdict import judge
+from scripts.processes.children import fork
+from scripts.processes.daemon import Daemon
 
 # Other tests leave threads behind, which the forked helpers here do not need.
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")

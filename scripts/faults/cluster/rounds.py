@@ -21,7 +21,6 @@ from scripts.faults.cluster.layout import (
 )
 from scripts.faults.cluster.rules.recovery import check_recovery
 from scripts.faults.crew import Crew
-from scripts.faults.daemon import Daemon, DaemonError
 from scripts.faults.history import KEEP_ALIVE, History, QueuePlan, Violation
 from scripts.faults.journal import read_calls
 from scripts.faults.nemesis import Nemesis
@@ -29,6 +28,7 @@ from scripts.faults.plan import RoundPlan
 from scripts.faults.proxy import Proxy
 from scripts.faults.rounds import tracebacks, unfinished
 from scripts.faults.worker import open_queue
+from scripts.processes.daemon import Daemon, DaemonError
 
 _PATIENCE = 60
 # Links between daemons are made when first needed, and outlast the work: one each way for each.

@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from scripts.faults.children import die_with
+from scripts.processes.children import die_with
 
 _PATIENCE = 60
 
@@ -18,18 +18,29 @@ class DaemonError(Exception):
     """It would not start or stop, or it ended by itself."""
 
 
+def forget_settings() -> None:
+    """The user's own settings are not for this daemon, nor for its clients."""
+    for variable in [name for name in os.environ if name.startswith("EXECSVC_")]:
+        del os.environ[variable]
+
+
 class Daemon:
-    def __init__(self, folder: Path, *flags: str) -> None:
+    def __init__(self, folder: Path, *flags: str, secret: str | None = None) -> None:
         self.target = f"unix:{folder}/daemon.sock"
         self.data = folder / "data"
         self.log = folder / "daemon.log"
         self._flags = flags
+        self._variables = {"EXECSVC_AUTH": secret} if secret else {}
         self._log_offset = 0
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
     def pid(self) -> int:
         return self._running().pid
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
     def start(self) -> int:
         """Return its TCP port, once it serves."""
@@ -39,6 +50,7 @@ class Daemon:
             self._log_offset = log.tell()
             self._process = subprocess.Popen(
                 [*command, *flags, *self._flags],
+                env=os.environ | self._variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

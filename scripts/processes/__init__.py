@@ -1,0 +1,1 @@
+"""Starts and measures the processes of the fault checker and the soak."""
