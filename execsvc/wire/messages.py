@@ -278,14 +278,13 @@ TO_DAEMON = _by_name(
         outputs=optional(INT),
     ),
     message(
-        "node.op",
+        "node.ops",
         "stream",
-        "Short for a `node.run` with one output and no deadline, token or item. With `fetch`, "
-        "it is followed by a `fetch` of the output under that id.",
-        output=INT,
-        op=STR,
-        inputs=ARRAY,
-        attrs=BIN,
+        "Short for a `node.run` for each of up to 32 `[output, op, inputs, attrs]`, with one "
+        "output and no deadline, token or item. With `fetch`, they are followed by a `fetch` of "
+        "the last output under that id. Then the outputs that are not `kept` are freed.",
+        ops=ARRAY,
+        kept=ARRAY,
         fetch=optional(INT),
     ),
     node("node.enqueue", "Adds an item to a queue. Its output is nil.", holes=ARRAY, queue=INT),

@@ -82,6 +82,7 @@ SCRIPTS: list[Script] = [
         _node("run", 12, packed_item((np.ones(3),)), "multiply", [11, None], None, 1),
         _node("run", 13, None, "sum", [12], msgpack.packb({"axis": [0]})),
         _node("run", 14, None, "reshape", [10], msgpack.packb({"shape": [3, -1]})),
+        ["node.ops", 1, [[15, "abs", [10], b""], [16, "add", [15, [1]], b""]], [16], 7],
         *(call("fetch", 2, 13), call("describe", 3, 14), call("stream.sync", 4, 1, 5)),
         *(["stream.open", 6, 4, 1024, None], ["stream.join", 6, 1]),
         *(["stream.cancel", 1, 5], ["stream.resume", 1, 5, 5], ["free", 0, [10, 11, 1]]),

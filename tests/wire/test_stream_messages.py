@@ -17,22 +17,46 @@ def test_inputs_are_handles_scalars_and_carried_arrays(tiny):
     assert tiny.call("describe", total) == floats(0, 0)[0]
 
 
-def test_the_short_form_of_an_op_runs_and_fetches(tiny):
+@pytest.mark.parametrize("held_up", [False, True])
+def test_gathered_ops_run_fetch_the_last_and_keep_only_what_is_named(tiny, queue, held_up):
     stream = tiny.open_stream()
     x = tiny.node(stream, "node.tensor", item=floats(1, 2))
-    output, fetch = tiny.new_id(), tiny.new_id()
-    tiny.send("node.op", stream, output, "multiply", [x, [2]], b"", fetch)
-    assert tiny.items(fetch) == [floats(2, 4)]
-    assert tiny.call("stream.sync", stream, 2) is None
+    if held_up:
+        tiny.node(stream, "node.dequeue", queue)
+    first, second, third, fetch = (tiny.new_id() for _ in range(4))
+    ops = [
+        [first, "multiply", [x, [2]], b""],
+        [second, "add", [first, x], b""],
+        [third, "subtract", [second, [1]], b""],
+    ]
+    tiny.send("node.ops", stream, ops, [second, third], fetch)
+    tiny.call("enqueue", queue, *floats(0))
+    assert tiny.items(fetch) == [floats(2, 5)]
+    assert tiny.fetch(second) == floats(3, 6)
+    with pytest.raises(Refusal, match="was freed"):
+        tiny.fetch(first)
+    assert tiny.call("stream.sync", stream, 4 + held_up) is None
 
 
 @pytest.mark.parametrize("op, other", [("nonsense", [2]), ("add", 10**6), ("add", b"1")])
-def test_the_short_form_of_an_op_fails_in_its_place(tiny, op, other):
+def test_a_gathered_op_fails_in_its_place(tiny, op, other):
     stream = tiny.open_stream()
-    x = tiny.node(stream, "node.tensor", item=floats(1, 2))
-    tiny.send("node.op", stream, tiny.new_id(), op, [x, other], b"", None)
-    assert tiny.call("stream.sync", stream, 1) is None
-    assert tiny.call("stream.sync", stream, 2)["code"] in ("NOT_FOUND", "INVALID_ARGUMENT")
+    x, good = tiny.node(stream, "node.tensor", item=floats(1, 2)), tiny.new_id()
+    ops = [[good, "add", [x, x], b""], [tiny.new_id(), op, [x, other], b""]]
+    tiny.send("node.ops", stream, ops, [good], None)
+    assert tiny.call("stream.sync", stream, 2) is None
+    assert tiny.call("stream.sync", stream, 3)["code"] in ("NOT_FOUND", "INVALID_ARGUMENT")
+    assert tiny.fetch(good) == floats(2, 4)
+
+
+@pytest.mark.parametrize(
+    "ops", [[], [7], [[1, "add"]], [[n, "abs", [[1]], b""] for n in range(33)]]
+)
+def test_malformed_gathered_ops_are_refused(tiny, ops):
+    stream = tiny.open_stream()
+    tiny.send("node.ops", stream, ops, [], None)
+    tiny.call("ping")
+    assert tiny.unclaimed[-1][:2] == ["error", stream]
 
 
 def test_progress_counts_nodes_and_their_bytes(tiny, queue):

@@ -40,6 +40,7 @@ def imported(source: Remote, link: Link) -> Remote:
     imports: dict[Link, Import] = getattr(source, "imports", {})
     known = imports.get(link)
     if known is None or known.error is not None:
+        source.lane.link.send_gathered()
         with link.lock:
             known = Import(source, link)
             link.track(known.copy, known.copy.id)

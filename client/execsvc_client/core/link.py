@@ -23,6 +23,7 @@ from execsvc_client.core.party import Party, Tracker
 from execsvc_client.core.shared_memory import SharedMemory
 
 if TYPE_CHECKING:
+    from execsvc_client.core.streams.lane import Lane
     from execsvc_client.devices.host import Host
 
 FREES_WORTH_A_MESSAGE = 32
@@ -48,6 +49,8 @@ class Link(ABC):
         self.custom_devices: dict[str, Host] | None = None
         """Those of plugins, by name. None until any custom device is used."""
         self.forks = 0
+        self.active = False
+        """Set by callers and cleared by the housekeeper, which stays out of a busy caller's way."""
         self.heard = 0.0
         self.departed = 0
         """How many bytes of frames would reach the daemon even if this process died now."""
@@ -63,6 +66,8 @@ class Link(ABC):
         self.ticking: dict[Party, None] = {}
         self.holding: dict[Any, None] = {}
         """Streams with nodes that wait in the client."""
+        self.gathering: Lane | None = None
+        """The stream whose latest small ops are yet to be framed. They go ahead of all else."""
         self.failed_streams: deque[Any] = deque()
         """Streams that nobody holds, kept for `Client.sync` to report."""
         self.to_free: list[int] = []
@@ -127,6 +132,8 @@ class Link(ABC):
                 self.check()
             if not small or len(self.dropped) >= FREES_WORTH_A_MESSAGE:
                 self.collect()
+            elif self.gathering is not None:
+                self.gathering.frame_gathered()
             self.outbox.frames += pack_frame(message, self.outbox.frame_limit)
             self.flush()
 
@@ -135,6 +142,12 @@ class Link(ABC):
         with self.lock:
             if self.failure is None:
                 self.send(message)
+
+    def send_gathered(self) -> None:
+        with self.lock:
+            if self.gathering is not None:
+                self.gathering.frame_gathered()
+                self.flush()
 
     def track(self, holder: object, id: int) -> None:
         """When `holder` goes, tell the party with this id, or else free the id."""
@@ -147,6 +160,8 @@ class Link(ABC):
 
     def collect(self) -> None:
         """Queue the messages for everything that has been dropped. Hold the lock."""
+        if self.gathering is not None:
+            self.gathering.frame_gathered()
         # Entries are removed last: after Ctrl-C, freeing twice is harmless and never is a leak.
         while self.dropped:
             trackers = self.dropped[:_FREES_PER_MESSAGE]
@@ -192,6 +207,7 @@ class Link(ABC):
         self.bursts.forget()
         self.ticking.clear()
         self.holding.clear()
+        self.gathering = None
 
     def _handle(self, message: Message) -> None:
         name = message[0]

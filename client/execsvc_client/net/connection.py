@@ -41,8 +41,6 @@ class Connection(Link):
         self.spinner = Spinner()
         self.leader: Waker | None = None
         self.waiters: dict[Waker, None] = {}
-        self.active = False
-        """Set by callers and cleared by the housekeeper, which stays out of a busy caller's way."""
         self.housekeeper_dozes = False
         self.housekeeper_done = False
         # One pair makes two bells: each side listens on its own end, and is rung from the other.
@@ -114,6 +112,8 @@ class Connection(Link):
 
     def enlist(self, wait: Wait, waker: Waker) -> bool:
         """Register a caller that is about to sleep. Hold the lock. Returns whether it leads."""
+        if self.gathering is not None:
+            self.send_gathered()
         if self.bursts.open:
             self.bursts.end()
             self.flush()

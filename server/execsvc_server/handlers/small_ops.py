@@ -1,33 +1,34 @@
-"""The short form of the commonest node."""
+"""The short form of the commonest nodes."""
 
 from typing import Any
 
+from execsvc.errors import InvalidArgumentError
+from execsvc.wire.limits import MAX_GATHERED_OPS
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.router import handles
 from execsvc_server.streams.stream import Stream
 
 
-@handles("node.op")
-def run_op(
-    connection: Connection,
-    id: int,
-    output: int,
-    op: str,
-    inputs: tuple[Any, ...],
-    attrs: bytes,
-    fetch: int | None,
+@handles("node.ops")
+def run_ops(
+    connection: Connection, id: int, ops: tuple[Any, ...], kept: tuple[Any, ...], fetch: int | None
 ) -> None:
     """Whatever is not done here goes back to the inbox, as the messages that this stands for."""
-    stream, table = connection.parties.get(id), connection.handles
+    if not 0 < len(ops) <= MAX_GATHERED_OPS or len(kept) > len(ops):
+        raise InvalidArgumentError(
+            f"node.ops takes from 1 to {MAX_GATHERED_OPS} ops, and keeps no more than their outputs"
+        )
+    stream, messages = connection.parties.get(id), connection.inbox.messages
+    if type(stream) is Stream and stream.run_small_ops(ops, kept):
+        connection.daemon.messages += len(ops) - 1
+        if fetch is not None:
+            messages.appendleft(("fetch", fetch, None, None, ops[-1][0]))
+        return
+    if any(type(each) is not tuple or len(each) != 4 or type(each[0]) is not int for each in ops):
+        raise InvalidArgumentError("each op of node.ops is [output, op, inputs, attrs]")
+    if unwanted := tuple(each[0] for each in ops if each[0] not in kept):
+        messages.appendleft(("free", 0, unwanted))
     if fetch is not None:
-        connection.inbox.messages.appendleft(("fetch", fetch, None, None, output))
-    if (
-        type(stream) is Stream
-        and output not in table
-        and len(table) + 1 < connection.handle_room.size
-        and (value := stream.run_small_op(op, inputs, attrs))
-    ):
-        table[output] = value
-    else:
-        in_full = ("node.run", id, None, None, output, None, None, op, inputs, attrs, 1)
-        connection.inbox.messages.appendleft(in_full)
+        messages.appendleft(("fetch", fetch, None, None, ops[-1][0]))
+    for output, *call in reversed(ops):
+        messages.appendleft(("node.run", id, None, None, output, None, None, *call, 1))

@@ -212,7 +212,7 @@ class Connection(Channel):
             except Exception as failure:
                 self._refuse(message[1], as_error(failure))
             daemon.messages += 1
-            if not daemon.messages % _MESSAGES_PER_CHECK and (
+            if (not daemon.messages % _MESSAGES_PER_CHECK or message[0] == "node.ops") and (
                 self.congested or time.monotonic() > until
             ):
                 break

@@ -3,14 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from execsvc.cancellation import Scope
 from execsvc.cluster.view import MAX_WORKERS
 from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
-from execsvc.ops.plan import plan
 from execsvc.wire.limits import MAX_COUNT
-from execsvc_server.kernels.run import run_kernel
 from execsvc_server.limits.blocks import BlockCharges
 from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
@@ -19,7 +15,7 @@ from execsvc_server.runtime.jobs import Job
 from execsvc_server.streams.executor import Executor
 from execsvc_server.streams.groups import Group
 from execsvc_server.streams.nodes import Node
-from execsvc_server.streams.values import NUMBERS, Value
+from execsvc_server.streams.small_ops import compute_small_ops
 
 _NODE_BYTES = 1024
 
@@ -87,40 +83,25 @@ class Stream(Party):
                 scope = _cancelled_by(refusal.with_traceback(None))
         executor.submit(node, timeout, scope)
 
-    def run_small_op(self, op: str, inputs: tuple[Any, ...], attrs: bytes) -> Value | None:
-        """Run the commonest node with no `Node`, in half the time. With None, nothing was done."""
+    def run_small_ops(self, ops: tuple[Any, ...], kept: tuple[Any, ...]) -> bool:
+        """Run those of a `node.ops` on the spot. With False, nothing was done."""
         executor, connection = self.executor, self._connection
         if self._scope or connection.reactor.trace or not executor.is_idle():
-            return None
-        operands: list[Any] = []
-        arrays = []
+            return False
+        handles = connection.handles
+        if len(handles) + len(kept) >= connection.handle_room.size:
+            return False
         try:
-            for given in inputs:
-                if type(given) is int:
-                    value = connection.handles[given]
-                    if value.error or not value.happened or value.operand is None:
-                        return None
-                    operands.append(value.operand)
-                    arrays.append(value.data)
-                elif type(given) is tuple and len(given) == 1 and type(given[0]) in NUMBERS:
-                    operands.append(type(given[0]))
-                    arrays += given
-                else:
-                    return None
-            planned = plan(op, tuple(operands), attrs)
-            if not (planned.cheap and planned.exact):
-                return None
-            output = Value(executor)
-            (output.operand,) = planned.outputs
-            output.owner = Charge(connection.client.memory, planned.nbytes, op)
-            (output.data,) = run_kernel(np, planned, arrays)
+            values = compute_small_ops(ops, kept, handles, executor, connection.client.memory)
         except Exception:
-            return None  # It fails again, and is reported, the ordinary way.
-        output.happened = True
-        executor.accepted += 1
+            return False  # It fails again, and is reported, the ordinary way.
+        if values is None:
+            return False
+        handles.update(values)
+        executor.accepted += len(ops)
         if not self._report_due or 2 * (executor.accepted - self._reported) >= self._in_flight:
             self._on_progress()
-        return output
+        return True
 
     def refuse(self, node: Node, nbytes: int, error: Error) -> None:
         """A node that cannot be built still takes its place, and fails like any other."""

@@ -206,6 +206,7 @@ class BaseHandle:
         """Return whether the node has finished or failed. Never waits."""
         lane, index = self._remote.lane, self._remote.index
         if not lane.is_finished(index):
+            lane.link.send_gathered()
             lane.link.catch_up()
         return lane.is_finished(index) or lane.link.failure is not None
 

@@ -1,5 +1,7 @@
 """A stream as its client sees it: running counts, the window, and nodes that wait for room."""
 
+import operator
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -116,6 +118,9 @@ class Lane(Party):
         """Streams of one group report a failure that they share only once."""
         self.in_step = False
         """True if the daemon fails it together with others of its group."""
+        self.gathered: list[tuple[Any, ...]] = []
+        """Small ops that count as sent, but are in no frame yet. See `Link.gathering`."""
+        self.gathered_outputs: list[weakref.ref[Remote]] = []
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
         """The first held node whose deadline or token has ended it, before the daemon knows."""
@@ -166,6 +171,8 @@ class Lane(Party):
                 link.check()
             if not node.small or len(link.dropped) >= FREES_WORTH_A_MESSAGE:
                 link.collect()
+            elif link.gathering is not None:
+                link.gathering.frame_gathered()
             for output in outputs:
                 output.index, output.small = self.submitted, node.small
                 link.track(output, output.id)
@@ -188,6 +195,18 @@ class Lane(Party):
                 self._hold(_Held(self.submitted, node, tail, nbytes, staging, outputs))
             link.flush()
         return outputs
+
+    def frame_gathered(self, fetch: Call | None = None) -> None:
+        """Hold the lock. Most outputs have been dropped by now, and so cost neither side more."""
+        link, kept = self.link, []
+        for output in filter(None, map(operator.call, self.gathered_outputs)):
+            link.track(output, output.id)
+            kept.append(output.id)
+        frame = pack_frame(("node.ops", self.id, self.gathered, kept, fetch and fetch.id))
+        link.outbox.frames += frame
+        self.gathered, self.gathered_outputs, link.gathering = [], [], None
+        if fetch is not None:
+            link.parties[fetch.id] = fetch
 
     def release_held(self) -> int:
         """Send the held nodes that can go now. Hold the lock. Returns how many."""

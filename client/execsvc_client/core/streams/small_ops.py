@@ -1,25 +1,33 @@
 """The short way for the commonest node: a small op on handles and numbers, with no limits.
 
-It does what `Lane.submit` would, in half the time. Whatever is unusual goes the long way.
+Such ops are gathered, and go as one message ahead of whatever else the client sends or waits for.
+They are brief and change nothing, so nobody can tell. Whatever is unusual goes the long way.
 """
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from execsvc.devices import CPU
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import plan
-from execsvc.wire.frames import pack_frame
-from execsvc.wire.limits import INLINE_BYTES
+from execsvc.wire.limits import INLINE_BYTES, MAX_GATHERED_OPS
 from execsvc_client.core.calls import Call
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE
-from execsvc_client.core.streams.handles import PYTHON_NUMBERS, BaseHandle
+from execsvc_client.core.streams.handles import BaseHandle
 from execsvc_client.core.streams.lane import Lane, Remote
+
+# With these, a gathered message can always be packed, and fits the smallest max_frame_bytes.
+_MOST_INPUTS = 64
+_MOST_ATTRIBUTE_BYTES = 1024
+_INT64 = range(-(2**63), 2**63)
 
 
 @functools.lru_cache(maxsize=1024)
 def _small_output(op: str, attrs: bytes, *operands: Any) -> ArrayType | None:
+    if len(operands) > _MOST_INPUTS or len(attrs) > _MOST_ATTRIBUTE_BYTES:
+        return None
     planned = plan(op, operands, attrs)
     is_small = planned.cheap and planned.nbytes < INLINE_BYTES
     return planned.outputs[0] if is_small and planned.exact and not planned.op.several else None
@@ -37,31 +45,36 @@ def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) ->
                 return None
             named.append(remote.id)
             operands.append(remote.known)
-        elif type(given) in PYTHON_NUMBERS:
+        elif (kind := type(given)) is float or kind is bool or (kind is int and given in _INT64):
             named.append((given,))
-            operands.append(type(given))
+            operands.append(kind)
         else:
             return None
     if (known := _small_output(op, attrs, *operands)) is None:
         return None
     with link.lock:
-        index, outbox = lane.submitted, link.outbox
+        index = lane.submitted
         if link.failure or link.holding or index - lane.finished >= lane.in_flight:
             return None
-        if len(link.dropped) >= FREES_WORTH_A_MESSAGE:
-            link.collect()
+        if link.gathering is not lane or len(lane.gathered) >= MAX_GATHERED_OPS:
+            _start_gathering(lane)
         id = link.new_ids()
         output = Remote(lane, id, known, CPU, index, True)
-        link.track(output, id)
-        # For the reason, see `Lane._fetch_ahead`.
-        fetch = output.fetch = Call(link) if lane.awaited == index else None
-        message = ("node.op", lane.id, id, op, named, attrs, fetch and fetch.id)
-        frame = pack_frame(message, outbox.frame_limit)
-        outbox.frames += frame
+        lane.gathered_outputs += (weakref.ref(output),)
+        lane.gathered += ((id, op, named, attrs),)
+        link.gathering = lane
         lane.submitted = lane.sent = index + 1
-        if fetch is None:
-            link.bursts.flush()
-        else:
-            link.parties[fetch.id] = fetch
+        if lane.awaited == index:  # For the reason, see `Lane._fetch_ahead`.
+            output.fetch = Call(link)
+            lane.frame_gathered(output.fetch)
             link.flush()
+        elif not link.active:  # The housekeeper may be dozing, and would leave it lying.
+            link.send_gathered()
     return output
+
+
+def _start_gathering(lane: Lane) -> None:
+    link = lane.link
+    if link.gathering is not None or len(link.dropped) >= FREES_WORTH_A_MESSAGE:
+        link.collect()
+        link.flush()
