@@ -114,6 +114,18 @@ def test_refused_clients_may_leave_or_ask_again(connect, busy, puppet):
     assert staying.infer("puppet", rows([[7]])).data["sum"] == [7]
 
 
+def test_a_crowd_that_was_refused_is_answered_when_it_asks_again(connect, busy, puppet):
+    crowd = [connect() for _ in range(150)]
+    with busy():
+        queued = [connect().submit("puppet", rows([[1]])) for _ in range(10)]
+        wait_for_stats(puppet, waiting=10)
+        for _ in range(3):
+            asked = [each.submit("puppet", rows([[1]])) for each in crowd]
+            assert {each.reply().status for each in asked} == {503}
+    assert {each.reply().status for each in queued} == {200}
+    assert all(each.infer("puppet", rows([[7]])).data["sum"] == [7] for each in crowd)
+
+
 def test_level_one_goes_first(together):
     late, urgent = [rows([[1]] * n, parameters={"priority": p}) for n, p in ((6, 3), (7, 1))]
     # The single row has the middle level, and joins whichever batch is formed first.

@@ -176,7 +176,7 @@ class HttpConnection:
         return True
 
     def _given_id(self) -> str:
-        return self._id or clean_id(self.body_id[1:-1].decode())
+        return self._id or (clean_id(self.body_id[1:-1].decode()) if self.body_id else "")
 
     def _on_events(self, events: int) -> None:
         if events & ~WRITABLE:
@@ -239,15 +239,27 @@ class HttpConnection:
         self._advancing = False
         if self._unsent:
             self._send()
-        if requests or self._unsent or self._events != READABLE:
+        if met_overload and self._is_between_requests():
+            self._turn_away()
+        elif requests or self._unsent or self._events != READABLE:
             self._watch()
-        elif met_overload and self._is_free() and not (self._closed or self._reader.mid_request):
-            self._events = 0
-            self.daemon.reactor.unwatch(self._sock.fileno())
-            self.commons.turned_away.add(self._sock.fileno(), self._watch)
+
+    def _turn_away(self) -> None:
+        self._events, descriptor = 0, self._sock.fileno()
+        self.daemon.reactor.unwatch(descriptor)
+        self.commons.turned_away.add(descriptor, self._on_look)
+
+    def _on_look(self) -> None:
+        self._receive()
+        self._advance()
 
     def _is_free(self) -> bool:
         return self._answering is None and not self._finished
+
+    def _is_between_requests(self) -> bool:
+        reader = self._reader
+        has_more = reader.requests or reader.mid_request or self._unsent
+        return self._is_free() and not (has_more or self._closed)
 
     def _answer_unfinished(self) -> None:
         if self._unreadable is not None:
@@ -319,6 +331,7 @@ class HttpConnection:
             events |= WRITABLE
         if events != self._events:
             self._events = events
+            self.commons.turned_away.discard(self._sock.fileno())
             self.daemon.reactor.watch(self._sock.fileno(), events, self._on_events)
 
     def _close(self) -> None:

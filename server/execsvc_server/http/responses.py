@@ -62,7 +62,8 @@ def error_response(error: Error) -> Response:
 
 
 def error_json(error: Error) -> bytes:
-    return to_json({"error": error_to_wire(error)["message"]}).encode()
+    # A bare string takes the encoder's short way, and an overload makes thousands a second.
+    return b'{"error":%s}' % to_json(error_to_wire(error)["message"]).encode()
 
 
 def too_large(what: str, limit: int) -> Refusal:

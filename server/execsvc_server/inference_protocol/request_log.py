@@ -1,8 +1,8 @@
 """Request ids, and the log of requests that failed."""
 
 import logging
+import random
 import re
-import secrets
 
 from execsvc.errors import Error
 from execsvc_server.inference_protocol.bearer import WrongTokenError
@@ -12,6 +12,8 @@ logger = logging.getLogger("execsvc")
 
 _MAX_ID_CHARACTERS = 128
 _UNSAFE = re.compile(r"[^A-Za-z0-9._:=+/@-]")
+# An id is no secret, so it is not worth a system call.
+_RANDOM = random.Random()
 
 
 def clean_id(given: str) -> str:
@@ -20,7 +22,7 @@ def clean_id(given: str) -> str:
 
 
 def new_id() -> str:
-    return secrets.token_hex(8)
+    return f"{_RANDOM.getrandbits(64):016x}"
 
 
 class FailureLog:
@@ -36,5 +38,6 @@ class FailureLog:
             level, more = self._wrong_tokens.take()
         elif is_ours:
             level, more = self._ours.take()
-        fields = {"request": id, "client": client}
-        logger.log(level, "%s: %.1000r%s", what, str(error), more, extra=fields)
+        if logger.isEnabledFor(level):
+            fields = {"request": id, "client": client}
+            logger.log(level, "%s: %.1000r%s", what, str(error), more, extra=fields)
