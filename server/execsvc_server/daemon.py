@@ -18,6 +18,7 @@ from execsvc_server.functions.running import Functions
 from execsvc_server.limits.allowances import Allowances
 from execsvc_server.limits.clients import ClientTable
 from execsvc_server.limits.handles import HandleRoom
+from execsvc_server.limits.threads import ThreadShare
 from execsvc_server.logs.ration import Ration
 from execsvc_server.memory.arena import Arena
 from execsvc_server.models.launching import launcher
@@ -34,6 +35,8 @@ from execsvc_server.storage.journal import Journal
 from execsvc_server.tokens import TokenTable
 
 _NO_SHARED_MEMORY = {"used": 0, "resident": 0, "limit": 0}
+# Each competes with the loop for the GIL, so more would keep health checks waiting for no gain.
+_BODY_THREADS = 2
 
 
 class Daemon:
@@ -68,6 +71,8 @@ class Daemon:
         self.on_no_clients: Callback = lambda: None
         self.fronts: dict[str, list[str]] = {"http": [], "grpc": []}
         """The addresses that they really got."""
+        self.body_threads = ThreadShare(reactor, _BODY_THREADS)
+        """On which the fronts decode and encode large bodies."""
         self.messages = 0
         self.started = self.stopping = False
         self.in_flight: list[Callable[[], int]] = []

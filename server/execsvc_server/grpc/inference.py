@@ -16,7 +16,6 @@ from execsvc_server.inference_protocol.parameters import (
     refuse_unsupported,
     timeout_of,
 )
-from execsvc_server.inference_protocol.threads import threads_of
 from execsvc_server.memory.budget import Charge
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.generation import Generation
@@ -112,7 +111,7 @@ class Inference:
         read = functools.partial(read_inputs, request, self._deployment().signature.inputs or {})
         if self._nbytes <= _DECODED_IN_PLACE_BYTES:
             return read()
-        return (yield from threads_of(self._daemon.reactor).run(read, charge))
+        return (yield from self._daemon.body_threads.run(read, charge))
 
     def _deployment(self) -> Deployment:
         return self._daemon.models.serving(self._model, self._version)

@@ -10,7 +10,6 @@ from execsvc_server.daemon import Daemon
 from execsvc_server.http.json_text import read_object
 from execsvc_server.http.reader import HttpRequest
 from execsvc_server.http.responses import Response, too_large
-from execsvc_server.inference_protocol.threads import threads_of
 from execsvc_server.memory.budget import Budget, Charge
 from execsvc_server.runtime.jobs import Steps
 
@@ -30,7 +29,7 @@ _WINDOW_BITS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 def sized(daemon: Daemon, nbytes: int, work: Callable[[], T]) -> Steps[T]:
     if nbytes <= ON_LOOP_BYTES:
         return work()
-    return (yield from threads_of(daemon.reactor).run(work))
+    return (yield from daemon.body_threads.run(work))
 
 
 def parsing(
@@ -40,7 +39,7 @@ def parsing(
     if nbytes <= ON_LOOP_BYTES:
         return work()
     charge = Charge(memory, json_bytes * _PARSED_BYTES_PER_BYTE, "parsing the JSON")
-    return (yield from threads_of(daemon.reactor).run(work, charge))
+    return (yield from daemon.body_threads.run(work, charge))
 
 
 def json_body(daemon: Daemon, request: HttpRequest) -> Steps[dict[str, Any]]:
