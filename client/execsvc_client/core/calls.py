@@ -63,11 +63,15 @@ class Call(Party):
         try:
             self.link.send(self.message(name, limits, *fields))
         except BaseException:
-            self.link.parties.pop(self.id, None)
-            self.link.tell(("cancel", self.id))
+            self.withdraw()
             raise
         value = yield from self.answer(limits)
         return self._checked(name, value) if name in ANSWERS else value
+
+    def withdraw(self) -> None:
+        """Harmless if the daemon never got the call, or has answered it."""
+        self.link.parties.pop(self.id, None)
+        self.link.tell(("cancel", self.id))
 
     def _checked(self, name: str, value: Any) -> Any:
         if self.items:  # It was too large for one frame.
@@ -93,8 +97,7 @@ class Call(Party):
                 yield from wait_for_daemon(self.link, self, lambda: self.done, limits)
         finally:
             if not self.done:
-                self.link.parties.pop(self.id, None)
-                self.link.tell(("cancel", self.id))
+                self.withdraw()
         if self.error is not None:
             raise self.error.copy()
         return self.value

@@ -77,14 +77,11 @@ class ModelCore:
         if link.facts is None:
             return None
         call, (layout, body) = Call(link), item
-        message = ("infer", call.id, None, None, self.name, layout, body, None, self.pinned)
         try:
-            link.parties[call.id] = call
-            link.send(message)
+            link.send(call.message("infer", UNLIMITED, self.name, layout, body, None, self.pinned))
             return PendingCore(call, UNLIMITED)
         except BaseException:
-            link.parties.pop(call.id, None)
-            link.tell(("cancel", call.id))
+            call.withdraw()
             raise
 
     def start_generation(

@@ -47,7 +47,7 @@ class Staging:
             body.write_into(target)
         else:
             self._check_before_transfer(body)
-            self._prepare_transfer([memoryview(body.tobytes())])
+            self.prepare_transfer([memoryview(body.tobytes())])
             if link.shared is not None:
                 link.tell(("slot.request", 0, None, None, body.nbytes))  # For the next one.
 
@@ -93,7 +93,7 @@ class Staging:
 
     def upload(self, buffers: Iterable[memoryview], limits: Limits) -> Steps[None]:
         link = self._link
-        transfer = self._prepare_transfer(buffers)
+        transfer = self.prepare_transfer(buffers)
         with link.lock:
             link.check()
             link.collect()  # The body may need the memory of what was dropped.
@@ -134,7 +134,7 @@ class Staging:
                 link.outbox.abandon(transfer)
                 link.flush()
 
-    def _prepare_transfer(self, buffers: Iterable[memoryview]) -> Transfer:
+    def prepare_transfer(self, buffers: Iterable[memoryview]) -> Transfer:
         transfer = Transfer(self._link.new_ids(), buffers, self._link.changes.wake)
         self._transfer, self._unbegun, self.body = transfer, True, transfer.id
         return transfer
@@ -147,12 +147,15 @@ class Staging:
 
     def _check_before_transfer(self, body: Body) -> None:
         self._link.check_nesting(body.layout)
-        facts, nbytes = self._link.facts, body.nbytes
-        if facts is not None and nbytes > facts["max_memory"]:
-            raise ResourceExhaustedError(
-                f"{nbytes} bytes can never fit the daemon's max_memory of {facts['max_memory']}; "
-                "split the item or raise max_memory"
-            )
+        check_can_fit(self._link, body.nbytes)
+
+
+def check_can_fit(link: Link, nbytes: int) -> None:
+    if (facts := link.facts) is not None and nbytes > facts["max_memory"]:
+        raise ResourceExhaustedError(
+            f"{nbytes} bytes can never fit the daemon's max_memory of {facts['max_memory']}; "
+            "split the item or raise max_memory"
+        )
 
 
 def request_with_body(

@@ -7,8 +7,6 @@ from execsvc.items.codec import encode, encode_familiar
 from execsvc.items.layout import parse_layout
 from execsvc.serving.tensors import Arrays, arrays_from, item_from
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_server.memory.budget import Charge
-from execsvc_server.memory.payload import OVERHEAD_BYTES
 from execsvc_server.models.deployment import Deployment
 from execsvc_server.models.generation import Generation
 from execsvc_server.net.bodies import WireBody
@@ -25,11 +23,10 @@ def receive_inputs(connection: Connection, layout: bytes, body: WireBody) -> tup
         parsed = parse_layout(layout)
         if parsed.numbers is not None and len(body) == parsed.fixed_bytes:
             # Any bytes will do for these, so there is nothing to check or convert.
-            nbytes = len(body) + len(layout) + OVERHEAD_BYTES
             inputs = {}
             for name, shape, dtype, start in parsed.numbers:
                 inputs[name] = np.ndarray(shape, dtype, body, start)
-            return inputs, Charge(connection.client.memory, nbytes, "an item")
+            return inputs, connection.bodies.receive(layout, body)
     payload = connection.bodies.receive_item(layout, body)
     return arrays_from(payload.decode(), "input"), payload
 

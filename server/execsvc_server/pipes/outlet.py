@@ -10,18 +10,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from execsvc.errors import (
-    CancelledError,
-    Error,
-    NotFoundError,
-    ResourceExhaustedError,
-    UnavailableError,
-)
+from execsvc.errors import CancelledError, Error, NotFoundError, UnavailableError
 from execsvc.queues.entries import UNTAGGED
 from execsvc.wire.frames import pack_frame
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc.wire.outbox import Transfer
 from execsvc_client.core import party
+from execsvc_client.core.staging import Staging, check_can_fit
 from execsvc_server.memory.payload import Payload
 from execsvc_server.pipes.route import OUTLET_MARK, RemoteQueue, Route
 from execsvc_server.runtime.jobs import Event, Steps, sleep
@@ -142,24 +136,21 @@ class Outlet:
             yield from self._insisting(lambda link: link.ask("pipe.leave", *fields))
 
     def _put(self, link: "PeerLink", items: Sequence[Payload]) -> Steps[None]:
-        transfers: list[Transfer] = []
+        stagings: list[Staging] = []
         described: list[tuple[Any, ...]] = []
         for item in items:
             body: Any = item.data
             if item.nbytes >= INLINE_BYTES:
-                if item.nbytes > (limit := (link.facts or {})["max_memory"]):
-                    raise ResourceExhaustedError(
-                        f"an item of {item.nbytes} bytes can never fit the max_memory of {limit}"
-                    )
-                transfers.append(Transfer(link.new_ids(), [memoryview(body)], link.changes.wake))
-                body = transfers[-1].id
+                check_can_fit(link, item.nbytes)
+                stagings.append(Staging(link))
+                body = stagings[-1].prepare_transfer([memoryview(body)]).id
             tags = item.tags or UNTAGGED
             described.append((item.layout, body, tags.id, tags.priority, tags.error))
         fields = (self.target.id, self._lane, self._batch, described)
         if len(described) == 1:  # Only that can be too large. Better now than after its transfer.
             pack_frame(("pipe.put", 0, None, None, *fields), link.outbox.frame_limit - 16)
-        if transfers:
-            yield from link.drive(_upload(link, transfers))
+        if stagings:
+            yield from link.drive(_upload_together(link, stagings))
         yield from link.ask("pipe.put", *fields)
 
     def _conclude(self, taken: int) -> None:
@@ -227,20 +218,16 @@ def _fitting(items: Sequence[Payload], frame_limit: int) -> int:
     return len(items)
 
 
-def _upload(link: "PeerLink", transfers: Sequence[Transfer]) -> "party.Steps[None]":
-    def is_over() -> bool:
-        return link.failure is not None or all(each.done for each in transfers)
-
+def _upload_together(link: "PeerLink", stagings: Sequence[Staging]) -> "party.Steps[None]":
+    """`Staging.upload` for each in turn would take a turn of the loop for every item."""
     link.check()
-    for transfer in transfers:
-        link.outbox.begin(transfer)
+    for staging in stagings:
+        staging.advance()
     link.flush()
     try:
-        yield party.Wait(link, link.changes, is_over)
+        yield party.Wait(link, link.changes, lambda: all(map(Staging.advance, stagings)))
     except BaseException:
-        if link.failure is None:
-            for transfer in transfers:
-                link.outbox.abandon(transfer)
-            link.flush()
+        for staging in stagings:
+            staging.discard()
         raise
     link.check()
