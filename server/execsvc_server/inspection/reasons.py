@@ -77,15 +77,15 @@ class Reasons:
         return Reason("model_busy", f"{running}, with {deployment.waiting:,} more in line")
 
     def pipe(self, pipe: Pipe, model: Model | None) -> Reason:
-        route = pipe.route
-        if pipe.moving is not None:
-            return _about(pipe.moving.queue, self.putting(pipe.moving.queue))
+        route, moving, sending_to = pipe.route, pipe.forwarder.moving, pipe.forwarder.sending_to
+        if moving is not None:
+            return _about(moving.queue, self.putting(moving.queue))
         if pipe.waiting_for is not None:
             away = model is None or model.state != "ready"
             cause: Cause = "loading" if away else "model_busy"
-            return Reason("memory" if pipe.lacks_memory else cause, pipe.waiting_for)
-        if pipe.sending_to is not None:
-            return Reason(UNDER_WAY.cause, f"{pipe.sending_to} has yet to take its items")
+            return Reason("memory" if pipe.hand.lacks_memory else cause, pipe.waiting_for)
+        if sending_to is not None:
+            return Reason(UNDER_WAY.cause, f"{sending_to} has yet to take its items")
         if not pipe.in_flight:
             return _about(route.source, self.taking(route.source))
         return UNDER_WAY if model is None else self.model(model)

@@ -145,21 +145,23 @@ class _Visit:
         uses[route.source].readers.add(self.actor)
         if isinstance(route.sink, HostedQueue):
             uses[route.sink].writers.add(self.actor)
-        self._hold(route.source, "piped", pipe.in_flight, pipe.since)
-        if pipe.moving is not None:
-            self._on_queue("forwarding to", pipe.moving.queue, self._reasons.putting, pipe.since)
+        moving, sending_to = pipe.forwarder.moving, pipe.forwarder.sending_to
+        since = pipe.hand.since
+        self._hold(route.source, "piped", pipe.in_flight, since)
+        if moving is not None:
+            self._on_queue("forwarding to", moving.queue, self._reasons.putting, since)
         elif pipe.in_flight or pipe.waiting_for:
             explain = functools.partial(self._reasons.pipe, pipe, model)
-            if pipe.sending_to or route.model_worker or (pipe.outlets and route.through is None):
-                self.wait("another worker", ("pipe", pipe.name, explain), pipe.since)
+            if sending_to or route.model_worker or (pipe.outlets and route.through is None):
+                self.wait("another worker", ("pipe", pipe.name, explain), since)
             elif route.is_function or route.through is None:
                 what = f"function {route.through!r}" if route.is_function else "its items"
-                self.wait(what, ("pipe", pipe.name, explain), pipe.since)
+                self.wait(what, ("pipe", pipe.name, explain), since)
             else:
                 what = f"inference on model {route.through!r}"
-                self.wait(what, ("model", route.through, explain), pipe.since)
+                self.wait(what, ("model", route.through, explain), since)
         else:
-            self._on_queue("reading", route.source, self._reasons.taking, pipe.since)
+            self._on_queue("reading", route.source, self._reasons.taking, since)
 
     def wait(self, what: str, target: Target, since: float) -> None:
         kind, name, explain = target
