@@ -103,6 +103,13 @@ def test_python_blocks_that_cannot_run_still_compile(page):
             compile(source, page, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
 
+def test_the_paths_in_the_recipes_exist():
+    text = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
+    text = text.replace("`S/", "`server/execsvc_server/").replace("`C/", "`client/execsvc_client/")
+    paths = re.findall(r"`([\w.]+/[\w./]*)`", text)
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
 def test_markers_choose_the_blocks_that_run():
     page = textwrap.dedent("""\
         ```python

@@ -1,7 +1,11 @@
 """One short use of each part of the API, on both faces. Each part's own tests go deeper."""
 
+import pickle
+import threading
+
 import numpy as np
 import pytest
+import trio
 
 import execsvc
 from support.daemons import DaemonProcess
@@ -58,6 +62,30 @@ def test_a_lost_daemon_is_unavailable(face, socket_folder):
     assert (caught.value.code, caught.value.outcome_unknown) == ("UNAVAILABLE", False)
 
 
+def test_a_target_is_the_first_that_answers_and_defaults_to_the_variable(
+    face, equipped, socket_folder, monkeypatch
+):
+    monkeypatch.setenv("EXECSVC_TARGET", f"unix:{socket_folder}/nobody.sock,{equipped.unix}")
+    assert face.connect(None, wait=PATIENCE).pid == equipped.pid
+
+
+def test_a_daemon_with_a_secret_needs_it(face, start_daemon):
+    daemon = start_daemon(env={"EXECSVC_AUTH": "a long enough secret"})
+    assert face.connect(daemon.tcp, auth="a long enough secret").pid == daemon.pid
+    with pytest.raises(execsvc.UnauthenticatedError):
+        face.connect(daemon.tcp, auth="some other secret")
+
+
+@pytest.mark.slow
+def test_a_local_daemon_takes_the_flags_as_keywords(face, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    settings = {"data_dir": tmp_path / "data", "model": {"mine": tmp_path / "model.py"}}
+    svc = face.connect("local", http="127.0.0.1:0", **settings)
+    assert svc.queue("q", durable=True).durable
+    assert svc.model("mine").infer({"x": np.ones(1)})["y"].tolist() == [2]
+    assert svc.stats()["http"]
+
+
 def test_a_queue_is_opened_with_its_settings_and_deleted(svc, name):
     settings = {"capacity": 4, "max_bytes": 2**20, "max_age": 600, "dedupe_window": 8}
     svc.queue(name, **settings)
@@ -67,6 +95,27 @@ def test_a_queue_is_opened_with_its_settings_and_deleted(svc, name):
     q.delete()
     with pytest.raises(execsvc.NotFoundError):
         svc.queue(name, create=False)
+
+
+def test_a_queue_orders_drops_and_dedupes_as_its_kind_says(svc, name):
+    ranked = svc.queue(name, order="priority", exclusive=True)
+    with ranked.writer() as w:
+        for item, id, priority in (("late", 1, 3), ("again", 1, 0), ("early", 2, 1)):
+            w.put(item, id=id, priority=priority)
+    assert ranked.dequeue_batch(3, within=0) == ["early", "late"]
+    fresh = svc.queue(f"{name}.fresh", capacity=1, order="shuffle", on_full="drop_oldest")
+    fresh.enqueue_batch(np.arange(3))
+    assert (fresh.dequeue(), fresh.stats()["dropped"]) == (2, 2)
+
+
+@pytest.mark.slow
+def test_items_come_out_as_torch_tensors(svc, name):
+    torch = pytest.importorskip("torch")
+    q = svc.queue(name)
+    q.enqueue_batch(torch.ones(2, 1))
+    assert torch.equal(q.dequeue(arrays="torch"), torch.ones(1))
+    with q.reader(arrays="torch") as r:
+        assert torch.equal(r.get(), torch.ones(1))
 
 
 def test_batches_go_in_and_come_out(svc, name):
@@ -154,6 +203,38 @@ def test_a_stream_takes_from_one_queue_and_adds_to_another(svc, name):
     assert out.dequeue().tolist() == total.result().tolist() == [2, 2, 2]
 
 
+def test_a_node_takes_a_batch_and_asks_a_model(svc, name):
+    svc.load_model("double")
+    q = svc.queue(name)
+    q.enqueue_batch({"x": np.arange(2.0)})
+    with svc.stream() as s:
+        assert s.infer(svc.model("double"), s.dequeue_batch(q, 2))["y"].result().tolist() == [0, 2]
+
+
+def test_a_node_has_a_deadline_and_a_token_and_so_has_its_stream(svc, name):
+    empty, token = svc.queue(name), svc.cancel_token(timeout=600)
+    never = svc.stream().dequeue(empty)
+    with pytest.raises(execsvc.DeadlineExceededError):
+        svc.stream().run("negative", never, timeout=0).result()
+    waiting = [
+        svc.stream().run("negative", never, cancel=token),
+        svc.stream(cancel=token).run("negative", never),
+    ]
+    token.cancel()
+    for handle in waiting:
+        with pytest.raises(execsvc.CancelledError):
+            handle.result()
+
+
+def test_a_token_calls_back_unless_that_is_undone(svc):
+    token, called, undone = svc.cancel_token(), threading.Event(), threading.Event()
+    token.on_cancel(undone.set)()
+    token.on_cancel(called.set)
+    token.cancel()
+    assert called.wait(PATIENCE)
+    assert not undone.is_set()
+
+
 def test_a_token_cancels_its_children(svc, name):
     token = svc.cancel_token()
     child = token.child()
@@ -237,11 +318,24 @@ def test_files_are_written_listed_and_deleted(svc, name):
     assert not files.exists(folder)
 
 
+def test_a_checkpoint_is_saved_and_loaded(svc, name):
+    with svc.stream() as s:
+        s.save(f"data/{name}.safetensors", {"w": np.arange(2)})
+        assert s.load(f"data/{name}.safetensors")["w"].result().tolist() == [0, 1]
+
+
+def test_a_lone_daemon_is_its_own_only_worker(svc):
+    assert svc.workers() == [svc.name]
+    assert svc.check_alive(svc.name)
+    assert svc.worker(svc.name).pid == svc.pid
+
+
 def test_a_lone_daemon_keeps_keys_and_barriers(svc, name):
     svc.kv.set(name, b"value")
     assert (svc.kv.list(name), svc.kv.get(name)) == ([name], b"value")
     svc.kv.delete(name)
     assert svc.kv.list(name) == []
+    svc.barrier(f"{name}.alone", parties=1)
     with pytest.raises(execsvc.DeadlineExceededError):
         svc.barrier(name, parties=2, timeout=0)
 
@@ -257,6 +351,28 @@ async def test_an_async_stream_cannot_be_made_to_wait(equipped, setting):
     async with execsvc.aconnect(equipped.unix) as svc:
         with pytest.raises(execsvc.InvalidArgumentError, match=f"{setting}=False"):
             svc.stream(**{setting: False})
+
+
+async def test_async_objects_pickle_as_references(equipped, name):
+    async with execsvc.aconnect(equipped.unix) as svc:
+        await svc.load_model("double")
+        q, model, token = await svc.queue(name), await svc.model("double"), svc.cancel_token()
+        pickled = pickle.dumps((svc, q, model, token))
+        await q.enqueue({"x": np.ones(1)})
+        await token.cancel()
+
+        def use():
+            client, q, model, token = pickle.loads(pickled)
+            return client.pid, model.infer(q.dequeue())["y"].tolist(), token.cancelled()
+
+        assert await trio.to_thread.run_sync(use) == (equipped.pid, [2], True)
+
+
+async def test_an_async_jvp_stops_at_stop_gradient(equipped):
+    async with execsvc.aconnect(equipped.unix) as svc, svc.stream() as s:
+        x = np.full(1, 3.0) * s.tensor(np.ones(1))
+        y, dy = s.jvp(lambda x: s.xp.square(x) + s.run("stop_gradient", x), [x], [np.ones(1)])
+        assert [(await each.result()).item() for each in (y, dy)] == [12, 6]
 
 
 async def test_an_async_tape_gives_sparse_gradients_more_than_once(equipped):

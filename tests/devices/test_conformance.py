@@ -32,7 +32,9 @@ from execsvc.devices import EXTRA_BACKENDS, backend_of
 from execsvc.ops.table import all_ops
 from support.daemons import DaemonProcess
 
-DEVICES = ["cpu:1", "torch:cpu:0", "jax:cpu:1", "torch:cuda:0"]
+CPUS = ["cpu:1", *(f"{backend}:cpu:1" for backend in EXTRA_BACKENDS)]
+ACCELERATORS = ["torch:cuda:0"]
+DEVICES = CPUS + ACCELERATORS
 IS_WIDE = bool(os.environ.get("CONFORMANCE_ALL_DTYPES"))
 SAMPLE = {"pow", "mean", "matmul", "take", "inv", "unique_all", "random_normal", "softmax"}
 DIFFERENTIABLE = [
@@ -60,8 +62,8 @@ def pair(client, device):
     backend = backend_of(device)
     if importlib.util.find_spec(backend) is None:
         pytest.skip(f"{backend} is not installed")
-    if "cuda" in device and device not in [each.name for each in client.devices()]:
-        pytest.skip("torch finds no CUDA device")
+    if device in ACCELERATORS and device not in [each.name for each in client.devices()]:
+        pytest.skip(f"this machine has no {device}")
     with client.stream(device=device) as tested, client.stream(device="cpu:0") as reference:
         yield Pair(device, tested, reference)
 
@@ -74,11 +76,11 @@ def on_each_device(ops):
 
     each_alone = [
         pytest.param(device, [op], id=f"{device}-{op}", marks=marks(op))
-        for device in DEVICES[:-1]
+        for device in CPUS
         for op in ops
     ]
-    together = pytest.param(DEVICES[-1], list(ops), id=DEVICES[-1])
-    return pytest.mark.parametrize(("device", "ops"), [*each_alone, together])
+    together = [pytest.param(device, list(ops), id=device) for device in ACCELERATORS]
+    return pytest.mark.parametrize(("device", "ops"), each_alone + together)
 
 
 def test_every_op_has_a_case_that_cpu_0_computes(client):

@@ -109,7 +109,7 @@ def test_either_dead_letter_setting_alone_opens_an_existing_queue(svc, name):
     {
         "durable": ["yes", 2],
         "exclusive": ["no", 2],
-        "order": ["lifo", "", 1, ["fifo"]],
+        "order": ["sideways", "", 1, ["fifo"]],
         "on_full": ["drop_newest", True, {}],
         "max_age": [0, -1, math.nan, "1", True],
         "max_attempts": [0, -1, 1.5, "3", True, 2**64],

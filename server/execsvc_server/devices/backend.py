@@ -36,7 +36,8 @@ class Backend(Protocol):
     """A library's client. Its module has `start(cpu_devices, host_bytes) -> Backend`."""
 
     @property
-    def devices(self) -> Sequence[Device]: ...
+    def devices(self) -> Sequence[Device]:
+        """They include `NAME:cpu:0` and so on, which are announced before it starts."""
 
     def inspect(self) -> dict[str, Any]:
         """Plain data about the client, with at least its library's `version`."""
