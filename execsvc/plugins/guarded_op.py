@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -35,16 +36,24 @@ def read_only(value: Any) -> Any:
 
 def _predict(rule: Callable[..., Prediction], /, *operands: Any, **attributes: Any) -> Prediction:
     try:
-        prediction = rule(*operands, **attributes)
-        outputs = tuple(
-            ArrayType(np.dtype(dtype), tuple(map(operator.index, shape)))
-            for dtype, shape in prediction.outputs
-        )
-        return prediction._replace(outputs=outputs, slice_size=0)
+        return _checked(rule(*operands, **attributes))
     except (TypeError, ValueError):
         raise
     except MISHAPS as error:
         raise ValueError(f"the plugin's rule raised {describe(error)}") from None
+
+
+def _checked(prediction: Prediction) -> Prediction:
+    outputs = tuple(
+        ArrayType(np.dtype(dtype), tuple(map(operator.index, shape)))
+        for dtype, shape in prediction.outputs
+    )
+    # Its size would be negative too, and a charge of it would raise the memory limit.
+    if any(length < 0 for output in outputs for length in output.shape):
+        raise ValueError("the plugin's rule gave a shape with a negative length")
+    if not isinstance(prediction.work, numbers.Real | None):
+        raise ValueError(f"the plugin's rule gave {prediction.work!r:.40} as its work")
+    return prediction._replace(outputs=outputs, slice_size=0)
 
 
 def _run(op: Op, kernel: Callable[..., Any], xp: Any, /, *inputs: Any, **attributes: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import execsvc
+from support.commands import importing_from
 from support.daemons import DaemonProcess
 
 FAULTS = {
@@ -31,7 +32,7 @@ FAULTS = {
     "hoards": "needs 134217728 bytes",
 }
 OPTIMIZERS = ["harmless", *FAULTS]
-OPS = ["add", "old_op", "lies", "scribbles", "crashes", "bad_rule", "halve"]
+OPS = ["add", "old_op", "lies", "scribbles", "crashes", "bad_rule", "shrinks", "bad_work", "halve"]
 
 CLIENT = """
 import json, sys, numpy as np, execsvc
@@ -68,7 +69,7 @@ def environment(tmp_path_factory):
         for group, names in (("optimizers", OPTIMIZERS), ("ops", OPS)):
             print(f"[execsvc.{group}]", file=file)
             file.writelines(f"{name} = faulty_plugins:{name}\n" for name in names)
-    return {"PYTHONPATH": str(site)}
+    return importing_from(site)
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +124,8 @@ def test_a_faulty_optimizer_is_reported_and_its_switches_are_void(daemon, svc, n
         ("scribbles", "read-only"),
         ("crashes", "kernel raised KeyError"),
         ("bad_rule", "rule raised AttributeError"),
+        ("shrinks", "negative length"),
+        ("bad_work", "gave 'much' as its work"),
     ],
 )
 def test_a_faulty_op_fails_its_own_node_eagerly_and_in_a_function(outcomes, op, cause):

@@ -12,6 +12,12 @@ ROOT = Path(__file__).resolve().parents[2]
 EXECSVC = (sys.executable, "-m", "execsvc_server")
 
 
+def importing_from(folder):
+    """The variables under which a child process looks in this folder first."""
+    paths = filter(None, (str(folder), os.environ.get("PYTHONPATH")))
+    return {"PYTHONPATH": os.pathsep.join(paths)}
+
+
 @contextlib.contextmanager
 def started(*command, env=None, **popen_options):
     """A process in a session of its own, whose whole group ends with the block."""
