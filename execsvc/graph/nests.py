@@ -144,9 +144,19 @@ def _flatten_leaf(leaf: Any, leaves: list[Any]) -> Structure:
     if isinstance(leaf, Named):
         return ("name", leaf._in_signature())
     if isinstance(leaf, np.dtype) or (isinstance(leaf, type) and issubclass(leaf, np.generic)):
-        return ("dtype", str(np.dtype(leaf)))
+        return ("dtype", _dtype_name(leaf))
     leaves.append(leaf)
     return ARRAY
+
+
+def _dtype_name(dtype: object) -> str:
+    name = str(as_dtype(dtype))
+    if not _is_readable("dtype", name):
+        raise InvalidArgumentError(
+            f"a function takes and returns only dtypes that have a name, and {name:.80} has none; "
+            "let the function capture it instead"
+        )
+    return name
 
 
 def _keys_of(nest: Mapping[Any, Any], sort: bool) -> Any:

@@ -137,6 +137,8 @@ def test_result_that_is_its_argument_outlives_it(svc, s):
         (lambda x: x + np.ones(2), "add"),
         (lambda x: object(), "not object"),
         (lambda x: {1: x}, "must be str"),
+        (lambda x: (x, np.dtype([("a", "i4")])), "only dtypes that have a name"),
+        (lambda x: (x, np.floating), "floating"),
     ],
 )
 def test_what_cannot_be_traced_is_a_clear_error(svc, s, python, complaint):
