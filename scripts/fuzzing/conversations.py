@@ -1,4 +1,6 @@
-"""Valid things for a client to say, which together use every message.
+"""Valid things for a client to say about queues, streams, models, pipes and functions.
+
+Messages about files, devices and clusters are tried only when a mutation renames another.
 
 The words in PLACEHOLDERS stand for numbers that only the daemon can give.
 """

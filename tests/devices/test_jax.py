@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import os
 import threading
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import execsvc
+from support.commands import importing_from
 from support.daemons import DaemonProcess
 
 jax = pytest.importorskip("jax")
@@ -158,8 +158,7 @@ def test_resets_beside_running_work_fail_only_old_handles(svc):
 def start_with_plugin(start_daemon, folder, factory):
     (folder / "jax_plugins").mkdir()
     (folder / "jax_plugins" / "mock.py").write_text(PLUGIN.format(factory=factory))
-    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-    return start_daemon(env={"PYTHONPATH": path})
+    return start_daemon(env=importing_from(folder))
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import execsvc
 from devices.conformance_checks import Pair
+from support.commands import importing_from
 from support.daemons import DaemonProcess
 
 pytestmark = pytest.mark.skipif(
@@ -170,6 +171,6 @@ def test_a_plugins_op_computes_with_torch_and_is_held_to_its_rule(start_daemon, 
     (record := tmp_path / "bump-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: bump\nVersion: 1\n")
     (record / "entry_points.txt").write_text("[execsvc.ops]\nbump = bump:PLUGIN\n")
-    env = {"PYTHONPATH": str(tmp_path)}
+    env = importing_from(tmp_path)
     command = [sys.executable, "-c", CLIENT, start_daemon("--plugin", "bump", env=env).unix]
     subprocess.run(command, env=os.environ | env, check=True, timeout=60)

@@ -9,7 +9,7 @@ import tritonclient.grpc as triton
 
 import execsvc
 from grpc_front.helpers import filled, grpc_address, refused, stream_of, submit, tensors
-from support.commands import EXECSVC, run_command
+from support.commands import EXECSVC, importing_from, run_command
 from support.daemons import DaemonProcess
 from support.onnx_models import FOR_EVER, write_counter
 from support.waiting import PATIENCE, wait_for_stats
@@ -73,7 +73,7 @@ def test_beyond_loopback_needs_a_secret(socket_folder):
 @pytest.mark.slow
 def test_a_missing_extra_gives_the_install_command(socket_folder, tmp_path):
     (tmp_path / "grpc.py").write_text("raise ModuleNotFoundError('no grpc here')")
-    line = error_of_serving(socket_folder, "--grpc=0", env={"PYTHONPATH": str(tmp_path)})
+    line = error_of_serving(socket_folder, "--grpc=0", env=importing_from(tmp_path))
     assert "pip install '.[grpc]'" in line
 
 

@@ -1,12 +1,11 @@
 import contextlib
-import os
 
 import pytest
 
 import execsvc
 from http_front.served import HOLD
 from http_front.wire import Wire, address_of, rows
-from support.commands import ROOT
+from support.commands import ROOT, importing_from
 from support.daemons import DaemonProcess
 from support.onnx_models import write_scaler
 from support.waiting import wait_for_stats
@@ -30,8 +29,7 @@ def daemon(folder, scaler):
         path.write_text(f"from http_front.served import {kind} as Model\n")
     flags = ["--http=127.0.0.1:0", "--model-control=on", "--max-request-bytes=8MiB"]
     flags += [f"--model={name}={path}" for name, path in paths.items()]
-    paths = filter(None, (str(ROOT / "tests"), os.environ.get("PYTHONPATH")))
-    env = {"GATE": str(folder / "gate"), "PYTHONPATH": os.pathsep.join(paths)}
+    env = {"GATE": str(folder / "gate")} | importing_from(ROOT / "tests")
     with DaemonProcess(*flags, env=env) as process:
         with execsvc.connect(process.unix) as svc:
             svc.load_model("puppet", {"max_batch_size": 8, "max_queue": 10, "warmup": False})

@@ -1,7 +1,6 @@
 """A client that has gone leaves nothing for the cycle collector, which seldom runs."""
 
 import http.client
-import os
 import signal
 import socket
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 
 import execsvc
+from support.commands import importing_from
 from support.waiting import eventually
 
 # Run in the daemon, which then answers a signal with a count of its connections.
@@ -62,8 +62,9 @@ def test_a_closed_connection_is_freed_at_once(start_daemon, tmp_path, visit):
     (tmp_path / "sitecustomize.py").write_text(CENSUS)
     census = tmp_path / "census"
     census.touch()
-    paths = os.pathsep.join(filter(None, (str(tmp_path), os.environ.get("PYTHONPATH"))))
-    daemon = start_daemon("--http=127.0.0.1:0", env={"PYTHONPATH": paths, "CENSUS": str(census)})
+    daemon = start_daemon(
+        "--http=127.0.0.1:0", env=importing_from(tmp_path) | {"CENSUS": str(census)}
+    )
     address = daemon.wait_for_log(r"HTTP on (\S+)")[1]
 
     def count_is(expected):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import execsvc
+from support.commands import importing_from
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 
@@ -40,7 +41,7 @@ def installed(tmp_path_factory):
     offline = ["--no-index", "--no-build-isolation", "--no-deps", "--no-cache-dir"]
     command = [sys.executable, "-m", "pip", "install", *offline, "--target", target, EXAMPLE]
     subprocess.run([*command, "--disable-pip-version-check"], check=True, timeout=90)
-    return {"PYTHONPATH": str(target)}
+    return importing_from(target)
 
 
 def run_client(daemon, installed):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import execsvc
-from support.commands import output_of
+from support.commands import importing_from, output_of
 from support.platforms import needs_linux
 
 pytestmark = needs_linux
@@ -40,7 +40,7 @@ assert select.select([pidfd_open(child)], [], [], 20)[0]
 @pytest.fixture
 def old_build(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(OLD_BUILD)
-    return {"PYTHONPATH": str(tmp_path)}
+    return importing_from(tmp_path)
 
 
 def test_such_a_python_loses_nothing(start_daemon, old_build):

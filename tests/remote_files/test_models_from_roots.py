@@ -1,6 +1,5 @@
 """Models and repositories in roots, and the code that no writable root may supply."""
 
-import os
 import sys
 
 import numpy as np
@@ -8,7 +7,7 @@ import onnx
 import pytest
 
 import execsvc
-from support.commands import run_command
+from support.commands import importing_from, run_command
 from support.repositories import QUICK_POLL, Repository, factor_of, multiplier, python_multiplier
 from support.s3 import environment_for
 from support.waiting import eventually
@@ -130,9 +129,9 @@ def test_a_reload_is_refused_once_a_link_leads_into_a_writable_root(start_daemon
 @pytest.mark.slow
 def test_a_writable_root_inside_an_importable_package_is_refused(tmp_path, socket_folder):
     Repository(tmp_path).write("lib/package/__init__.py", "")
-    path = os.pathsep.join(filter(None, (str(tmp_path / "lib"), os.environ.get("PYTHONPATH"))))
+    env = importing_from(tmp_path / "lib")
     flags = ("--root", "data=lib/package")
-    said = refusal(*flags, cwd=tmp_path, socket_folder=socket_folder, env={"PYTHONPATH": path})
+    said = refusal(*flags, cwd=tmp_path, socket_folder=socket_folder, env=env)
     assert "the daemon imports" in said
 
 
@@ -148,7 +147,7 @@ def test_a_path_that_is_both_local_and_in_a_root_must_be_spelt_out(tmp_path, soc
 @pytest.mark.slow
 def test_an_s3_root_without_its_extra_gives_the_install_command(tmp_path, socket_folder):
     (tmp_path / "s3fs.py").write_text("raise ImportError")
-    env = environment_for("http://127.0.0.1:1") | {"PYTHONPATH": str(tmp_path)}
+    env = environment_for("http://127.0.0.1:1") | importing_from(tmp_path)
     said = refusal("--read-root", "w=s3://b", cwd=tmp_path, socket_folder=socket_folder, env=env)
     assert "pip install '.[s3]'" in said
     assert "Traceback" not in said

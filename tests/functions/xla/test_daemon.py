@@ -9,6 +9,7 @@ import pytest
 
 import execsvc
 from execsvc_server.functions.xla.admission import MAX_NODES
+from support.commands import importing_from
 from support.daemons import DaemonProcess
 from support.functions import calls_of
 from support.waiting import eventually
@@ -283,7 +284,7 @@ def test_a_daemon_exits_cleanly_under_a_compilation_that_it_gave_up(start_daemon
     (tmp_path / "sitecustomize.py").write_text(
         "from execsvc_server.functions.xla import patience\npatience.MAX_SECONDS = 0.05\n"
     )
-    daemon = start_daemon(env={"PYTHONPATH": str(tmp_path)})
+    daemon = start_daemon(env=importing_from(tmp_path))
     with execsvc.connect(daemon.unix) as svc:
         function = svc.function(long_chain(MAX_NODES), name="f", jit=True)
         function(X).result()
