@@ -22,6 +22,8 @@ _OPTIONS: dict[str, Any] = {
     # Or a float16 value would keep the precision of float32 on its way to the next node.
     "xla_allow_excess_precision": False,
     "xla_cpu_enable_fast_min_max": False,
+    # XLA keeps to 256 bits otherwise, and NumPy does not. A CPU without AVX-512 ignores this.
+    "xla_cpu_prefer_vector_width": 512,
     # The first makes x of log(exp(x)), and a product of x / 3. The second obeys no memory limit.
     "xla_disable_hlo_passes": "algsimp,constant_folding",
 }
