@@ -68,6 +68,15 @@ def test_progress_counts_nodes_and_their_bytes(tiny, queue):
     assert tiny.unclaimed[-1] == ["progress", stream, 2, 1, 8, None]
 
 
+def test_a_failure_is_reported_without_delay(tiny):
+    stream = tiny.open_stream()
+    x = tiny.node(stream, "node.tensor", item=floats(1, 2))
+    tiny.run(stream, "nonsense", x)
+    for _ in range(2):  # A fetch's answer brings no progress along.
+        tiny.fetch(x)
+    assert tiny.unclaimed[-1] == ["progress", stream, 2, 2, 8, 1]
+
+
 def test_holes_put_handles_into_an_item(tiny, queue, address, name):
     stream = tiny.open_stream()
     x = tiny.node(stream, "node.tensor", item=floats(1, 2))

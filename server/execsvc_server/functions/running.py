@@ -75,7 +75,7 @@ class Functions:
         room = Charge(budget, compiled.program.peak_bytes, what)
         if definition.reads:
             read = self.variables.read(definition.reads, entry.feed_types[len(arrays) :])
-            arrays = [*arrays, *(held.array for held in read)]
+            arrays = [*arrays, *[held.array for held in read]]
         fetched = list(map(np.asarray, compiled.program.run(arrays, caller, budget)))
         del room
         results = [Held(array, Charge(budget, array.nbytes, what)) for array in fetched]

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from execsvc.ops.variables import check_update
 from execsvc_server.functions.callers import Committer
 from execsvc_server.kernels.run import run_kernel
 from execsvc_server.memory.budget import Budget, Charge
+
+# A training step comes this way for each weight, and these run no Python.
+_TYPE_OF = attrgetter("dtype", "shape")
+_VARIABLE_OF, _ADDS = attrgetter("variable"), attrgetter("adds")
 
 
 class Held(NamedTuple):
@@ -64,9 +69,9 @@ class VariableTable:
     def read(self, names: Sequence[str], types: Sequence[ArrayType]) -> list[Held]:
         """Return them as they all were at one instant."""
         with self._lock:
-            found = [self.find(name) for name in names]
+            found = list(map(self.find, names))
         for name, held, expected in zip(names, found, types, strict=True):
-            if held.type != expected:
+            if _TYPE_OF(held.array) != expected:
                 raise NotFoundError(
                     f"variable {name!r} of {expected} is gone: it holds {held.type}"
                 )
@@ -80,7 +85,7 @@ class VariableTable:
         caller: Committer,
     ) -> None:
         """Apply all or none."""
-        if not any(adds for _, adds in updates):
+        if not any(map(_ADDS, updates)):
             self._assign(updates, values, caller)
             return
         given = {name: (adds, value) for (name, adds), value in zip(updates, values, strict=True)}
@@ -116,10 +121,11 @@ class VariableTable:
         }
 
     def _assign(self, updates: Sequence[Update], values: Sequence[Held], caller: Committer) -> None:
-        after = {name: value for (name, _), value in zip(updates, values, strict=True)}
+        after = dict(zip(map(_VARIABLE_OF, updates), values, strict=True))
         with self._lock:
             for name, value in after.items():
-                check_update(name, self.find(name).type, value.type)
+                if _TYPE_OF((old := self.find(name)).array) != _TYPE_OF(value.array):
+                    check_update(name, old.type, value.type)
             caller.commit()
             self.by_name.update(after)
 

@@ -12,7 +12,7 @@ from execsvc_server.memory.budget import Charge
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 from execsvc_server.runtime.jobs import Job
-from execsvc_server.streams.executor import Executor
+from execsvc_server.streams.executor import Executor, Poison
 from execsvc_server.streams.groups import Group
 from execsvc_server.streams.nodes import Node
 from execsvc_server.streams.small_ops import compute_small_ops
@@ -48,6 +48,8 @@ class Stream(Party):
         self._accepted_bytes = 0
         self._reported = 0
         self._reported_bytes = 0
+        self._reported_poison: Poison | None = None
+        """A failure is told at once, since the client may be about to use what has failed."""
         self._scope = scope
         self._group: Group | None = None
         self._following: dict[str, Job] = {}
@@ -158,7 +160,8 @@ class Stream(Party):
         executor = self.executor
         self._reported, self._reported_bytes = executor.finished, executor.finished_bytes
         self._node_charges.shrink_to(len(executor.nodes))
-        failed = None if executor.poison is None else executor.poison.first_node
+        self._reported_poison = poison = executor.poison
+        failed = None if poison is None else poison.first_node
         self._connection.send(
             ("progress", self._id, executor.accepted, self._reported, self._reported_bytes, failed)
         )
@@ -170,7 +173,8 @@ class Stream(Party):
         executor = self.executor
         finished = executor.finished if executor.nodes else executor.accepted
         urgent = (
-            2 * (finished - self._reported) >= self._in_flight
+            executor.poison is not self._reported_poison
+            or 2 * (finished - self._reported) >= self._in_flight
             or 2 * (executor.finished_bytes - self._reported_bytes) >= self._in_flight_bytes
         )
         if urgent or not self._report_due:
