@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SPIN_SECONDS = 300e-6
+SPIN_SECONDS = 300e-6
 _MOST_WAITS_SAT_OUT = 256
 
 
@@ -22,12 +22,12 @@ class Spinner:
         self._penalty = 1
         self._sit_out = 0
 
-    def spin(self, poll: Callable[..., T], *arguments: Any) -> T | None:
+    def spin(self, seconds: float, poll: Callable[..., T], *arguments: Any) -> T | None:
         """Return the first true result of `poll`, or None if the caller should sleep."""
         if self._sit_out:
             self._sit_out -= 1
             return None
-        end = time.monotonic() + _SPIN_SECONDS
+        end = time.monotonic() + seconds
         while not (ready := poll(*arguments)):
             os.sched_yield()  # The peer, or other work, may be waiting for this very core.
             if time.monotonic() > end:

@@ -281,8 +281,8 @@ TO_DAEMON = _by_name(
         "node.ops",
         "stream",
         "Short for a `node.run` for each of up to 32 `[output, op, inputs, attrs]`, with one "
-        "output and no deadline, token or item. With `fetch`, they are followed by a `fetch` of "
-        "the last output under that id. Then the outputs that are not `kept` are freed.",
+        "output and no deadline, token or item. Then the outputs that are not `kept` are freed. "
+        "With `fetch`, a `fetch` of the last output follows under that id.",
         ops=ARRAY,
         kept=ARRAY,
         fetch=optional(INT),

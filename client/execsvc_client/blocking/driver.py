@@ -85,7 +85,8 @@ def _sleep_once(connection: Connection, wait: Wait, sleeper: _Sleeper) -> bool:
     try:
         if writing:
             poll.modify(sock, select.POLLIN | select.POLLOUT)
-        ready = connection.spinner.spin(poll.poll, 0) if wait.party.answered_soon else None
+        patience = wait.party.spin_seconds
+        ready = connection.spinner.spin(patience, poll.poll, 0) if patience else None
         ready = ready or poll.poll(None if wait.until is None else 1000 * seconds)
     finally:
         sleeper.polling = False

@@ -7,6 +7,7 @@ from typing import Any
 
 from execsvc.errors import Error, UnavailableError
 from execsvc.items.codec import decode
+from execsvc.spinning import SPIN_SECONDS
 from execsvc.wire.frames import Message
 from execsvc.wire.parts import join_parts
 from execsvc_client.core.answers import ANSWERS, fits
@@ -20,7 +21,7 @@ VERDICT_SECONDS = 1.0
 class Call(Party):
     __slots__ = ("done", "error", "id", "items", "link", "value")
 
-    answered_soon = True
+    spin_seconds = SPIN_SECONDS
 
     def __init__(self, link: Link) -> None:
         self.waiters = {}

@@ -25,8 +25,8 @@ class Party:
 
     __slots__ = ("waiters",)
 
-    answered_soon = False
-    """Whether a wait is usually one round trip, and so may be worth a short spin."""
+    spin_seconds = 0.0
+    """How long to poll before sleeping, which pays where a wait is usually one round trip."""
 
     holds_up_close = False
     """Whether it stands for written data, which the client's `close` must not cut off."""

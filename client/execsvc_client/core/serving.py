@@ -25,7 +25,7 @@ def is_function(model: object) -> "TypeGuard[BaseFunction]":
 
 
 class Offer(Call):
-    answered_soon = False
+    spin_seconds = 0.0
 
     def __init__(self, link: Link, limits: Limits) -> None:
         super().__init__(link)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import trio
 
-from execsvc.spinning import Spinner
+from execsvc.spinning import SPIN_SECONDS, Spinner
 from execsvc_server.runtime.poller import READABLE, open_poller
 from execsvc_server.runtime.timers import Callback, Timer, Timers
 
@@ -117,7 +117,7 @@ class Reactor:
         while True:
             ready = None
             if patience and not self.busy_threads:  # It would keep taking the GIL from them.
-                ready = self._spinner.spin(poll, 0, _EVENTS_PER_TURN)
+                ready = self._spinner.spin(SPIN_SECONDS, poll, 0, _EVENTS_PER_TURN)
             ready = ready or poll(patience, _EVENTS_PER_TURN)
             try:
                 for descriptor, events in ready:

@@ -12,6 +12,7 @@ from execsvc.errors import Error, FailedPreconditionError
 from execsvc.items.arrays import wants_torch
 from execsvc.items.codec import decode
 from execsvc.items.layout import parse_layout
+from execsvc.spinning import SPIN_SECONDS
 from execsvc.wire.frames import ProtocolError
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
 from execsvc_client.core.calls import confirm, request, wait_locally, wait_until_written
@@ -31,7 +32,7 @@ _STALE_PERIODS = 2
 class _Take(Party):
     """One stretch of a reader's life in the daemon. Giving back ends it, and `get` starts anew."""
 
-    answered_soon = True
+    spin_seconds = SPIN_SECONDS
 
     def __init__(self, link: Link) -> None:
         super().__init__()

@@ -90,6 +90,13 @@ class Node:
         """True if its outputs are known to be small, so that frees need not go ahead of it."""
 
 
+class _FetchAhead(Call):
+    __slots__ = ()
+
+    # A small function's call takes longer than a round trip, and waking would still add a third.
+    spin_seconds = 700e-6
+
+
 class _Held(NamedTuple):
     number: int
     node: Node
@@ -336,7 +343,7 @@ class Lane(Party):
 
         Asking now, in the same write, saves both sides a system call and the daemon a wake-up.
         """
-        call = Call(self.link)
+        call = _FetchAhead(self.link)
         self.link.parties[call.id] = call
         self.link.outbox.frames += pack_frame(("fetch", call.id, None, None, output.id))
         output.fetch = call
