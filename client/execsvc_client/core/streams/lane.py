@@ -1,7 +1,6 @@
 """A stream as its client sees it: running counts, the window, and nodes that wait for room."""
 
 import operator
-import weakref
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -125,9 +124,9 @@ class Lane(Party):
         """Streams of one group report a failure that they share only once."""
         self.in_step = False
         """True if the daemon fails it together with others of its group."""
-        self.gathered: list[tuple[Any, ...]] = []
-        """Small ops that count as sent, but are in no frame yet. See `Link.gathering`."""
-        self.gathered_outputs: list[weakref.ref[Remote]] = []
+        self.gathered: list[Any] = []
+        """For each small op that counts as sent but is in no frame: its output, weakly, and it."""
+        self.gather_until = 0
         self.held: deque[_Held] = deque()
         self.doomed: tuple[int, Error] | None = None
         """The first held node whose deadline or token has ended it, before the daemon knows."""
@@ -206,12 +205,12 @@ class Lane(Party):
     def frame_gathered(self, fetch: Call | None = None) -> None:
         """Hold the lock. Most outputs have been dropped by now, and so cost neither side more."""
         link, kept = self.link, []
-        for output in filter(None, map(operator.call, self.gathered_outputs)):
+        for output in filter(None, map(operator.call, self.gathered[::2])):
             link.track(output, output.id)
             kept.append(output.id)
-        frame = pack_frame(("node.ops", self.id, self.gathered, kept, fetch and fetch.id))
+        frame = pack_frame(("node.ops", self.id, self.gathered[1::2], kept, fetch and fetch.id))
         link.outbox.frames += frame
-        self.gathered, self.gathered_outputs, link.gathering = [], [], None
+        self.gathered, link.gathering = [], None
         if fetch is not None:
             link.parties[fetch.id] = fetch
 

@@ -54,27 +54,32 @@ def submit_small_op(lane: Lane, op: str, inputs: Sequence[Any], attrs: bytes) ->
         return None
     with link.lock:
         index = lane.submitted
-        if link.failure or link.holding or index - lane.finished >= lane.in_flight:
+        # Whatever would make an op unusual ends the gathering, so only the first need look.
+        is_first = link.gathering is not lane or index >= lane.gather_until
+        if is_first and not _make_way(lane):
             return None
-        if link.gathering is not lane or len(lane.gathered) >= MAX_GATHERED_OPS:
-            _start_gathering(lane)
         id = link.new_ids()
         output = Remote(lane, id, known, CPU, index, True)
-        lane.gathered_outputs += (weakref.ref(output),)
-        lane.gathered += ((id, op, named, attrs),)
-        link.gathering = lane
+        lane.gathered += (weakref.ref(output), (id, op, named, attrs))
         lane.submitted = lane.sent = index + 1
-        if lane.awaited == index:  # For the reason, see `Lane._fetch_ahead`.
-            output.fetch = Call(link)
-            lane.frame_gathered(output.fetch)
-            link.flush()
-        elif not link.active:  # The housekeeper may be dozing, and would leave it lying.
-            link.send_gathered()
+        if is_first:
+            link.gathering = lane
+            if lane.awaited == index:  # For the reason, see `Lane._fetch_ahead`.
+                output.fetch = Call(link)
+                lane.frame_gathered(output.fetch)
+                link.flush()
+            elif not link.active:  # The housekeeper may be dozing, and would leave it lying.
+                link.send_gathered()
     return output
 
 
-def _start_gathering(lane: Lane) -> None:
+def _make_way(lane: Lane) -> bool:
+    """Send what is gathered, and return whether this stream may gather anew."""
     link = lane.link
+    if link.failure or link.holding:
+        return False
     if link.gathering is not None or len(link.dropped) >= FREES_WORTH_A_MESSAGE:
         link.collect()
         link.flush()
+    lane.gather_until = min(lane.submitted + MAX_GATHERED_OPS, lane.finished + lane.in_flight)
+    return lane.submitted < lane.gather_until and link.failure is None
