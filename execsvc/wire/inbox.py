@@ -72,7 +72,7 @@ class Inbox:
         self._max_frame_bytes = MAX_FRAME_BYTES
         self._read_bytes = _READ_BYTES
         self._special = _TRANSFER_MESSAGES | {joins}
-        self._allocate = allocate
+        self.allocate = allocate
         self._reads: list[Any] = []
         self._data = b""
         self._start = 0
@@ -215,7 +215,7 @@ class Inbox:
         if len(self._transfers) >= MAX_OPEN_TRANSFERS:
             raise ProtocolError(f"more than {MAX_OPEN_TRANSFERS} transfers are open at once")
         try:
-            self._transfers[transfer] = _Incoming(nbytes, self._allocate(nbytes))
+            self._transfers[transfer] = _Incoming(nbytes, self.allocate(nbytes))
         except Error as refusal:
             self._transfers[transfer] = _Incoming(nbytes, refusal.copy())
 

@@ -47,7 +47,8 @@ def _chunks(buffers: Iterable[memoryview]) -> Iterator[memoryview]:
 
 
 class Outbox:
-    def __init__(self, send_flags: int = 0) -> None:
+    def __init__(self, send_flags: int = 0, more_flag: int = 0) -> None:
+        """With `more_flag`, a chunk's header waits for its bytes, and wakes nobody on its own."""
         self.frames = bytearray()
         """Whole frames that wait to be sent. Appending to it commits a message."""
         self.frame_bytes_sent = 0
@@ -55,6 +56,7 @@ class Outbox:
         """The largest frame that the peer takes."""
         self.transfers: deque[Transfer] = deque()
         self._flags = (send_flags,)
+        self._header_flags = (send_flags | more_flag,)
         self._counts: list[int] = []
         self._chunk: list[memoryview] = []
         self._finishing: Transfer | None = None
@@ -117,7 +119,8 @@ class Outbox:
 
     def _finish_chunk(self, transport: Transport) -> None:
         while self._chunk:
-            self._counts.extend(map(transport.send, (self._chunk[0],), self._flags))
+            flags = self._header_flags if len(self._chunk) > 1 else self._flags
+            self._counts.extend(map(transport.send, (self._chunk[0],), flags))
             self._commit_send()
         if (transfer := self._finishing) is not None:
             transfer.done = True

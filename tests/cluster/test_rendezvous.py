@@ -24,6 +24,11 @@ def held(svc):
     return svc.stats()["cluster"]["rendezvous"]
 
 
+def memory_of(svc):
+    stats = svc.stats()
+    return stats["memory"]["used"] + stats["shared_memory"]["used"]
+
+
 @ROUTES
 @pytest.mark.parametrize("first", ["send", "recv"])
 def test_either_may_come_first(three, name, a, b, first):
@@ -109,10 +114,10 @@ def test_resetting_the_global_rendezvous_spares_the_steps(three, name, step):
 
 def test_aborting_a_step_fails_its_receives_and_frees_its_tensors(three, name, step):
     sender, receiver = three[1], three[2]
-    before, memory = held(receiver), receiver.stats()["memory"]["used"]
+    before, memory = held(receiver), memory_of(receiver)
     sender.stream().send(np.zeros(2**20), name, to="worker-2", step=step).result()
     assert held(receiver)["bytes"] > before["bytes"] + 8 * 2**20
-    assert receiver.stats()["memory"]["used"] > memory + 7 * 2**20
+    assert memory_of(receiver) > memory + 7 * 2**20
     sender.stream().send("spared", name, to="worker-2", step=step + 1).result()
     receives = [receiving(svc, "never", step=step) for svc in three]
 
@@ -126,7 +131,7 @@ def test_aborting_a_step_fails_its_receives_and_frees_its_tensors(three, name, s
             ended.result()
     assert receiver.stream().recv(name, source="worker-1", step=step + 1).result() == "spared"
     assert held(receiver) == before
-    eventually(lambda: receiver.stats()["memory"]["used"] < memory + 2**20)
+    eventually(lambda: memory_of(receiver) < memory + 2**20)
 
     receiver.reset_rendezvous(step)
     sender.stream().send("again", name, to="worker-2", step=step)

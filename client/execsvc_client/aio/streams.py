@@ -31,8 +31,9 @@ class AsyncHandle(BaseHandle):
         cancel: BaseToken | None = None,
     ) -> Any:
         """Wait for the value and return a copy. Giving up leaves the node as it is."""
-        limits = limits_of(timeout, cancel)
-        return await run(fetch(self._remote, limits, arrays))
+        steps, _stream = fetch(self._remote, limits_of(timeout, cancel), arrays), self._stream
+        del self  # So that `fetch` can tell whether the caller has kept the handle.
+        return await run(steps)
 
     async def wait(self, *, timeout: float | None = None, cancel: BaseToken | None = None) -> None:
         """Wait for the value without fetching it. Its shape and dtype are then known."""

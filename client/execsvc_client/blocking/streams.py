@@ -37,8 +37,9 @@ class Handle(BaseHandle):
         cancel: BaseToken | None = None,
     ) -> Any:
         """Wait for the value and return a copy. Giving up leaves the node as it is."""
-        limits = limits_of(timeout, cancel)
-        return run(fetch(self._remote, limits, arrays))
+        steps, _stream = fetch(self._remote, limits_of(timeout, cancel), arrays), self._stream
+        del self  # So that `fetch` can tell whether the caller has kept the handle.
+        return run(steps)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -11,11 +12,12 @@ from execsvc.errors import Error, UnavailableError
 from execsvc.items.codec import Body
 from execsvc.wire.inbox import Inbox
 from execsvc.wire.limits import MAX_FRAME_BYTES
+from execsvc.wire.outbox import Outbox
 from execsvc_client.core import party
-from execsvc_client.core.calls import request
+from execsvc_client.core.calls import Call, request
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
-from execsvc_client.core.staging import request_with_body
+from execsvc_client.core.staging import request_with_body, send_with_body
 from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.greeting import SEND_FLAGS
 from execsvc_server.memory.budget import Budget
@@ -26,6 +28,7 @@ from execsvc_server.runtime.reactor import Reactor
 from execsvc_server.runtime.timers import Timer
 
 T = TypeVar("T")
+Posting = party.Steps[Call]
 
 # A peer that freezes is given up one check before the keep-alive time is out, which leaves room
 # to tell the caller.
@@ -40,6 +43,7 @@ class PeerLink(Link):
     def __init__(self, reactor: Reactor, route: Route, budget: Budget, label: str) -> None:
         super().__init__(SEND_FLAGS)
         self.inbox = Inbox(functools.partial(allocate_on_heap, budget))
+        self.outbox = Outbox(SEND_FLAGS, getattr(socket, "MSG_MORE", 0))
         self.label = label
         self.dialed: Dialed | None = None
         self.ended = Event()
@@ -69,6 +73,13 @@ class PeerLink(Link):
     def ask_with_body(self, name: str, target: str, body: Body, *fields: Any) -> Steps[Any]:
         """The link must be open."""
         return self.drive(request_with_body(self, name, UNLIMITED, target, body, *fields))
+
+    def post_with_body(self, name: str, target: str, body: Body, *fields: Any) -> Posting:
+        """The first half of `ask_with_body`, to `drive`. The second is `wait_for`."""
+        return send_with_body(self, name, UNLIMITED, target, body, *fields)
+
+    def wait_for(self, call: Call) -> Steps[Any]:
+        return self.drive(call.answer(UNLIMITED))
 
     def drive(self, exchange: party.Steps[T]) -> Steps[T]:
         """Run one of the client's exchanges as part of a job. Cancelling the job withdraws it."""

@@ -12,11 +12,7 @@ from execsvc.errors import (
     NotFoundError,
     UnavailableError,
 )
-from execsvc.items.codec import encode
-from execsvc_server.memory.budget import Budget
-from execsvc_server.memory.packing import COPY_ON_LOOP_BYTES, pack_on_heap
 from execsvc_server.runtime.jobs import Promise, Steps
-from execsvc_server.runtime.scheduler import Workers
 
 if TYPE_CHECKING:
     from execsvc_server.cluster.cluster import Cluster
@@ -41,27 +37,6 @@ class HostedRendezvous:
             "limit": table.max_bytes,
             "waiting": table.waiting,
         }
-
-    def send(
-        self,
-        parcel: Parcel,
-        key: str,
-        step: int,
-        to: str,
-        incarnation: int | None,
-        budget: Budget,
-        workers: Workers,
-    ) -> Steps[None]:
-        cluster, body = self._cluster, encode(parcel[0])
-        if to == cluster.name:
-            cluster.me.check(incarnation)
-            self.put(Match(to, key, step), parcel, body.nbytes)
-            return
-        link = yield from cluster.link_to(to, incarnation)
-        if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
-            body = encode((yield from pack_on_heap(body, budget, workers)).decode())
-        fields = (None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation)
-        yield from link.ask_with_body("rendezvous.put", key, body, *fields)
 
     def put(self, match: Match, parcel: Parcel, nbytes: int) -> None:
         if (waiter := self.table.put(match, parcel, nbytes)) is not None:

@@ -7,13 +7,14 @@ from execsvc.checks import check_reason
 from execsvc.cluster.rendezvous import Match, check_step
 from execsvc.cluster.store import check_key
 from execsvc.cluster.view import check_worker_name
+from execsvc_server.cluster.sending import Send
 from execsvc_server.handlers.nodes import handles_node, template
 from execsvc_server.net.bodies import WireBody
 from execsvc_server.net.calls import Call, WireToken
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Steps
-from execsvc_server.runtime.scheduler import Workers
+from execsvc_server.streams.arrivals import unpack
 from execsvc_server.streams.nodes import Node, RendezvousNode
 from execsvc_server.streams.values import Value
 
@@ -32,15 +33,7 @@ def send(
     cluster, budget = connection.daemon.cluster, connection.client.memory
     item, step = template(connection, carried, holes), check_step(given_step)
     receiver = cluster.name if to is None else check_worker_name(to)
-    check_key(key)
-
-    def program(workers: Workers) -> "Steps[tuple[None, None]]":
-        parcel = ((yield from item.filled(workers)), [value.owner for value in item.inputs])
-        yield from cluster.rendezvous.send(
-            parcel, key, step, receiver, incarnation, budget, workers
-        )
-        return None, None
-
+    program = Send(cluster, budget, item, check_key(key), step, receiver, incarnation)
     return RendezvousNode(item.inputs, outputs, program).about(True, receiver, key, given_step)
 
 
@@ -76,9 +69,11 @@ def put(
 ) -> None:
     # The body comes first, so that its slot or transfer is freed whatever else is wrong.
     payload = connection.bodies.receive_item(layout, body)
+    if type(body) is int:
+        connection.bodies.transfer_into_slots()
     call, cluster = Call(connection, id, timeout, token), connection.daemon.cluster
     match = Match(sender, check_key(key), check_step(step))
-    parcel = (payload.decode(), payload.owner)
+    parcel = unpack(payload)
     if cluster.known_alive(sender, incarnation) is not None:
         cluster.rendezvous.put(match, parcel, payload.nbytes)
         call.answer()

@@ -14,7 +14,9 @@ from execsvc_server.net.connection import Connection
 from execsvc_server.net.delivery import only_item
 from execsvc_server.net.router import handles, handles_call
 from execsvc_server.runtime.jobs import Steps
+from execsvc_server.streams.arrivals import hand_over, has_arrived
 from execsvc_server.streams.stream import Stream
+from execsvc_server.streams.values import Value
 
 
 @handles("stream.open")
@@ -67,11 +69,17 @@ def fetch(
             connection.send(only_item(id, body.layout, body.tobytes()))
             return
     call = Call(connection, id, timeout, token)
+    steps = _packed(call, value)
+    call.run("waiting for a result", steps, call.answer_with_item, ("handle", handle))
 
-    def packed() -> "Steps[Payload]":
-        return (yield from call.pack((yield from wait_for_item(value, connection.threads))))
 
-    call.run("waiting for a result", packed(), call.answer_with_item, ("handle", handle))
+def _packed(call: Call, value: Value) -> Steps[Payload]:
+    item = yield from wait_for_item(value, call.connection.threads)
+    if not has_arrived(value):
+        return (yield from call.pack(item))
+    steps = hand_over(call, value)
+    del item, value
+    return (yield from steps)
 
 
 @handles_call("describe")

@@ -9,7 +9,7 @@ from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc_server.memory.arena import Slots
 from execsvc_server.memory.budget import Budget, Charge
-from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload, allocate_on_heap
+from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload, allocate_on_heap, owned_array
 from execsvc_server.runtime.jobs import Steps, in_thread
 from execsvc_server.runtime.scheduler import Workers
 
@@ -36,6 +36,13 @@ def payload_in_slot(arena: Slots | None, layout: bytes, nbytes: int) -> Payload 
     if arena is None or (slot := arena.allocate(nbytes)) is None:
         return None
     return Payload(layout, arena.view[slot.offset : slot.offset + nbytes], slot, slot.offset)
+
+
+def allocate_in_slot(arena: Slots | None, budget: Budget, nbytes: int) -> Bytes:
+    """Return memory for a transfer, on the heap only if shared memory has no room."""
+    if nbytes < INLINE_BYTES or arena is None or (slot := arena.allocate(nbytes)) is None:
+        return allocate_on_heap(budget, nbytes)
+    return owned_array(arena.view[slot.offset : slot.offset + nbytes], slot)
 
 
 def pack_on_heap(body: Body, budget: Budget, workers: Workers) -> Steps[Payload]:

@@ -66,16 +66,22 @@ class Payload:
 
 
 class _Owned:
-    __slots__ = ("__array_interface__", "_keeps")
+    __slots__ = ("__array_interface__", "_array", "owner")
 
     def __init__(self, array: Bytes, owner: object) -> None:
         self.__array_interface__ = array.__array_interface__
-        self._keeps = (array, owner)
+        self._array, self.owner = array, owner
 
 
 def owned_array(data: memoryview, owner: object) -> Bytes:
     """Return `data` as an array which, like every view of it, keeps `owner` alive."""
     return np.asarray(_Owned(np.frombuffer(data, np.uint8), owner))
+
+
+def owner_of(array: Bytes) -> object:
+    """The reverse of `owned_array`."""
+    base: Any = array.base
+    return base.owner
 
 
 def allocate_on_heap(budget: Budget, nbytes: int) -> Bytes:

@@ -1,6 +1,7 @@
 """The three ways a body travels on one connection: in the frame, in a slot or as a transfer."""
 
 import contextlib
+import functools
 import itertools
 import weakref
 from typing import TYPE_CHECKING, Any
@@ -8,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.items.grammar import check_nesting
 from execsvc.items.layout import parse_layout
+from execsvc.wire.inbox import Bytes
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc_server.memory.arena import Allotment, Arena, Slot
 from execsvc_server.memory.budget import Charge
-from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload
+from execsvc_server.memory.packing import allocate_in_slot
+from execsvc_server.memory.payload import OVERHEAD_BYTES, Payload, owner_of
 from execsvc_server.net.burst import Burst
 from execsvc_server.net.party import Party
 
@@ -42,6 +45,10 @@ class Bodies(Party):
         self._inbox = connection.inbox
         self._slots_owed: dict[int, int] = {}
         self._pins = itertools.count()
+
+    def transfer_into_slots(self) -> None:
+        """From now on. A warm slot takes no page faults, and can be passed to a program."""
+        self._inbox.allocate = functools.partial(allocate_in_slot, self.slots, self._budget)
 
     def receive_item(self, packed_layout: bytes, body: WireBody) -> Payload:
         """Take a body, checked so that it cannot trip the reader who gets it."""
@@ -77,8 +84,7 @@ class Bodies(Party):
             return Payload(layout, body, charge)
         if isinstance(body, int):
             try:
-                data = self._inbox.transferred(body).data
-                return Payload(layout, data, self._charge_beside(layout, len(data)))
+                return self._transferred(layout, self._inbox.transferred(body))
             finally:
                 self._inbox.forget(body)
         if (
@@ -167,6 +173,13 @@ class Bodies(Party):
         view = self.arena.view[slot.offset : slot.offset + 8 * count]
         view[:] = bytes(8 * count)
         return Payload(b"", view, slot, slot.offset)
+
+    def _transferred(self, layout: bytes, array: Bytes) -> Payload:
+        slot, charge = owner_of(array), self._charge_beside(layout, len(array))
+        if not isinstance(slot, Slot):
+            return Payload(layout, array.data, charge)
+        slot.layout_charge = charge
+        return Payload(layout, array.data, slot, slot.offset)
 
     def _charge_beside(self, layout: bytes, nbytes: int) -> Charge | None:
         """For what an item takes besides a body that is paid for, unless that dwarfs it."""

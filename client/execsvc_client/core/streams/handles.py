@@ -1,5 +1,6 @@
 """What both faces' handles share: operators, and what is known without waiting."""
 
+import weakref
 from collections.abc import Callable, Iterator, KeysView
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -289,21 +290,34 @@ def _require_storable(result: ArrayType | Spec, target: ArrayType | Spec) -> Non
 
 
 def fetch(remote: Remote, limits: Limits, arrays: str = "numpy") -> Steps[Any]:
-    link = remote.lane.link
-    if remote.index >= remote.lane.sent:
-        yield from remote.lane.wait_until_sent(remote.index, limits)
+    lane, index = remote.lane, remote.index
+    link = lane.link
+    if index >= lane.sent:
+        yield from lane.wait_until_sent(index, limits)
     if limits is UNLIMITED:
-        remote.lane.awaited = remote.index + 1
+        lane.awaited = index + 1
     call, remote.fetch = remote.fetch, None
+    learns = None if type(remote.known) is ArrayType else weakref.ref(remote)
     if call is None or limits is not UNLIMITED or link.failure is not None:
         call = Call(link)
-        link.send(call.message("fetch", limits, remote.id), small=remote.small)
+        message = call.message("fetch", limits, remote.id)
+        if remote.small:
+            link.send(message, small=True)
+        else:
+            with link.lock:
+                link.check()
+                link.collect()
+                link.outbox.add(message)
+                # If nobody else holds it, the daemon hears so now, and may not have to copy it.
+                del remote
+                link.collect()
+                link.flush()
     yield from call.answer(limits)
     layout, body = call.first_item()
-    if remote.index >= remote.lane.fetched:
-        remote.lane.fetched = remote.index + 1
-    if type(remote.known) is not ArrayType:
-        remote.known = parse_layout(layout).tree
+    if index >= lane.fetched:
+        lane.fetched = index + 1
+    if learns is not None and (kept := learns()) is not None:
+        kept.known = parse_layout(layout).tree
     return decode(layout, body, arrays)
 
 
