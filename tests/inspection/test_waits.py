@@ -127,6 +127,15 @@ def test_a_wait_for_a_result_is_traced_through_streams_to_its_queue(svc):
     find(svc, "streams", id=stream["id"], client=stream["client"], finished=1, head=None)
 
 
+def test_a_wait_for_a_result_is_explained_although_its_handle_was_not_kept(svc):
+    q = new_queue(svc)
+    result = in_background(lambda: svc.stream().dequeue(q).result())
+    row = wait(svc, what="waiting for a result", cause="empty_unwritten")
+    assert f"is at dequeue on queue {q.name!r}" in row["reason"]
+    q.enqueue(1)
+    assert result.result() == 1
+
+
 def test_a_model_that_is_busy_or_loading_is_the_reason(svc, gate, tmp_path):
     result = in_background(svc.model("gated").infer, {"x": np.ones(1), "gate": str(gate)})
     assert "running one call for" in wait(svc, name="gated", cause="model_busy")["reason"]

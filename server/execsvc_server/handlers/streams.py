@@ -41,9 +41,8 @@ def sync(call: Call, stream: int, upto: int) -> None:
     def answer(failure: Error | None) -> None:
         call.answer(None if failure is None else error_to_wire(failure))
 
-    call.run(
-        "sync", call.connection.find(stream, Stream).executor.sync(upto), answer, ("stream", stream)
-    )
+    executor = call.connection.find(stream, Stream).executor
+    call.run("sync", executor.sync(upto), answer, ("stream", executor))
 
 
 @handles("stream.cancel")
@@ -70,7 +69,7 @@ def fetch(
             return
     call = Call(connection, id, timeout, token)
     steps = _packed(call, value)
-    call.run("waiting for a result", steps, call.answer_with_item, ("handle", handle))
+    call.run("waiting for a result", steps, call.answer_with_item, ("stream", value.stream))
 
 
 def _packed(call: Call, value: Value) -> Steps[Payload]:
@@ -95,4 +94,4 @@ def describe(call: Call, handle: int) -> None:
             item = item.buffer
         call.answer(encode(item).layout)
 
-    call.run("waiting for a shape", value.wait(), answer, ("handle", handle))
+    call.run("waiting for a shape", value.wait(), answer, ("stream", value.stream))

@@ -71,9 +71,8 @@ def open_variable(
         array = yield from wait_for_item(initial, connection.threads)
         return pack_array_type(variables.open(name, array, initial.owner, connection.client.queues))
 
-    call.run(
-        f"opening variable {name!r}", steps(), on=None if handle is None else ("handle", handle)
-    )
+    subject = None if handle is None or initial is None else ("stream", initial.stream)
+    call.run(f"opening variable {name!r}", steps(), on=subject)
 
 
 @handles_call("variable.list")

@@ -7,7 +7,6 @@ from execsvc_server.inspection.reasons import ON_DISK, Reasons
 from execsvc_server.inspection.sightings import UNDER_WAY, Reason, Target
 from execsvc_server.net.calls import Call
 from execsvc_server.streams.executor import Executor
-from execsvc_server.streams.stream import Stream
 
 if TYPE_CHECKING:
     from execsvc_server.daemon import Daemon
@@ -39,17 +38,11 @@ class CallTargets:
                 return self._reasons.cluster.barrier(name)
             case ("cluster", str(message)):
                 return self._reasons.cluster.call(message)
-            case ("stream", int(id)) if isinstance(s := call.connection.parties.get(id), Stream):
-                return self._stream(s.executor)
-            case ("handle", int(id)):
-                value = call.connection.handles.get(id)
-                if value is not None and isinstance(value.stream, Executor):
-                    return self._stream(value.stream)
+            case ("stream", Executor() as executor):
+                return "stream", executor.name, functools.partial(self._reasons.result, executor)
+            case ("stream", None):  # A handle that is being copied from another worker.
                 return "daemon", "", lambda: UNDER_WAY
         return None
-
-    def _stream(self, executor: Executor) -> Target:
-        return "stream", executor.name, functools.partial(self._reasons.result, executor)
 
     def _queue(self, name: str, what: str) -> Reason:
         queue = self._daemon.queues.directory.by_name.get(name)

@@ -18,8 +18,8 @@ from execsvc_server.net.party import Party
 from execsvc_server.runtime.jobs import DECIDED, Guard, Job, Steps, as_error
 
 WireToken = tuple[Any, ...] | None
-Subject = tuple[str, str | int]
-"""The kind and the name of what a call waits for."""
+Subject = tuple[str, object]
+"""The kind and the name of what a call waits for. A stream's name is its executor."""
 
 
 class Call(Party):
