@@ -3,7 +3,12 @@
 from typing import Protocol
 
 from execsvc.errors import CancelledError
-from execsvc_server.functions.program import Caller
+
+
+class Caller(Protocol):
+    @property
+    def over(self) -> bool:
+        """Turns true, on any thread, when nobody wants the result any more."""
 
 
 class Committer(Caller, Protocol):

@@ -107,11 +107,8 @@ class _Function:
         self.entries: dict[Signature, Entry] = {}
 
 
-Compiler = Callable[[Entry, Budget], Compiled]
-
-
 class Library:
-    def __init__(self, compile: Compiler) -> None:
+    def __init__(self, compile: Callable[[Entry, Budget], Compiled]) -> None:
         self.context_id = secrets.randbits(63)
         self.arrivals = itertools.count()
         self.on_change: Callable[[str], None] = lambda name: None

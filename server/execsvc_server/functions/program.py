@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from execsvc.errors import CancelledError, Error, InvalidArgumentError, ResourceExhaustedError
+from execsvc.errors import CancelledError, Error
 from execsvc.graph.checking import infer_types, plan_of
 from execsvc.graph.graph import Graph, Node, Types
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import Plan
+from execsvc_server.functions.callers import Caller as Caller
 from execsvc_server.functions.steps import as_operand, step_for, surely_in_place
+from execsvc_server.kernels.run import KERNEL_ERRORS, kernel_failure
 from execsvc_server.memory.budget import Budget
 
 # A connection's whole turn.
@@ -18,12 +20,6 @@ _TURN_NANOSECONDS = 1_000_000
 # The estimates lean high, most of all for small ops. Up to this, the last run's time decides.
 _DOUBTFUL_NANOSECONDS = 10_000_000
 _NANOSECONDS_PER_REGISTER = 10
-
-
-class Caller(Protocol):
-    @property
-    def over(self) -> bool:
-        """Turns true, on any thread, when nobody wants the result any more."""
 
 
 class Program(Protocol):
@@ -72,7 +68,7 @@ class NumpyProgram:
 
     def _run_steps(self, values: list[Any], caller: Caller, budget: Budget) -> None:
         try:
-            for call, first, second, third, output, frees, op in self._steps:  # noqa: B007
+            for call, first, second, third, output, frees, planned in self._steps:  # noqa: B007
                 if caller.over:
                     raise CancelledError("the function was cancelled")
                 if third >= 0:
@@ -88,10 +84,10 @@ class NumpyProgram:
                         values[place] = None
         except Error:
             raise
-        except MemoryError:
-            raise ResourceExhaustedError(f"{op} ran out of memory") from None
-        except (IndexError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
-            raise InvalidArgumentError(f"{op}: {error}") from None
+        except KERNEL_ERRORS as error:
+            if planned is None:  # It was planned as it ran, and has worded its kernel's errors.
+                raise
+            raise kernel_failure(planned, error) from None
 
 
 class _Assembly:
@@ -113,7 +109,7 @@ class _Assembly:
         outputs = [spare.pop() if spare else self._new(None) for _ in node.outputs]
         self.places.update(zip(node.outputs, outputs, strict=True))
         frees = {*spare, *(self.places[value] for value in set(ended).intersection(node.outputs))}
-        return (*step_for(node, planned, self._types, inputs, outputs), tuple(frees), node.op)
+        return (*step_for(node, planned, self._types, inputs, outputs), tuple(frees), planned)
 
     def _place_of_input(self, value: int, node: Node, planned: Plan | None) -> int:
         ready = as_operand(self._constants.get(value), planned, node, self._types)

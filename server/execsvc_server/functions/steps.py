@@ -11,9 +11,8 @@ from execsvc.graph.graph import Constant, Node, Types, operand_of
 from execsvc.graph.passes.memory import has_one_order
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import Plan, plan
-from execsvc.plugins.ops import plugin_kernel
 from execsvc_server.functions.charged import run_charged
-from execsvc_server.kernels.run import KERNELS, run_kernel
+from execsvc_server.kernels.run import kernel_of, run_kernel
 from execsvc_server.memory.budget import Budget
 
 ABSENT = -1
@@ -75,8 +74,9 @@ def as_operand(constant: Constant | None, planned: Plan | None, node: Node, type
 
 def _plain_call(planned: Plan) -> Callable[..., Any]:
     op, (dtype, shape) = planned.op, planned.outputs[0]
-    kernel = KERNELS.get(op.name) or plugin_kernel(op.name)
-    call: Callable[..., Any] = op.ufunc or functools.partial(kernel, np, **planned.kwargs)
+    call: Callable[..., Any] = op.ufunc or functools.partial(
+        kernel_of(op.name), np, **planned.kwargs
+    )
     if shape:
         return call
     # NumPy gives scalars in place of 0-d arrays.

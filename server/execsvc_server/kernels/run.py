@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from execsvc.errors import InvalidArgumentError, ResourceExhaustedError
+from execsvc.errors import Error, InvalidArgumentError, ResourceExhaustedError
 from execsvc.ops.plan import Plan
 from execsvc.ops.table import FAMILY_TITLES
 from execsvc.plugins.ops import plugin_kernel
@@ -20,13 +20,19 @@ KERNELS: dict[str, Kernel] = {
     for name, kernel in importlib.import_module(f"execsvc_server.kernels.{family}").KERNELS.items()
 }
 
+KERNEL_ERRORS = (MemoryError, IndexError, ValueError, TypeError, ArithmeticError, RuntimeError)
+
+
+def kernel_of(name: str) -> Kernel:
+    return KERNELS.get(name) or plugin_kernel(name)
+
 
 def run_kernel(
     xp: Namespace, plan: Plan, inputs: Sequence[NDArray[Any] | complex]
 ) -> tuple[NDArray[Any], ...]:
     """Return the outputs that the plan predicts. They may be views; inputs are never written to."""
     op = plan.op
-    kernel = KERNELS.get(op.name) or plugin_kernel(op.name)
+    kernel = kernel_of(op.name)
     try:
         if plan.scalar_dtypes:
             inputs = [
@@ -43,10 +49,14 @@ def run_kernel(
         if not op.several:
             return (xp.asarray(result, dtype=plan.outputs[0].dtype),)
         return tuple(map(xp.asarray, result))
-    except MemoryError:
-        raise ResourceExhaustedError(
-            f"{op.name} ran out of memory; its outputs need up to {plan.nbytes} bytes"
-        ) from None
-    except (IndexError, ValueError, TypeError, ArithmeticError, RuntimeError) as error:
-        # The rule accepted the shapes and dtypes, so what NumPy refuses is a value.
-        raise InvalidArgumentError(f"{op.name}: {error}") from None
+    except KERNEL_ERRORS as error:
+        raise kernel_failure(plan, error) from None
+
+
+def kernel_failure(plan: Plan, error: Exception) -> Error:
+    if isinstance(error, MemoryError):
+        return ResourceExhaustedError(
+            f"{plan.op.name} ran out of memory; its outputs need up to {plan.nbytes} bytes"
+        )
+    # The rule accepted the shapes and dtypes, so what NumPy refuses is a value.
+    return InvalidArgumentError(f"{plan.op.name}: {error}")

@@ -18,7 +18,7 @@ def split_prelude(graph: Graph) -> tuple[Graph | None, Graph]:
     for node in reversed(graph.nodes):
         if node.op in NUMPY_FIRST or needed.intersection(node.outputs):
             needed.update(node.inputs)
-            early.append(node._replace(into=None))
+            early.append(node)
         else:
             late.append(node)
     if not early:

@@ -9,7 +9,8 @@ import numpy as np
 
 from execsvc.errors import CancelledError, ResourceExhaustedError, UnimplementedError
 from execsvc.graph.graph import Graph, operand_of
-from execsvc_server.functions.program import Caller, NumpyProgram
+from execsvc_server.functions.callers import Caller
+from execsvc_server.functions.program import NumpyProgram
 from execsvc_server.functions.xla.prelude import split_prelude
 from execsvc_server.functions.xla.tracing import lower
 from execsvc_server.memory.budget import Budget, Charge
