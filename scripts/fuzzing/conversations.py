@@ -1,6 +1,7 @@
-"""Valid things for a client to say about queues, streams, models, pipes and functions.
+"""Valid things for a client, or another daemon, to say.
 
-Messages about files, devices and clusters are tried only when a mutation renames another.
+They have every message but `cluster.join`, after which the daemon would dial a garbled address.
+So the daemon is alone, and is itself the worker that they name.
 
 The words in PLACEHOLDERS stand for numbers that only the daemon can give.
 """
@@ -10,17 +11,21 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from execsvc.cluster.view import UNNAMED
 from execsvc.items.batches import encode_batch
 from scripts.fuzzing.functions import DEFINITIONS
 from scripts.fuzzing.samples import SPECS, packed_item
 
-A, B, SLOT, KEY = PLACEHOLDERS = ("$queue a", "$queue b", "$slot", "$key")
+PLACEHOLDERS = ("$queue a", "$queue b", "$slot", "$key", "$incarnation")
+A, B, SLOT, KEY, INCARNATION = PLACEHOLDERS
+ROOT = "r"
 
 Script = list[list[Any]]
 
 _ARRAY = packed_item(np.ones((2, 3), "f4"))
 _NAMED = packed_item({"x": np.ones((2, 3), "f4")})
 _PLAIN = packed_item({"x": None, "rest": [1, "a"]})
+_BYTES = packed_item(np.arange(8, dtype="u1"))
 _ROWS = encode_batch({"x": np.ones((3, 2, 3), "f4")})
 _FUNCTION = packed_item((msgpack.packb(DEFINITIONS[0][0]), DEFINITIONS[0][1]))
 _FACTS = {"name": "f", "id": 1, "origin": 2, "optimizers": {"pruning": "off"}}
@@ -45,6 +50,8 @@ def _node(name: str, output: int, item: list[bytes] | None, *fields: Any) -> lis
 
 _FILL = call("enqueue", 90, A, _ROWS.layout, _ROWS.tobytes(), 3, [1, 2, "c"], None)
 _STREAM = ["stream.open", 1, 8, 2**20, None]
+_HERE = (UNNAMED, INCARNATION, KEY)
+_FOLDER, _FILE, _SAVED = f"{ROOT}/d", f"{ROOT}/d/f", f"{ROOT}/d/c.safetensors"
 _SERVE = call("model.serve", 80, "m", _SIGNATURE, _CONFIG)
 
 SCRIPTS: list[Script] = [
@@ -126,5 +133,61 @@ SCRIPTS: list[Script] = [
     [
         *(call("trace.start", 1), call("dequeue", 2, A), call("inspect", 3)),
         *(call("trace.stop", 4, 1), call("trace.read", 5, 1), ["cancel", 1]),
+    ],
+    [
+        *(_STREAM, call("device.list", 2), call("backend.open", 3, "numpy")),
+        *(_node("tensor", 10, _ARRAY), _node("copy", 11, None, "cpu:0", 10)),
+        _node("run_on", 12, None, "cpu:0", "silent", "add", [11, [0.5]], None, 1),
+        *(call("variable.open", 4, "v", *_ARRAY), _node("define", 13, _FUNCTION, [], _FACTS)),
+        *(_node("call_on", 14, None, "cpu:0", None, 13, [12], 1), call("fetch", 5, 14)),
+        *(call("backend.reset", 6, "numpy"), call("variable.delete", 7, "v")),
+    ],
+    [
+        *(call("path.makedirs", 1, _FOLDER), call("transaction.begin", 2, 70)),
+        *(call("file.open", 3, 71, _FILE, "w", 70), call("file.write", 4, 71, *_BYTES, 0)),
+        *(call("file.truncate", 5, 71, 6), call("file.flush", 6, 71), call("file.sync", 7, 71)),
+        *(call("file.close", 8, 71), call("transaction.commit", 9, 70)),
+        *(call("file.open", 10, 72, _FILE, "r", None), call("file.size", 11, 72)),
+        *(call("file.read", 12, 72, 1, 4), ["cancel", 72]),
+    ],
+    [
+        *(call("path.makedirs", 1, _FILE), call("path.stat", 2, _FILE)),
+        *(call("path.exists", 3, _SAVED), call("path.list", 4, _FOLDER)),
+        *(call("path.glob", 5, f"{ROOT}/*/f"), call("path.rename", 6, _FILE, _SAVED, True)),
+        *(call("path.delete", 7, _SAVED), call("path.delete_tree", 8, _FOLDER)),
+    ],
+    [
+        *(call("path.makedirs", 2, _FOLDER), call("variable.open", 3, "v", *_ARRAY)),
+        *(_STREAM, _node("tensor", 10, _ARRAY)),
+        _node("save", 11, _NAMED, _SAVED, [["h", 10]], [["v", "v", _ARRAY[0]]], {"a": "b"}, False),
+        _node("load", 12, None, _SAVED, ["x", "h"], True),
+        _node("restore", 13, None, _SAVED, [["v", "v", _ARRAY[0]]]),
+        *(call("stream.sync", 4, 1, 4), call("variable.delete", 5, "v")),
+    ],
+    [
+        *(call("kv.get", 1, "k"), call("kv.set", 2, "k", b"v"), call("kv.list", 3, "k")),
+        *(call("barrier", 4, "b", ["a", "b"], "a"), call("barrier.progress", 5, ["b"])),
+        *(call("barrier", 6, "b", ["a", "b"], "b"), call("kv.delete", 7, "k")),
+        *(call("cluster.view", 8, 0), call("cluster.members", 9), call("cluster.leave", 10)),
+        *(call("cluster.find", 11, UNNAMED), call("cluster.probe", 12, UNNAMED)),
+        call("cluster.update", 13, [], True),
+    ],
+    [
+        *(_STREAM, _node("tensor", 10, _ARRAY)),
+        _node("send", 11, _PLAIN, [[["x"], 10]], "k", 3, UNNAMED, INCARNATION),
+        call("rendezvous.put", 2, "k", *_ARRAY, 3, UNNAMED, INCARNATION),
+        *(_node("recv", 12, None, "k", 3, UNNAMED, INCARNATION), call("fetch", 3, 12)),
+        *(call("rendezvous.abort", 4, 3, "why", True), call("rendezvous.reset", 5, 3, False)),
+    ],
+    [
+        *(_STREAM, _node("tensor", 10, _ARRAY), call("handle.import", 2, 11, *_HERE, 10)),
+        *(call("handle.pull", 3, KEY, 11), call("stream.watch", 4, KEY, 1, 0)),
+        *(["stream.open", 5, 4, 1024, None], ["stream.follow", 5, *_HERE, 1]),
+        *(["token.create", 6, None, None], ["token.confirm", 7, None, [KEY, 6, UNNAMED]]),
+    ],
+    [
+        *(call("queue.describe", 1, A), call("pipe.settle", 2, A, 9, f"{UNNAMED}/p", True, 0)),
+        call("pipe.put", 3, A, 9, 1, [[*_ARRAY, "id", None, None], [*_PLAIN, None, None, "why"]]),
+        call("pipe.leave", 4, A, 9, True, "why"),
     ],
 ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +15,16 @@ from execsvc.ops.table import all_ops
 from execsvc.wire.auth import prove
 from execsvc.wire.frames import Message
 from execsvc.wire.messages import TO_DAEMON
-from scripts.fuzzing.conversations import KEY, PLACEHOLDERS, SCRIPTS, SETTINGS, Script, call
+from scripts.fuzzing.conversations import (
+    INCARNATION,
+    KEY,
+    PLACEHOLDERS,
+    ROOT,
+    SCRIPTS,
+    SETTINGS,
+    Script,
+    call,
+)
 from scripts.fuzzing.daemon import SECRET, Daemon, connect_to
 from scripts.fuzzing.mutation import change_one, mutate_tree, pick, rounds
 from scripts.fuzzing.peer import Peer, framed
@@ -27,6 +37,7 @@ _NAMES = (*TO_DAEMON, "hello", "proof", "transfer", "chunk", "abandon")
 _OWN_ID = 7_654_321
 """Of the calls around a script, which no mutation comes near."""
 _SLOT_BYTES = 2**16
+_THREAD_SECONDS = 0.2
 _MODEL_AT_FAULT = re.compile(r"model '.*' returned |sent no outputs")
 """A model's wrong outputs are INTERNAL to its callers by design, and scripts play the model."""
 
@@ -42,7 +53,9 @@ class Conversation(NamedTuple):
 class Messages(Target):
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
         super().__init__(folder, cleanup)
-        self._daemon = Daemon(folder, cleanup)
+        self._root = folder / "root"
+        self._root.mkdir()
+        self._daemon = Daemon(folder, cleanup, f"--root={ROOT}={self._root}")
         bystander = execsvc.connect(f"unix:{self._daemon.path}", auth=SECRET, keep_alive=None)
         self._bystander = cleanup.enter_context(bystander)
 
@@ -78,6 +91,8 @@ class Messages(Target):
     def _tidy(self) -> None:
         """Leave nothing for the next input, and show that another client is still served."""
         svc = self._bystander
+        for folder in self._root.iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
         try:
             for name in svc.pipes():
                 svc.pipe(name).cancel()
@@ -115,7 +130,8 @@ def _converse(peer: Peer, case: Conversation, heard: list[Message]) -> None:
     peer.send(framed(case.hello))
     nonce = until("challenge", 0)[2]
     peer.send(framed(["proof", 0, prove(SECRET, nonce)] if case.proof is None else case.proof))
-    numbers = {KEY: until("welcome", 0)[2]["key"]}
+    facts = until("welcome", 0)[2]
+    numbers = {KEY: facts["key"], INCARNATION: facts["incarnation"]}
     peer.send(
         framed(call("queue.open", _OWN_ID, "b", True))
         + framed(call("queue.open", _OWN_ID + 1, "a", True, case.settings))
@@ -125,7 +141,13 @@ def _converse(peer: Peer, case: Conversation, heard: list[Message]) -> None:
     numbers |= _numbers_in(heard)
     for id, turn in enumerate(_turns(case.script), _OWN_ID + 3):
         peer.send(b"".join(map(framed, [*_filled(turn, numbers), call("ping", id)])))
+        before = len(heard)
         until(None, id)
+        if turn and _takes_a_thread(turn[-1]) and all(turn[-1][1] != m[1] for m in heard[before:]):
+            peer.socket.settimeout(_THREAD_SECONDS)
+            with contextlib.suppress(TimeoutError):  # Garbled, it may never be answered.
+                until(None, turn[-1][1])
+            peer.socket.settimeout(None)
     peer.socket.shutdown(socket.SHUT_WR)
     until("the end", 0)
 
@@ -137,9 +159,14 @@ def _turns(script: Script) -> list[Script]:
         if message[0] in ("model.result", "stream.cancel", "give_back"):
             turns.append([])
         turns[-1].append(message)
-        if message[0] in ("model.serve", "pipe.open"):
+        if message[0] in ("model.serve", "pipe.open") or _takes_a_thread(message):
             turns.append([])
     return turns
+
+
+def _takes_a_thread(message: list[Any]) -> bool:
+    """Its answer then comes after the ping's, and the next message may need its effect."""
+    return message[0].startswith(("file.", "path.", "transaction.", "backend.", "stream.sync"))
 
 
 def _numbers_in(heard: list[Message]) -> dict[str, int]:
