@@ -35,6 +35,16 @@ def test_activations_are_stable_at_the_extremes(s):
     assert s.run("layer_norm", np.float32([1e6 - 1, 1e6 + 1]), eps=0).result().tolist() == [-1, 1]
 
 
+@pytest.mark.parametrize("op", ["relu", "softmax", "log_softmax"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f4"])
+def test_an_activation_gives_a_large_batch_the_bits_that_it_gives_its_parts(op, dtype):
+    x = np.random.default_rng(0).choice([-0.0, 0.0, -1.5, 0.3, -np.inf], (300, 3, 5)).astype(dtype)
+    x[0, 0, 0], x[1, 1, 1] = np.nan, np.inf
+    (whole,), parts = run(op, x), np.stack([run(op, part)[0] for part in x])
+    np.testing.assert_array_equal(whole, parts, strict=True)
+    assert np.array_equal(np.signbit(whole[whole == 0]), np.signbit(parts[whole == 0]))
+
+
 @pytest.mark.parametrize("length", [9, 900])
 @pytest.mark.parametrize("largest", [True, False])
 def test_top_k_puts_the_first_of_equals_first_and_counts_nan_as_largest(s, length, largest):

@@ -13,6 +13,9 @@ from execsvc_server.kernels.pacing import blocks, paced
 _RANKED_PER_PIECE = 2**18
 # Up to this many elements, one sort is quicker than the steps of a selection.
 _MAX_SORTED = 512
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_WORTH_ZEROS = 4096
+_SHORT_LANE = 32
 
 
 def _in_floats(kernel: Callable[..., Array]) -> Kernel:
@@ -32,6 +35,10 @@ def _in_floats(kernel: Callable[..., Array]) -> Kernel:
 
 
 def _relu(xp: Namespace, x: Array) -> Array:
+    if xp is np and x.size >= _WORTH_ZEROS and x.dtype in _FLOATS and x.flags.c_contiguous:
+        # NumPy's vector loop needs two whole arrays, and is twice as quick even so.
+        zeros = np.zeros(x.shape, x.dtype)
+        return np.maximum(x, zeros, out=zeros)
     return xp.maximum(x, x.dtype.type(0))
 
 
@@ -41,6 +48,11 @@ def _sigmoid(xp: Namespace, x: Array) -> Array:
 
 
 def _below_maximum(x: Array, axis: int) -> Array:
+    if type(x) is np.ndarray and axis in (-1, x.ndim - 1) and x.flags.c_contiguous:
+        lanes = x.reshape(-1, x.shape[-1])
+        if lanes.shape[1] <= _SHORT_LANE <= len(lanes):
+            # NumPy pays for each lane that it reduces along, but not for those it reduces across.
+            return x - np.asfortranarray(lanes).max(axis=1).reshape(*x.shape[:-1], 1)
     return x - x.max(axis=axis, keepdims=True)
 
 
