@@ -78,6 +78,9 @@ def large_compiled(effort: Effort, fetch: bool) -> Figures:
 
 
 def large_plain(effort: Effort) -> Figures:
+    """NumPy at its best. In a process that has freed no larger array, it is five times slower."""
+    # glibc keeps twice the largest block yet freed. With less, each temporary is faulted in anew.
+    np.ones(7 * MILLION.nbytes, np.uint8)
     return {"calls/s": 1e6 / microseconds(lambda: twenty_ops(MILLION), effort)}
 
 
