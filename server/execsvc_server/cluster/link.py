@@ -17,7 +17,7 @@ from execsvc_client.core import party
 from execsvc_client.core.calls import Call, request
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
-from execsvc_client.core.staging import request_with_body, send_with_body
+from execsvc_client.core.staging import send_with_body
 from execsvc_client.net.dial import Dialed, Route, dial
 from execsvc_client.net.greeting import SEND_FLAGS
 from execsvc_server.memory.budget import Budget
@@ -70,12 +70,8 @@ class PeerLink(Link):
         yield from self.opened()
         return (yield from self.drive(request(self, name, limits, *fields)))
 
-    def ask_with_body(self, name: str, target: str, body: Body, *fields: Any) -> Steps[Any]:
-        """The link must be open."""
-        return self.drive(request_with_body(self, name, UNLIMITED, target, body, *fields))
-
-    def post_with_body(self, name: str, target: str, body: Body, *fields: Any) -> Posting:
-        """The first half of `ask_with_body`, to `drive`. The second is `wait_for`."""
+    def post(self, name: str, target: str, body: Body, *fields: Any) -> Posting:
+        """A call with a body, on a link that is open. `drive` it, and `wait_for` its answer."""
         return send_with_body(self, name, UNLIMITED, target, body, *fields)
 
     def wait_for(self, call: Call) -> Steps[Any]:

@@ -1,4 +1,4 @@
-"""Sends and receives. A tensor waits at its receiver, so a receive never crosses the network."""
+"""Where a sent tensor waits: at its receiver, so that a receive never crosses the network."""
 
 from typing import TYPE_CHECKING, Any
 

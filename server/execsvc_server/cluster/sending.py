@@ -1,7 +1,7 @@
 """What a send node does: hands its item to this daemon's rendezvous, or to another's."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from execsvc.cluster.rendezvous import GLOBAL_STEP, Match
 from execsvc.errors import Error
@@ -54,15 +54,12 @@ class Send:
             cluster.rendezvous.put(Match(to, self._key, self._step), parcel, body.nbytes)
             return None, None
         link = yield from cluster.link_to(to, self._incarnation)
-        if body.nbytes < INLINE_BYTES:
-            yield from link.ask_with_body("rendezvous.put", self._key, body, *self._fields())
-            return None, None
         if body.nbytes > COPY_ON_LOOP_BYTES and not body.is_contiguous:
             body = encode((yield from pack_on_heap(body, self._budget, workers)).decode())
         early, self._early = self._early, None
         posting = early[1] if early and early[0] is link else self._post(link, body)
         call = yield from link.drive(posting)
-        if (behind := _send_behind(workers)) is not None:
+        if body.nbytes >= INLINE_BYTES and (behind := _send_behind(workers)) is not None:
             behind._start_early()
         yield from link.wait_for(call)
         return None, None
@@ -82,11 +79,8 @@ class Send:
                 self._early = link, posting
 
     def _post(self, link: "PeerLink", body: Body) -> "Posting":
-        return link.post_with_body("rendezvous.put", self._key, body, *self._fields())
-
-    def _fields(self) -> tuple[Any, ...]:
-        step, cluster = self._step, self._cluster
-        return None if step == GLOBAL_STEP else step, cluster.name, cluster.incarnation
+        step, cluster = None if self._step == GLOBAL_STEP else self._step, self._cluster
+        return link.post("rendezvous.put", self._key, body, step, cluster.name, cluster.incarnation)
 
 
 def _send_behind(workers: Workers) -> Send | None:

@@ -1,4 +1,4 @@
-"""The one Trio task that serves every native connection.
+"""The one Trio task that serves every native and HTTP connection.
 
 A turn of Trio's scheduler costs more than several messages do. So this task keeps its own set of
 sockets, serves all that are ready at each wake-up, and goes back to Trio once per time slice.

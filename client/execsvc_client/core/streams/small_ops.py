@@ -1,6 +1,6 @@
 """The short way for the commonest node: a small op on handles and numbers, with no limits.
 
-Such ops are gathered, and go as one message ahead of whatever else the client sends or waits for.
+Such ops are gathered, and go as one message ahead of the client's next call, node or wait.
 They are brief and change nothing, so nobody can tell. Whatever is unusual goes the long way.
 """
 
