@@ -61,3 +61,18 @@ def test_cancelling_a_gathering_ends_it_at_once_with_all_its_jobs(count):
     job.cancel(DeadlineExceededError("late"))
     assert list(map(type, outcomes)) == [DeadlineExceededError]
     assert [steps.gi_frame for steps in all_steps] == [None] * count
+
+
+def test_waking_an_event_resumes_each_waiter_once_and_leaves_it_to_happen():
+    changed, turns = Event(), []
+
+    def steps():
+        while True:
+            yield changed
+            turns.append(len(turns))
+
+    Job(steps(), lambda *outcome: None).advance()
+    changed.wake()
+    changed.wake()
+    assert turns == [0, 1]
+    assert not changed.happened

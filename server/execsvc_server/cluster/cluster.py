@@ -126,8 +126,7 @@ class Cluster:
         for worker in view.workers.values():
             if before.workers.get(worker.name) != worker:
                 self.rendezvous.meet(worker)
-        changed, self._changed = self._changed, Event()
-        changed.set()
+        self._changed.wake()
 
     def catch_up(self, answer: Mapping[str, Any]) -> None:
         """Take the view that the leader answered with, unless a later one has overtaken it."""

@@ -131,8 +131,7 @@ class Follower:
         if cluster.is_member:
             logger.info("joined the cluster of %r as %r", cluster.view.leader, cluster.name)
         self._link, self.has_joined = link, True
-        joined, self._joined = self._joined, Event()
-        joined.set()
+        self._joined.wake()
 
     def _ended(self, _result: None, error: Error | None) -> None:
         if not isinstance(error, CancelledError):

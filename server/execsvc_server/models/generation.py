@@ -63,15 +63,11 @@ class Generation:
     def add(self, part: Arrays) -> None:
         if not self.over:
             self._parts.append(part)
-            self._announce()
+            self._moved.wake()
 
     def end(self, error: Error | None) -> None:
         if not self.over:
             self.over, self._error, self._keeps = True, error, None
             if self.runner is not None:
                 self.runner.forget(self, error)
-            self._announce()
-
-    def _announce(self) -> None:
-        moved, self._moved = self._moved, Event()
-        moved.set()
+            self._moved.wake()

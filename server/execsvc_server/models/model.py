@@ -114,7 +114,7 @@ class Model:
         for version, deployment in old.items():
             if versions.get(version) is not deployment:
                 deployment.retire()
-        self._announce()
+        self._changed.wake()
 
     def stats(self, version: int | None = None) -> dict[str, Any]:
         deployment = self._latest if version is None else self.deployment(version)
@@ -134,7 +134,7 @@ class Model:
                 yield from steps
             finally:
                 self._changes -= 1
-                self._announce()
+                self._changed.wake()
 
         return shielded(self._turns.take(change()))
 
@@ -192,7 +192,3 @@ class Model:
         yield from ()
         self.unloaded, self.error = True, None
         self.install({})
-
-    def _announce(self) -> None:
-        changed, self._changed = self._changed, Event()
-        changed.set()

@@ -78,7 +78,7 @@ class Hand:
             self._scheduler.soon(self._wake)
 
     def _wake(self) -> None:
-        changed, self.changed, self._wake_due = self.changed, Event(), False
-        changed.set()
+        self._wake_due = False
+        self.changed.wake()
         if not self.works:
             self.on_standstill()

@@ -50,6 +50,11 @@ class Event:
 
     def set(self) -> None:
         self.happened = True
+        if self._listeners:
+            self.wake()
+
+    def wake(self) -> None:
+        """Resume those who wait now, without happening. It is for a change that comes again."""
         if listeners := self._listeners:
             self._listeners = None
             for callback in listeners:

@@ -28,7 +28,7 @@ class Group:
     def remove(self, member: Executor) -> None:
         del self._members[member]
         member.on_failure = None
-        self._announce()
+        self._changed.wake()
 
     def spread(self, index: int, error: Error) -> None:
         self._spreading = True
@@ -50,8 +50,4 @@ class Group:
         if not self._spreading:
             self.spread(index, error)
             self._latest = Failure(self._latest.number + 1 if self._latest else 1, index, error)
-            self._announce()
-
-    def _announce(self) -> None:
-        changed, self._changed = self._changed, Event()
-        changed.set()
+            self._changed.wake()
