@@ -14,7 +14,7 @@ from execsvc.errors import (
     QueueClosedError,
 )
 from execsvc.queues.dealing import Dealer
-from execsvc.queues.entries import EntryT, tag, weight
+from execsvc.queues.entries import EntryT, tag, take_first, weight
 from execsvc.queues.events import (
     Accepted,
     Action,
@@ -188,17 +188,17 @@ class QueueCore(Generic[EntryT]):
             return None
         if self._dealer.line or self.paused or self.interruption:
             return None
-        self._dealer.lease(consumer, stock.ready.take(1))
+        entries = stock.ready.take(1)
+        self._dealer.lease(consumer, entries, entries[0].nbytes)
         return self._settle([]) if self._intake.line else []
 
     def ack(self, consumer: Consumer[EntryT], count: int) -> list[Action]:
         """End the consumer's oldest `count` leases for good."""
-        take = consumer.leases.popleft
         if count == 1:
-            entries = [take()]
+            entries = [consumer.leases.popleft()]
             consumer.leased_bytes -= entries[0].nbytes
         else:
-            entries = [take() for _ in range(count)]
+            entries = take_first(consumer.leases, count)
             consumer.leased_bytes -= weight(entries)
         self._dealer.leased -= count
         self.counts["dequeued"] += count

@@ -10,6 +10,8 @@ from execsvc.queues.events import Action, Consumer, Delivered, Ended, Gathering
 from execsvc.queues.intake import Shuffle
 from execsvc.queues.stores import Store
 
+_LEAST_ROUNDS_AT_ONCE = 4
+
 
 class Dealer(Generic[EntryT]):
     def __init__(self, shuffle: Shuffle | None) -> None:
@@ -30,33 +32,30 @@ class Dealer(Generic[EntryT]):
         """Deal stored items to the waiting consumers in turn, one each."""
         line = self.line
         dealt: dict[Consumer[EntryT], list[EntryT]] = {}
+        if 1 < len(line) <= store.count // _LEAST_ROUNDS_AT_ONCE:
+            self._deal_whole_rounds(store, dealt)
         while store.count and line:
             consumer = next(iter(line))
             if consumer.batch is not None:
                 self._gather(store, consumer, actions)
                 continue
-            share = consumer.wanted if len(line) == 1 else 1
+            share, stored = consumer.wanted if len(line) == 1 else 1, store.nbytes
             entries = store.take(share, consumer.window_bytes - consumer.leased_bytes)
-            self.lease(consumer, entries)
-            consumer.wanted -= len(entries)
+            self._end_turn(consumer, entries, stored - store.nbytes)
             dealt.setdefault(consumer, []).extend(entries)
-            if consumer.hungry:
-                line.move_to_end(consumer)
-            else:
-                del line[consumer]
         for consumer, entries in dealt.items():
             actions.append(Delivered(consumer, entries))
 
     def deliver_batch(self, consumer: Consumer[EntryT]) -> Delivered:
         entries, consumer.gathered = consumer.gathered, []
-        self.lease(consumer, entries)
+        self.lease(consumer, entries, weight(entries))
         consumer.wanted = 0
         del self.line[consumer]
         return Delivered(consumer, entries)
 
-    def lease(self, consumer: Consumer[EntryT], entries: Sequence[EntryT]) -> None:
+    def lease(self, consumer: Consumer[EntryT], entries: Sequence[EntryT], nbytes: int) -> None:
         consumer.leases += entries
-        consumer.leased_bytes += weight(entries)
+        consumer.leased_bytes += nbytes
         self.leased += len(entries)
         if self._shuffle is not None:
             self._shuffle.note_taken(entries[-1])
@@ -77,6 +76,32 @@ class Dealer(Generic[EntryT]):
         consumer.gathered = []
         return Ended(consumer, error)
 
+    def _deal_whole_rounds(
+        self, store: Store[EntryT], dealt: dict[Consumer[EntryT], list[EntryT]]
+    ) -> None:
+        """The same as one each, for as many rounds as surely leave nobody out."""
+        while len(self.line) > 1:
+            consumers = list(self.line)
+            rounds = min(store.count // len(consumers), *[each.wanted for each in consumers])
+            if rounds < _LEAST_ROUNDS_AT_ONCE or any(
+                each.batch or each.leased_bytes + store.nbytes >= each.window_bytes
+                for each in consumers
+            ):
+                return
+            taken = store.take(rounds * len(consumers))
+            for place, consumer in enumerate(consumers):
+                entries = taken[place :: len(consumers)]
+                self._end_turn(consumer, entries, weight(entries))
+                dealt.setdefault(consumer, []).extend(entries)
+
+    def _end_turn(self, consumer: Consumer[EntryT], entries: list[EntryT], nbytes: int) -> None:
+        self.lease(consumer, entries, nbytes)
+        consumer.wanted -= len(entries)
+        if consumer.hungry:
+            self.line.move_to_end(consumer)
+        else:
+            del self.line[consumer]
+
     def _gather(
         self, store: Store[EntryT], consumer: Consumer[EntryT], actions: list[Action]
     ) -> None:
@@ -87,7 +112,7 @@ class Dealer(Generic[EntryT]):
             taken, cut_short = [] if consumer.gathered else store.take(1), True
         else:
             taken = store.take(missing)
-            if rule.for_leases:
+            if rule.for_leases and [entry for entry in taken if entry.tags]:
                 _put_back_from_first_repeat(store, taken)
         consumer.gathered += taken
         if self._shuffle is not None and taken:

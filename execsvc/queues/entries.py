@@ -1,7 +1,7 @@
 """What a queue knows of an item. It never looks at the item itself."""
 
-from collections.abc import Callable, Iterable
-from operator import attrgetter
+from collections import deque
+from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 ItemId = str | int
@@ -29,7 +29,6 @@ class Tags:
 
 
 UNTAGGED = Tags()
-_nbytes_of: Callable[["Entry"], int] = attrgetter("nbytes")
 
 
 class Entry(Protocol):
@@ -52,5 +51,13 @@ def key_of(entry: Entry) -> Key:
     return ((entry.tags or UNTAGGED).rank, entry.sequence)
 
 
+def take_first(entries: deque[EntryT], count: int) -> list[EntryT]:
+    if count == len(entries):
+        taken = list(entries)
+        entries.clear()
+        return taken
+    return [entries.popleft() for _ in range(count)]
+
+
 def weight(entries: Iterable[Entry]) -> int:
-    return sum(map(_nbytes_of, entries))
+    return sum([entry.nbytes for entry in entries])  # Twice as fast as `attrgetter`.

@@ -5,14 +5,11 @@ import random
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Generic
 
-from execsvc.queues.entries import UNTAGGED, Entry, EntryT, ItemId, Rank, tag, weight
+from execsvc.queues.entries import UNTAGGED, Entry, EntryT, ItemId, Rank, tag, take_first
 from execsvc.queues.events import Producer
 from execsvc.queues.settings import QueueSettings
-
-_TAGS_OF = attrgetter("tags")
 
 
 @dataclass(slots=True)
@@ -129,10 +126,11 @@ class Intake(Generic[EntryT]):
     ) -> Admission[EntryT] | None:
         """Take entries from `offered` for as long as they fit, or are duplicates."""
         # A guess first, or a long offer that waits for bytes would be weighed at every event.
-        may_fit = 1 < len(offered) <= room and len(offered) * offered[0].nbytes <= room_bytes
-        is_plain = may_fit and not (self._stamps or any(map(_TAGS_OF, offered)))
-        if is_plain and (nbytes := weight(offered)) <= room_bytes:
-            return self._admit_all(producer, offered, nbytes)
+        count = min(len(offered), room)
+        if count > 1 and count * offered[0].nbytes <= room_bytes and not self._stamps:
+            sizes = [each.nbytes for each in itertools.islice(offered, count) if each.tags is None]
+            if len(sizes) == count and (nbytes := sum(sizes)) <= room_bytes:
+                return self._admit_plain(producer, take_first(offered, count), nbytes)
         entries: list[EntryT] = []
         ids: list[ItemId] = []
         nbytes = duplicates = duplicate_bytes = 0
@@ -161,11 +159,9 @@ class Intake(Generic[EntryT]):
             self._stamp(entries)
         return Admission(producer, entries, nbytes, ids, duplicates, duplicate_bytes)
 
-    def _admit_all(
-        self, producer: Producer, offered: deque[EntryT], nbytes: int
+    def _admit_plain(
+        self, producer: Producer, entries: list[EntryT], nbytes: int
     ) -> Admission[EntryT]:
-        entries = list(offered)
-        offered.clear()
         for sequence, entry in enumerate(entries, self.next_sequence):
             entry.sequence = sequence
         self.next_sequence += len(entries)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Generic, Protocol
 
-from execsvc.queues.entries import EntryT, Key, key_of, weight
+from execsvc.queues.entries import EntryT, Key, key_of, take_first, weight
 from execsvc.wire.limits import MAX_COUNT
 
 _LEAST_WORTH_COMPACTING = 64
@@ -68,8 +68,8 @@ class FifoStore(Generic[EntryT]):
             return [entry]
         count, take = min(count, self.count), self._entries.popleft
         if self.nbytes < enough_bytes:
-            taken = [take() for _ in range(count)]
-            nbytes = weight(taken)
+            taken = take_first(self._entries, count)
+            nbytes = weight(taken) if self._entries else self.nbytes
         else:
             taken, nbytes = [], 0
             for _ in range(count):

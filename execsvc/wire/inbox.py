@@ -20,6 +20,7 @@ from execsvc.wire.limits import (
     MAX_HANDSHAKE_FRAME_BYTES,
     MAX_OPEN_TRANSFERS,
 )
+from execsvc.wire.runs import join_frames
 from execsvc.wire.transport import Transport
 
 Bytes = NDArray[np.uint8]
@@ -42,18 +43,6 @@ class _Incoming:
         self.nbytes = nbytes
         self.outcome = outcome
         self.filled = 0
-
-
-def _join_run(message: Message, data: bytes, start: int, stop: int) -> tuple[Message, int]:
-    """Frames that begin with the same bytes hold the same fields, so they need no decoding."""
-    size, tail = stop - start, len(message[3])
-    head = data[start : stop - tail]
-    tails = [message[3]]
-    last_start = len(data) - size
-    while stop <= last_start and data.startswith(head, stop):
-        stop += size
-        tails.append(data[stop - tail : stop])
-    return (*message[:3], tails), stop
 
 
 class Inbox:
@@ -142,7 +131,7 @@ class Inbox:
                     self._steer_transfer(message, stop)
                     continue
                 if len(message) == 4 and type(message[3]) is bytes and stop < end:
-                    message, stop = _join_run(message, data, start, stop)
+                    message, stop = join_frames(message, data, start, stop)
             messages += (message,)
             self._start = stop
             if stop == end:

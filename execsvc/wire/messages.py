@@ -463,6 +463,17 @@ TO_CLIENT = _by_name(
         items=ARRAY,
         last=BOOL,
     ),
+    message(
+        "items.run",
+        "take",
+        "Like `items`, for `count` items of one layout whose bodies, all of one length, lie back "
+        "to back.",
+        first=INT,
+        layout=BIN,
+        count=INT,
+        bodies=BIN,
+        last=BOOL,
+    ),
     message("revoke", "reader", "Its uncounted items have gone back. Reply with `give_back`."),
     message("stop", "offer", "Nobody reads this generation any more.", generation=INT),
     message("confirm", "writer", "Running totals of what went in.", count=INT, nbytes=INT),

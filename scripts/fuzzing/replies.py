@@ -62,6 +62,7 @@ STOCK: list[list[Any]] = [
     *(["ok", 1, None], ["error", 1, _ERROR], ["fatal", 0, _ERROR], ["items", 1, 0, [_ITEM], True]),
     *(["items", 1, 0, [], True], ["items", 1, 0, [[b"", b"damaged"]], False], ["revoke", 1]),
     *(["stop", 1, 1], ["confirm", 1, 1, 24], ["progress", 1, 1, 1, 0, 0], ["transfer", 1, 24]),
+    ["items.run", 1, 0, _ITEM[0], 2, 2 * _ITEM[1], True],
     *(["slot", 0, 2**16, [0], []], ["challenge", 0, bytes(32)], ["welcome", 0, _FACTS]),
 ]
 """One of each message, to send where it does not belong."""

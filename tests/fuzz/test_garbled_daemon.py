@@ -77,6 +77,8 @@ def read(svc):
         ("stream.sync", ["ok", "why"], run_a_node),
         ("reader.open", ["ok", [0, 8, 1]], read),
         ("reader.want", ["items", 5, [PACKED], False], read),
+        ("reader.want", ["items.run", 0, PACKED[0], 0, b"", False], read),
+        ("reader.want", ["items.run", 0, PACKED[0], 2, b"odd", False], read),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -5,7 +5,7 @@ So a burst is used only while frames follow each other closely, where that delay
 """
 
 import os
-import time
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from execsvc.wire.frames import pack_frame
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 # only x86 keeps stores in order without one.
 _STORES_STAY_IN_ORDER = os.uname().machine == "x86_64"
 
-_SLOT_BYTES = 2**18
+_SLOT_BYTES = 2**19
 _CLOSE_SECONDS = 50e-6
 _CLOSE_FRAMES_TO_BEGIN = 16
 _ASK_SECONDS = 0.001
-_NO_MEMORY = memoryview(bytearray(BURST_HEADER_BYTES))
+_NO_MEMORY = memoryview(b"")
 
 
 class Bursts:
@@ -30,29 +30,40 @@ class Bursts:
 
     def __init__(self, link: "Link") -> None:
         self.open = False
-        self._length = _NO_MEMORY.cast("Q")
-        self._frames = _NO_MEMORY
+        self._length = self._frames = _NO_MEMORY
+        self._written = self._room = 0
         self._link = link
         self._socket_mark = 0
         self._latest = 0.0
         self._close_frames = 0
         self._asked = 0.0
 
+    def append(self, frames: bytes | bytearray) -> bool:
+        """Add them to the open burst, if it goes on and they come next. Returns whether."""
+        link, now, start = self._link, monotonic(), self._written
+        stop, outbox = start + len(frames), link.outbox
+        if (
+            stop <= self._room
+            and now - self._latest < _CLOSE_SECONDS
+            and outbox.frame_bytes_sent == self._socket_mark
+            and (not outbox.frames or frames is outbox.frames)
+            and not link.stuck
+        ):
+            self._frames[start:stop] = frames
+            self._length[0] = self._written = stop
+            self._latest = now
+            self._close_frames += 1
+            return True
+        return False
+
     def flush(self) -> None:
         """Like the link's, for frames that name no transfer and that nobody waits on at once."""
-        link, now = self._link, time.monotonic()
-        close = now - self._latest < _CLOSE_SECONDS
-        outbox = link.outbox
-        if close and self.open and outbox.frame_bytes_sent == self._socket_mark and not link.stuck:
-            frames, start = outbox.frames, self._length[0]
-            if (stop := start + len(frames)) <= len(self._frames):
-                self._frames[start:stop] = frames
-                self._length[0] = stop
-                del frames[:]
-                self._latest = now
-                self._close_frames += 1
-                return
-        if close:
+        link = self._link
+        if self.open and self.append(link.outbox.frames):
+            del link.outbox.frames[:]
+            return
+        now = monotonic()
+        if now - self._latest < _CLOSE_SECONDS:
             self._close_frames += 1
         else:
             # After a long run, one gap is likely a wait for the window or the scheduler's doing.
@@ -62,7 +73,7 @@ class Bursts:
         if self._close_frames > _CLOSE_FRAMES_TO_BEGIN:
             self._begin(now)
         link.flush()
-        self._latest = time.monotonic() if self.open else now
+        self._latest = monotonic() if self.open else now
 
     def end(self) -> None:
         """Have the daemon read the burst now, and stop polling it. Any frame will do."""
@@ -71,8 +82,7 @@ class Bursts:
 
     def forget(self) -> None:
         """Only when a frame is about to go on the socket, or the link has ended."""
-        if self.open:
-            self.open, self._frames, self._length = False, _NO_MEMORY, _NO_MEMORY.cast("Q")
+        self.open, self._room, self._frames, self._length = False, 0, _NO_MEMORY, _NO_MEMORY
 
     def _begin(self, now: float) -> None:
         link, shared = self._link, self._link.shared
@@ -95,6 +105,7 @@ class Bursts:
             self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames) + len(frame)
             link.outbox.frames += frame
             self.open, self._length, self._frames = True, length, memory[BURST_HEADER_BYTES:]
+            self._written, self._room = 0, slot.size - BURST_HEADER_BYTES
             self._close_frames = _CLOSE_FRAMES_TO_BEGIN
         finally:
             if not self.open:

@@ -104,6 +104,14 @@ class Call(Party):
         return self.value
 
 
+class PatientCall(Call):
+    """One that takes longer than a round trip, to which waking would still add a third."""
+
+    __slots__ = ()
+
+    spin_seconds = 1e-3
+
+
 def request(link: Link, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
     return Call(link).make(name, limits, fields)
 

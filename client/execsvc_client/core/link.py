@@ -18,6 +18,7 @@ from execsvc.items.layout import parse_layout
 from execsvc.wire.frames import Message, pack_frame
 from execsvc.wire.inbox import Bytes, Inbox
 from execsvc.wire.outbox import Outbox
+from execsvc.wire.runs import Run
 from execsvc_client.core.bursts import Bursts
 from execsvc_client.core.party import Party, Tracker
 from execsvc_client.core.shared_memory import SharedMemory
@@ -67,7 +68,7 @@ class Link(ABC):
         self.holding: dict[Any, None] = {}
         """Streams with nodes that wait in the client."""
         self.gathering: Lane | None = None
-        """The stream whose latest small ops are yet to be framed. They go ahead of all else."""
+        """The stream whose latest small ops are yet to be framed. They go ahead of any call."""
         self.failed_streams: deque[Any] = deque()
         """Streams that nobody holds, kept for `Client.sync` to report."""
         self.to_free: list[int] = []
@@ -225,6 +226,8 @@ class Link(ABC):
                         return
                     break
             party.on_items(message[2], items, message[4])
+        elif name == "items.run":
+            party.on_run(message[2], message[3], Run.checked(message[5], message[4]), message[6])
         elif name == "progress" or name == "confirm":
             party.on_counts(message[2:])
         elif name == "ok":

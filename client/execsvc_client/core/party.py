@@ -2,11 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Generator, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from execsvc.cancellation import Scope
 from execsvc.errors import Error
 from execsvc.wire.inbox import Bytes
+from execsvc.wire.runs import Run
 
 if TYPE_CHECKING:
     from execsvc_client.core.link import Link
@@ -43,6 +45,9 @@ class Party:
     def on_error(self, error: Error) -> None: ...
 
     def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None: ...
+
+    def on_run(self, first: int, layout: bytes, run: Run, last: bool) -> None:
+        self.on_items(first, list(zip(repeat(layout), run.bodies())), last)
 
     def on_counts(self, counts: tuple[Any, ...]) -> None: ...
 

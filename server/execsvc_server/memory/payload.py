@@ -33,6 +33,19 @@ class Payload:
         self.sequence = 0
         self.tags: Tags | None = None
 
+    @classmethod
+    def run_of(cls, layout: bytes, bodies: list[bytes], owner: object) -> list["Payload"]:
+        """For bodies of one length. Calling the class for each would take twice as long."""
+        payloads, nbytes = list(map(object.__new__, [cls] * len(bodies))), len(bodies[0])
+        for payload, body in zip(payloads, bodies, strict=True):
+            payload.layout = layout
+            payload.data = body
+            payload.nbytes = nbytes
+            payload.owner = owner
+            payload.sequence = 0
+            payload.offset = payload.tags = None
+        return payloads
+
     def twin(self, tags: Tags | None) -> "Payload":
         """Return another reference to the same data, for another queue or a look."""
         twin = Payload(self.layout, self.data, self.owner, self.offset)

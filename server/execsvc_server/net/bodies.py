@@ -75,8 +75,7 @@ class Bodies(Party):
         if layout.depth > self._max_nesting:
             check_nesting(layout.depth, self._max_nesting)
         total = len(bodies) * (nbytes + OVERHEAD_BYTES) + len(packed_layout)
-        charge, packed = Charge(self._budget, total, "an item"), layout.packed
-        return [Payload(packed, body, charge) for body in bodies]
+        return Payload.run_of(layout.packed, bodies, Charge(self._budget, total, "an item"))
 
     def receive(self, layout: bytes, body: WireBody) -> Payload:
         if isinstance(body, bytes):

@@ -1,18 +1,22 @@
 """Sends the items of one call or reader in order, at the pace of the connection."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from execsvc.errors import Error
+from execsvc.queues.entries import take_first
 from execsvc.wire.frames import Message
 from execsvc.wire.limits import INLINE_BYTES
 from execsvc.wire.outbox import Transfer
+from execsvc.wire.runs import LONGEST_RUN
 from execsvc_server.memory.payload import Payload
 from execsvc_server.net.connection import Connection
 from execsvc_server.net.party import Party
 
 _FRAME_BYTES = 2**16
+_SHORTEST_RUN = 8
 _REFERENCE_BYTES = 32
 _DESCRIPTION_BYTES = 32
 
@@ -27,7 +31,7 @@ def only_item(id: int, layout: bytes, body: bytes) -> Message:
 
 class Delivery(Party):
     def __init__(self, connection: Connection, id: int, describe: Describe | None = None) -> None:
-        """With `describe`, the items are only shown: they are read-only, and have more fields."""
+        """With `describe`, the items are only shown: they are read-only, and it adds their tags."""
         self.sent = 0
         self._describe = describe
         self._connection = connection
@@ -71,14 +75,31 @@ class Delivery(Party):
             if connection.congested:
                 connection.when_drained(self._continue)
                 return
+            if len(self._unsent) >= _SHORTEST_RUN and self._send_run():
+                continue
             if items := self._next_frame():
-                self._announce(items)
+                self._announce("items", len(items), items)
             else:
                 data = memoryview(self._unsent[0].data)
                 self._transfer = connection.begin_transfer(data, self._transferred)
         if self._error is not None and not self._unsent:
             connection.send_error(self._id, self._error)
             self._error = None
+
+    def _send_run(self) -> bool:
+        """Send the first items as one, if they are small and alike. Returns whether."""
+        unsent = self._unsent
+        layout, nbytes = unsent[0].layout, unsent[0].nbytes
+        if not 0 < nbytes <= _FRAME_BYTES // _SHORTEST_RUN:
+            return False
+        first = list(itertools.islice(unsent, min(_FRAME_BYTES // nbytes, LONGEST_RUN)))
+        bodies = [each.data for each in first if each.layout is layout and each.nbytes == nbytes]
+        count = len(bodies)
+        if count < len(first) or (self._describe and [each for each in first if each.tags]):
+            return False
+        take_first(unsent, count)
+        self._announce("items.run", count, layout, count, b"".join(bodies))
+        return True
 
     def _next_frame(self) -> list[Item]:
         unsent, refer, describe = self._unsent, self._connection.bodies.refer, self._describe
@@ -107,12 +128,12 @@ class Delivery(Party):
         transfer, self._transfer = self._transfer, None
         payload = self._unsent.popleft()
         description = () if self._describe is None else self._describe(payload)
-        self._announce([(payload.layout, transfer.id, *description)])
+        self._announce("items", 1, [(payload.layout, transfer.id, *description)])
         self._continue()
 
-    def _announce(self, items: list[Item]) -> None:
+    def _announce(self, name: str, count: int, *fields: Any) -> None:
         last = self._last and not self._unsent
-        self._connection.send(("items", self._id, self.sent, items, last))
-        self.sent += len(items)
+        self._connection.send((name, self._id, self.sent, *fields, last))
+        self.sent += count
         if last:
             self._connection.forget(self._id, self)

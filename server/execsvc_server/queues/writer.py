@@ -150,8 +150,7 @@ class Writer(Producer, Party):
             or 2 * (self.accepted_bytes - self._reported_bytes) >= self._window_bytes
         )
         self._connection.report(self, urgent)
-        moved, self._moved = self._moved, Event()
-        moved.set()
+        self._moved.wake()
 
 
 def _check_orphans(queue: HostedQueue, limit: int) -> None:

@@ -9,12 +9,12 @@ from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError,
 from execsvc.items.codec import encode
 from execsvc.queues.entries import ItemId, Rank
 from execsvc.queues.settings import BatchRule
-from execsvc_client.core.calls import Call, request
+from execsvc_client.core.calls import Call, PatientCall, request
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Tracker
 from execsvc_client.core.queues.queue import BaseQueue, QueueCore, core_of
-from execsvc_client.core.queues.shown import Described, Shown, checked_descriptions
+from execsvc_client.core.queues.shown import Described, Shown, checked_descriptions, ready_items
 from execsvc_client.core.source import open_link
 from execsvc_client.core.staging import request_with_body
 from execsvc_client.core.tokens import BaseToken
@@ -57,6 +57,7 @@ class Holding:
 
     def __init__(self, link: Link, id: int, items: list[Any]) -> None:
         self.items: list[Described] = items
+        self.ready = ready_items(items)
         self._link = link
         self.id = id
         self._acked: set[int] = set()
@@ -73,7 +74,7 @@ class Holding:
         rule = (None, None) if batch is None else (batch.count, batch.within)
         fields = (queue.id, check_lifetime("ttl", ttl), *rule)
         link = yield from open_link(queue.source, limits)
-        call = Call(link)
+        call = Call(link) if batch is None else PatientCall(link)
         try:
             yield from call.make("lease", limits, fields)
             if not call.items:
@@ -90,8 +91,11 @@ class Holding:
         return list(self._unsettled.indexes)
 
     def ack(self, indexes: Sequence[int], limits: Limits) -> Steps[None]:
-        if indexes := [index for index in indexes if index not in self._acked]:
-            steps = request(self._link, "lease.ack", limits, self.id, indexes)
+        if self._acked:
+            indexes = [index for index in indexes if index not in self._acked]
+        if indexes:
+            call = Call(self._link) if len(indexes) == 1 else PatientCall(self._link)
+            steps = call.make("lease.ack", limits, (self.id, indexes))
             lost = yield from self._settling(indexes, steps)
             self._acked.update(set(indexes).difference(lost))
             _check_none_lost(lost, indexes)
@@ -215,6 +219,7 @@ class BaseLease(Shown, Settling):
         self._holding = holding
         self._index = index
         self._described = holding.items[index]
+        self._item = holding.ready[index]
         tracker = holding.trackers[index] = Tracker(self, holding.note_dropped)
         tracker.id = holding.id
 

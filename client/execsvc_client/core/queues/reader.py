@@ -1,5 +1,6 @@
 """A reader session: leases fetched a little ahead of the caller, and given back when left lying."""
 
+import functools
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -15,10 +16,11 @@ from execsvc.items.layout import parse_layout
 from execsvc.spinning import SPIN_SECONDS
 from execsvc.wire.frames import ProtocolError
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
+from execsvc.wire.runs import Run
 from execsvc_client.core.calls import confirm, request, wait_locally, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
-from execsvc_client.core.party import Party, ReceivedItem, Steps
+from execsvc_client.core.party import Party, Steps
 from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, Pace, auto_window_items
 from execsvc_client.core.queues.queue import QueueCore
 from execsvc_client.core.queues.shown import damage_in
@@ -27,6 +29,17 @@ NOTHING = object()
 
 _STALE_SECONDS = 0.02
 _STALE_PERIODS = 2
+_BRISK_ITEMS = 32
+_MOST_AXES = 64
+
+
+@functools.cache
+def _keep_heap_warm() -> None:
+    """Free one large block, after which glibc keeps twice as much free heap instead of 128 KiB.
+
+    Otherwise it gives back the pages of each window of items, and faults them in again.
+    """
+    bytes(2**22)
 
 
 class _Take(Party):
@@ -34,13 +47,15 @@ class _Take(Party):
 
     spin_seconds = SPIN_SECONDS
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, arrays: str) -> None:
         super().__init__()
+        self._arrays = arrays
         self.link = link
         self.id = link.new_ids()
         self.open = False
         self.error: Error | None = None
-        self.items: deque[ReceivedItem] = deque()
+        self.items: deque[Any] = deque()
+        """Each is a layout and a body, or an array that is ready to be handed over."""
         self.counter: memoryview | None = None
         self.received = self.taken = self.acked = self.upto = 0
         self.refill_at = 0
@@ -56,13 +71,22 @@ class _Take(Party):
     def on_error(self, error: Error) -> None:
         self.error = self.error or error
 
-    def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None:
+    def on_items(self, first: int, items: Sequence[Any], last: bool) -> None:
         received = first + len(items)
         if first == self.received:
             self.items += items
             self.received = received
         elif first > self.received:
             raise ProtocolError("a reader's items have a gap")
+
+    def on_run(self, first: int, layout: bytes, run: Run, last: bool) -> None:
+        bare = parse_layout(layout).bare if layout and self._arrays == "numpy" else None
+        if bare is not None and bare.nbytes == run.nbytes and 0 < len(bare.shape) < _MOST_AXES:
+            # Copies, so that an item that is kept does not keep the whole run.
+            rows = np.ndarray((run.size, *bare.shape), bare.dtype, run.data)
+            self.on_items(first, list(map(np.ndarray.copy, rows)), last)
+        else:
+            super().on_run(first, layout, run, last)
 
     def on_link_ended(self) -> None:
         was_open, self.open = self.open, False
@@ -113,13 +137,12 @@ class ReaderCore:
             self._fixed_ahead = check_count(
                 'prefetch, if not "auto",', prefetch, least=0, most=MAX_WINDOW_ITEMS
             )
+        _keep_heap_warm()
         self._queue = queue
         self._arrays = arrays
         self._link = queue.source.link()
-        self._take = _Take(self._link)
+        self._take = _Take(self._link, arrays)
         self._pace = Pace(auto_window_items(self._queue.settings.capacity))
-        # A stream of like small arrays needs no look at the layout after the first.
-        self._latest_array: tuple[bytes | None, int, tuple[int, ...], Any] = (None, 0, (), None)
         self._closed = False
         self._outcome_told = False
         """Whether the caller knows what became of its acks: from `close`, or from an error."""
@@ -128,22 +151,20 @@ class ReaderCore:
         """Return an item that is already here, or NOTHING."""
         take = self._take
         while take.items:
-            number = take.taken
-            received = take.items[0]
-            layout, body = received[0], received[1]
+            number, item, counter = take.taken, take.items[0], take.counter
+            is_large = is_damaged = False
             try:
-                latest, nbytes, shape, dtype = self._latest_array
-                if layout == latest and type(body) is bytes and len(body) == nbytes:
-                    item: Any = np.ndarray(shape, dtype, bytearray(body))
-                else:
-                    item = self._decode(layout, body)
+                if type(item) is tuple:
+                    layout, body = item[0], item[1]
+                    is_large, is_damaged = type(body) is not bytes, not layout
+                    item = damage_in(body) if is_damaged else decode(layout, body, self._arrays)
                 # The counter is an ack that the daemon seldom reads. It is told at once when the
                 # reader needs more, has run dry, or is half through its large items.
                 if (
-                    take.counter is None
+                    counter is None
                     or number >= take.refill_at
                     or number + 1 == take.received
-                    or (type(body) is not bytes and take.acked + take.received <= 2 * number)
+                    or (is_large and take.acked + take.received <= 2 * number)
                 ) and not self._acknowledge(take, number + 1):
                     return NOTHING
             except BaseException:
@@ -151,14 +172,14 @@ class ReaderCore:
                 raise
             # With no call from here to the return, neither Ctrl-C nor another thread can cut in.
             if take.open and take.taken == number:
-                if take.counter is not None:
-                    take.counter[0] = number + 1
-                    if take.counter[1]:  # The daemon took us for stalled, and the item is its own.
+                if counter is not None:
+                    counter[0] = number + 1
+                    if counter[1]:  # The daemon took us for stalled, and the item is its own.
                         self.give_back()
                         return NOTHING
                 take.taken = number + 1
                 del take.items[0]
-                if not layout:
+                if is_damaged:
                     raise item
                 return item
         return NOTHING
@@ -204,14 +225,6 @@ class ReaderCore:
         self._closed = True
         self.give_back()
 
-    def _decode(self, layout: bytes, body: Any) -> Any:
-        if not layout:
-            return damage_in(body)
-        item = decode(layout, body, self._arrays)
-        if type(body) is bytes and self._arrays == "numpy" and (bare := parse_layout(layout).bare):
-            self._latest_array = (layout, len(body), bare.shape, bare.dtype)
-        return item
-
     def _wait_for_items(self, limits: Limits) -> Steps[None]:
         link = self._link
         with link.lock:
@@ -242,7 +255,7 @@ class ReaderCore:
 
     def _start_take(self) -> _Take:
         link = self._link
-        take = self._take = _Take(link)
+        take = self._take = _Take(link, self._arrays)
         auto = self._fixed_ahead is None
         window_bytes = AUTO_WINDOW_BYTES if auto else self._queue.settings.max_bytes
         self._pace = Pace(auto_window_items(self._queue.settings.capacity))
@@ -256,6 +269,10 @@ class ReaderCore:
         """Tell the daemon, and ask for more when it is time. Returns whether that has left."""
         link = self._link
         with link.lock:
+            if take.counter is not None and take.acked + _BRISK_ITEMS < count == take.received:
+                link.catch_up()  # More are likely in the socket, which spares a wait and an ack.
+                if count < take.received and count <= take.refill_at:
+                    return True
             if take.open and take.acked < count:
                 message: tuple[Any, ...] = ("ack", take.id, count)
                 if count > take.refill_at:

@@ -1,9 +1,14 @@
 """An item that is shown rather than handed over, with what its queue knows of it."""
 
+from collections.abc import Callable
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from execsvc.errors import DataLossError
 from execsvc.items.codec import decode_read_only
+from execsvc.items.layout import parse_layout
 from execsvc.queues.entries import ItemId, Rank
 from execsvc.wire.limits import DAMAGED_LAYOUT
 from execsvc_client.core.answers import DESCRIBED_ITEM, fits
@@ -22,10 +27,21 @@ def damage_in(body: Any) -> DataLossError:
 
 
 def checked_descriptions(link: Link, items: list[Any]) -> list[Described]:
-    for item in items:
-        if len(item) > 2 and not fits(item, DESCRIBED_ITEM):
-            raise link.garbled("description of an item")
+    any_described = max(map(len, items), default=0) > 2
+    if any_described and not all(len(item) == 2 or fits(item, DESCRIBED_ITEM) for item in items):
+        raise link.garbled("description of an item")
     return items
+
+
+def ready_items(items: list[Described]) -> list[Any]:
+    """Return each one's item where that is cheap, since they are small arrays alike."""
+    layout = items[0][0]
+    if len(items) > 1 and layout and (bare := parse_layout(layout).bare) is not None:
+        bodies = [item[1] for item in items if item[0] == layout and type(item[1]) is bytes]
+        if list(map(len, bodies)).count(bare.nbytes) == len(items):
+            view: Callable[..., Any] = np.ndarray
+            return list(map(view, repeat(bare.shape), repeat(bare.dtype), bodies))
+    return [_UNDECODED] * len(items)
 
 
 class Shown:

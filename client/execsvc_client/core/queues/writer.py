@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError, UnavailableError
@@ -79,9 +79,8 @@ class WriterCore:
         self.window = _Window(link, items, nbytes)
         self._checked_layout = b""
         # A stream of like small arrays needs no encoding or checking after the first.
-        self._latest_array: tuple[object, tuple[int, ...], bytes] = (None, (), b"")
-        # The frame of the latest inline put, up to its body: the next one likely starts the same.
-        self._head, self._head_layout, self._head_nbytes = b"", b"", 0
+        self._latest_array: tuple[object, object, bytes, int, bytes] = (None, None, b"", 0, b"")
+        self._latest_head = (b"", 0, b"")
         self._inline_bytes = min(INLINE_BYTES, settings.max_bytes + 1)
         self._raised: Error | None = None
         link.parties[self.window.id] = self.window
@@ -99,15 +98,26 @@ class WriterCore:
         self, item: object, id: Any, priority: Any, timeout: Any, cancel: Any
     ) -> Steps[None] | None:
         """Put at once if that needs no waiting. Otherwise return the steps that are left."""
-        dtype, shape, layout = self._latest_array
+        dtype, shape, layout, nbytes, head = self._latest_array
         if (
-            type(item) is np.ndarray
+            type(item) is ndarray
             and item.dtype is dtype
             and item.shape == shape
             and id is priority is timeout is cancel is None
-            and self.commit(layout, data := item.tobytes(), len(data))
         ):
-            return self.until_written(UNLIMITED) if self.link.stuck else None
+            data, link, window = item.tobytes(), self.link, self.window
+            with link.lock:
+                if (
+                    window.sent - window.confirmed < window.items
+                    and window.sent_bytes - window.confirmed_bytes < window.nbytes
+                    and window.error is None
+                    and link.bursts.append(head + data)
+                ):
+                    window.sent += 1
+                    window.sent_bytes += nbytes
+                    return None
+            if self.commit(layout, data, nbytes):
+                return self.until_written(UNLIMITED) if link.stuck else None
         try:
             body = encode(item)
             tags = None if id is None and priority is None else self.checked_tags(id, priority)
@@ -124,8 +134,9 @@ class WriterCore:
             sent = False
         elif body.nbytes < INLINE_BYTES:
             sent = self.commit(body.layout, body.tobytes(), body.nbytes, None, tags)
-            if type(item) is np.ndarray and item.dtype.isbuiltin == 1:
-                self._latest_array = (item.dtype, item.shape, body.layout)
+            if sent and type(item) is ndarray and item.dtype.isbuiltin == 1:
+                head = self._head_of(body.layout, body.nbytes)
+                self._latest_array = (item.dtype, item.shape, body.layout, body.nbytes, head)
         else:
             sent = self.can_put() and self._put_in_slot_at_hand(body, tags)
         if not sent:
@@ -159,13 +170,10 @@ class WriterCore:
             if tags is not None:
                 message = ("put.tagged", window.id, layout, body, *tags)
                 frame = pack_frame(message, link.outbox.frame_limit)
-            elif staging is None and layout is self._head_layout and nbytes == self._head_nbytes:
-                frame = self._head + body
+            elif staging is None:
+                frame = self._head_of(layout, nbytes) + body
             else:
                 frame = pack_frame(("put", window.id, layout, body), link.outbox.frame_limit)
-                if staging is None:
-                    self._head = frame[: len(frame) - nbytes]
-                    self._head_layout, self._head_nbytes = layout, nbytes
             link.outbox.frames += frame
             window.sent += 1
             window.sent_bytes += nbytes
@@ -238,6 +246,15 @@ class WriterCore:
         if isinstance(error, UnavailableError) and self.window.sent > self.window.confirmed:
             error.outcome_unknown = True
         self._raised = error
+
+    def _head_of(self, layout: bytes, nbytes: int) -> bytes:
+        """Return an inline put's frame up to its body. The next one likely starts the same."""
+        latest_layout, latest_nbytes, head = self._latest_head
+        if layout is not latest_layout or nbytes != latest_nbytes:
+            message = ("put", self.window.id, layout, bytes(nbytes))
+            head = pack_frame(message, self.link.outbox.frame_limit)[: -nbytes or None]
+            self._latest_head = (layout, nbytes, head)
+        return head
 
     def _put_in_slot_at_hand(self, body: Body, tags: PutTags) -> bool:
         window, staging = self.window, Staging(self.link)

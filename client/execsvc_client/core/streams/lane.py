@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from execsvc.devices import CPU
 from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire, inherit
 from execsvc.wire.frames import ProtocolError, pack_frame
-from execsvc_client.core.calls import Call, wait_for_daemon, wait_locally
+from execsvc_client.core.calls import Call, PatientCall, wait_for_daemon, wait_locally
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE, Link
 from execsvc_client.core.party import Party, Steps
@@ -87,13 +87,6 @@ class Node:
         self.limits = limits
         self.small = small
         """True if its outputs are known to be small, so that frees need not go ahead of it."""
-
-
-class _FetchAhead(Call):
-    __slots__ = ()
-
-    # A small function's call takes longer than a round trip, and waking would still add a third.
-    spin_seconds = 700e-6
 
 
 class _Held(NamedTuple):
@@ -342,7 +335,7 @@ class Lane(Party):
 
         Asking now, in the same write, saves both sides a system call and the daemon a wake-up.
         """
-        call = _FetchAhead(self.link)
+        call = PatientCall(self.link)
         self.link.parties[call.id] = call
         self.link.outbox.frames += pack_frame(("fetch", call.id, None, None, output.id))
         output.fetch = call
