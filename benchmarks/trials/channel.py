@@ -9,7 +9,7 @@ from benchmarks.trials.payloads import Array
 Send = Callable[[int], object]  # sends one item with the given mark
 Receive = Callable[[], Array]
 
-WINDOW = 512  # unconfirmed sends: what a writer chooses by itself for 1 KiB items
+WINDOW = 1024  # unconfirmed sends: what a writer chooses by itself for 1 KiB items
 LEASE_BATCH = 64
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from execsvc.errors import InvalidArgumentError
+from execsvc.errors import Error, InvalidArgumentError
 from execsvc.items.arrays import ByteArray
 from execsvc.items.arraytype import ArrayType
 from execsvc.items.cache import BoundedCache
@@ -216,3 +216,11 @@ def parse_layout(packed: bytes) -> Layout:
 def pack_array_type(kind: ArrayType) -> bytes:
     """Return the layout of one array of this type."""
     return pack_description(("array", describe_dtype(kind.dtype), kind.shape), "layout")
+
+
+def bare_type(packed: bytes) -> ArrayType | None:
+    """For decoding in bulk. What is wrong with a layout is left to whoever asks for its item."""
+    try:
+        return parse_layout(packed).bare
+    except Error:
+        return None

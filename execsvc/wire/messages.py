@@ -42,6 +42,7 @@ HANDSHAKE = _by_name(
         inheritable=optional(BOOL),
         pid=optional(INT),
         program=optional(STR),
+        runs=optional(BOOL),
     ),
     message("challenge", "0", "The daemon asks for the shared secret.", nonce=BIN),
     message("proof", "0", "The client's answer to the challenge.", digest=BIN),

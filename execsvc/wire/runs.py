@@ -8,24 +8,25 @@ from execsvc.wire.frames import Message, ProtocolError
 
 LONGEST_RUN = 512
 """Looking for a run costs this much at most, even where each turns out short."""
+_WORTH_NUMPY = 32
 
 
 class Run(NamedTuple):
     data: bytes
-    size: int
+    length: int
     nbytes: int
     """Of each body."""
 
     @classmethod
-    def checked(cls, data: object, size: object) -> "Run":
-        if type(data) is not bytes or type(size) is not int or not 0 < size <= len(data):
+    def checked(cls, data: object, length: object) -> "Run":
+        if type(data) is not bytes or type(length) is not int or not 0 < length <= len(data):
             raise ProtocolError("a run needs a count, and a byte or more for each body")
-        if len(data) % size:
-            raise ProtocolError(f"a run of {len(data)} bytes cannot hold {size} bodies")
-        return cls(data, size, len(data) // size)
+        if len(data) % length:
+            raise ProtocolError(f"a run of {len(data)} bytes cannot hold {length} bodies")
+        return cls(data, length, len(data) // length)
 
     def bodies(self) -> list[bytes]:
-        return _cut(self.data, self.size, self.nbytes, 0, self.nbytes)
+        return _cut(self.data, self.length, self.nbytes, 0, self.nbytes)
 
 
 def join_frames(message: Message, data: bytes, start: int, stop: int) -> tuple[Message, int]:
@@ -36,8 +37,16 @@ def join_frames(message: Message, data: bytes, start: int, stop: int) -> tuple[M
     size, nbytes = stop - start, len(message[-1])
     head = data[start : stop - nbytes]
     count = min((len(data) - start) // size, LONGEST_RUN)
-    if count < 2 or not nbytes or not data.startswith(head, stop):
-        return message, stop
+    if (
+        count < _WORTH_NUMPY
+        or not nbytes
+        or not data.startswith(head, start + (_WORTH_NUMPY - 1) * size)
+    ):
+        bodies = [message[-1]]
+        while stop + size <= len(data) and data.startswith(head, stop):
+            stop += size
+            bodies.append(data[stop - nbytes : stop])
+        return (*message[:-1], bodies), stop
     heads = np.ndarray((count,), f"S{len(head)}", data, start, (size,))
     count = int((heads != head).argmax()) or count
     return (*message[:-1], _cut(data, count, nbytes, stop - nbytes, size)), start + count * size

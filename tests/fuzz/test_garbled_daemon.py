@@ -64,6 +64,7 @@ def read(svc):
         ("queue.stats", ["ok", {}], lambda svc: svc.queue("q").size()),
         ("queue.peek", ["items", 0, [[*PACKED, "a"]], True], lambda svc: svc.queue("q").peek()),
         ("dequeue", ["ok", None], lambda svc: svc.queue("q").dequeue()),
+        ("dequeue", ["items", 1, [PACKED], True], lambda svc: svc.queue("q").dequeue_batch(2)),
         ("lease", ["items", 0, [], True], lambda svc: svc.queue("q").lease()),
         ("lease.ack", ["ok", 1], lambda svc: svc.queue("q").lease().ack()),
         ("cell.set", ["ok", {}], lambda svc: svc.latest("c").set(1)),

@@ -1,7 +1,10 @@
 """Small items that are alike travel together, and nobody can tell."""
 
 import itertools
+import subprocess
+import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -135,3 +138,36 @@ def test_many_items_are_dealt_as_they_would_be_one_by_one(sizes, readers):
         ], core.stats()
 
     assert dealt(len(sizes)) == dealt(1)
+
+
+@pytest.mark.slow
+def test_a_dtype_that_this_client_lacks_fails_only_its_own_items(svc, target, name):
+    q = svc.queue(name)
+    q.enqueue_batch(np.arange(2))
+    q.enqueue_batch(np.zeros((50, 4), ml_dtypes.float8_e4m3fn))
+    program = """if True:
+        import sys, execsvc, ml_dtypes, pytest
+        del ml_dtypes.float8_e4m3fn  # As in an older release of it.
+        q = execsvc.connect(sys.argv[1]).queue(sys.argv[2])
+        with q.lease():
+            with q.reader(prefetch=20) as reader:
+                assert reader.get() == 1
+                with pytest.raises(execsvc.InvalidArgumentError, match="float8_e4m3fn"):
+                    reader.get()
+            with q.lease_batch(50) as batch, pytest.raises(execsvc.InvalidArgumentError):
+                batch[0].item
+    """
+    subprocess.run([sys.executable, "-c", program, target, name], check=True)
+    wait_for_stats(q, dequeued=52, size=0)
+
+
+@pytest.mark.slow
+def test_a_default_window_waits_rather_than_overflow_a_small_daemon():
+    with execsvc.connect("local", max_memory=28 * 2**20) as svc:
+        q, count = svc.queue("q", capacity=1024), 0
+        with q.writer() as writer:
+            with pytest.raises(execsvc.DeadlineExceededError):
+                while True:
+                    writer.put(np.zeros(16_000, "u1"), timeout=0)
+                    count += 1
+            assert len(q.dequeue_batch(count, timeout=60)) == count

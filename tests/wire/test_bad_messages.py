@@ -17,7 +17,7 @@ def test_unknown_message_gets_an_error_and_the_connection_goes_on(tiny):
 
 def test_fields_past_the_known_ones_are_ignored(dial, address, queue):
     client = dial(address)
-    client.send("hello", 0, 1, *[None] * 6, "new")
+    client.send("hello", 0, 1, *[None] * 7, "new")
     client.expect(0, "welcome")
     transfer = client.tell("transfer", 4, "new")
     client.chunk(transfer, floats(1)[1])

@@ -133,13 +133,7 @@ class TinyClient:
         """Return `count` items of a reader, or else all items of a call."""
         items, last = [], False
         while not last and (count is None or len(items) < count):
-            name, _, _, *fields = self.expect(id, "items", "items.run")
-            if name == "items":
-                pairs, last, *_ = fields
-            else:
-                layout, many, bodies, last, *_ = fields
-                step = len(bodies) // many
-                pairs = [(layout, bodies[at : at + step]) for at in range(0, len(bodies), step)]
+            _, _, _, pairs, last, *_ = self.expect(id, "items")
             for layout, body in pairs:
                 data = self._transfers.pop(body) if isinstance(body, int) else body
                 items.append((layout, bytes(data)))

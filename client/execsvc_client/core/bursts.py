@@ -39,7 +39,10 @@ class Bursts:
         self._asked = 0.0
 
     def append(self, frames: bytes | bytearray) -> bool:
-        """Add them to the open burst, if it goes on and they come next. Returns whether."""
+        """Add them to the open burst, if it goes on and they come next. Returns whether.
+
+        Ctrl-C cannot strike as it returns, so the caller's next assignments are part of the step.
+        """
         link, now, start = self._link, monotonic(), self._written
         stop, outbox = start + len(frames), link.outbox
         if (

@@ -8,7 +8,7 @@ from typing import Any
 from execsvc.errors import Error, UnavailableError
 from execsvc.items.codec import decode
 from execsvc.spinning import SPIN_SECONDS
-from execsvc.wire.frames import Message
+from execsvc.wire.frames import Message, ProtocolError
 from execsvc.wire.parts import join_parts
 from execsvc_client.core.answers import ANSWERS, fits
 from execsvc_client.core.limits import Limits
@@ -41,6 +41,8 @@ class Call(Party):
         self._finish()
 
     def on_items(self, first: int, items: Sequence[ReceivedItem], last: bool) -> None:
+        if first > len(self.items):
+            raise ProtocolError("a call's items have a gap")
         self.items[first:] = items
         if last:
             self._finish()

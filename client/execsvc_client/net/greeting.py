@@ -78,7 +78,8 @@ def greet(
 ) -> dict[str, Any]:
     """Return the daemon's facts."""
     wishes = (route.keep_alive, route.shared_memory, inheritable)
-    message = line.exchange(("hello", 0, PROTOCOL_VERSION, key, *wishes, os.getpid(), _program()))
+    label, takes_runs = (os.getpid(), _program()), True
+    message = line.exchange(("hello", 0, PROTOCOL_VERSION, key, *wishes, *label, takes_runs))
     if message[0] == "challenge":
         secret = None if route.credentials is None else route.credentials.secret()
         if secret is None:

@@ -31,7 +31,7 @@ from scripts.fuzzing.peer import Peer, framed
 from scripts.fuzzing.samples import ITEM_WORDS
 from scripts.fuzzing.target import Target, require
 
-_HELLO = ["hello", 0, 1, None, 10.0, True, False, 1, "fuzzer"]
+_HELLO = ["hello", 0, 1, None, 10.0, True, False, 1, "fuzzer", True]
 _WORDS = (*PLACEHOLDERS * 6, *ITEM_WORDS, *list(all_ops())[::6], *"abcmpx", 10, 11, 80, "shuffle")
 _NAMES = (*TO_DAEMON, "hello", "proof", "transfer", "chunk", "abandon")
 _OWN_ID = 7_654_321

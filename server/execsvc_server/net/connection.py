@@ -64,6 +64,7 @@ class Connection(Channel):
         self.daemon = daemon
         self.router = daemon.router
         self.inference_only = False
+        self.takes_runs = False
         self.node_refusal: Error | None = None
         """Seen when `handle_room` runs out, which it is then made to."""
         self.worker = worker

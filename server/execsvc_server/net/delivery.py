@@ -31,7 +31,7 @@ def only_item(id: int, layout: bytes, body: bytes) -> Message:
 
 class Delivery(Party):
     def __init__(self, connection: Connection, id: int, describe: Describe | None = None) -> None:
-        """With `describe`, the items are only shown: they are read-only, and it adds their tags."""
+        """With `describe`, the items are only shown: they are read-only, and have more fields."""
         self.sent = 0
         self._describe = describe
         self._connection = connection
@@ -75,7 +75,7 @@ class Delivery(Party):
             if connection.congested:
                 connection.when_drained(self._continue)
                 return
-            if len(self._unsent) >= _SHORTEST_RUN and self._send_run():
+            if len(self._unsent) >= _SHORTEST_RUN and connection.takes_runs and self._send_run():
                 continue
             if items := self._next_frame():
                 self._announce("items", len(items), items)
@@ -95,7 +95,7 @@ class Delivery(Party):
         first = list(itertools.islice(unsent, min(_FRAME_BYTES // nbytes, LONGEST_RUN)))
         bodies = [each.data for each in first if each.layout is layout and each.nbytes == nbytes]
         count = len(bodies)
-        if count < len(first) or (self._describe and [each for each in first if each.tags]):
+        if count < len(first) or (self._describe and any(map(self._describe, first))):
             return False
         take_first(unsent, count)
         self._announce("items.run", count, layout, count, b"".join(bodies))

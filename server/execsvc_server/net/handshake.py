@@ -90,7 +90,9 @@ class Handshake:
         inheritable: bool | None,
         pid: int | None,
         program: str | None,
+        runs: bool | None,
     ) -> None:
+        self._connection.takes_runs = bool(runs)
         self._key = secrets.randbits(63) if key is None else key
         self._keep_alive = check_seconds("keep_alive", keep_alive)
         self._wants_shared_memory = bool(shared_memory)

@@ -12,7 +12,8 @@ from execsvc.checks import check_count
 from execsvc.errors import Error, FailedPreconditionError
 from execsvc.items.arrays import wants_torch
 from execsvc.items.codec import decode
-from execsvc.items.layout import parse_layout
+from execsvc.items.grammar import MAX_RANK
+from execsvc.items.layout import bare_type
 from execsvc.spinning import SPIN_SECONDS
 from execsvc.wire.frames import ProtocolError
 from execsvc.wire.limits import MAX_WINDOW_ITEMS
@@ -30,7 +31,6 @@ NOTHING = object()
 _STALE_SECONDS = 0.02
 _STALE_PERIODS = 2
 _BRISK_ITEMS = 32
-_MOST_AXES = 64
 
 
 @functools.cache
@@ -80,10 +80,10 @@ class _Take(Party):
             raise ProtocolError("a reader's items have a gap")
 
     def on_run(self, first: int, layout: bytes, run: Run, last: bool) -> None:
-        bare = parse_layout(layout).bare if layout and self._arrays == "numpy" else None
-        if bare is not None and bare.nbytes == run.nbytes and 0 < len(bare.shape) < _MOST_AXES:
+        bare = bare_type(layout) if self._arrays == "numpy" else None
+        if bare is not None and bare.nbytes == run.nbytes and 0 < len(bare.shape) < MAX_RANK:
             # Copies, so that an item that is kept does not keep the whole run.
-            rows = np.ndarray((run.size, *bare.shape), bare.dtype, run.data)
+            rows = np.ndarray((run.length, *bare.shape), bare.dtype, run.data)
             self.on_items(first, list(map(np.ndarray.copy, rows)), last)
         else:
             super().on_run(first, layout, run, last)
@@ -154,7 +154,7 @@ class ReaderCore:
             number, item, counter = take.taken, take.items[0], take.counter
             is_large = is_damaged = False
             try:
-                if type(item) is tuple:
+                if type(item) is tuple:  # Otherwise it is an array out of a run.
                     layout, body = item[0], item[1]
                     is_large, is_damaged = type(body) is not bytes, not layout
                     item = damage_in(body) if is_damaged else decode(layout, body, self._arrays)

@@ -8,7 +8,7 @@ import numpy as np
 
 from execsvc.errors import DataLossError
 from execsvc.items.codec import decode_read_only
-from execsvc.items.layout import parse_layout
+from execsvc.items.layout import bare_type
 from execsvc.queues.entries import ItemId, Rank
 from execsvc.wire.limits import DAMAGED_LAYOUT
 from execsvc_client.core.answers import DESCRIBED_ITEM, fits
@@ -36,7 +36,7 @@ def checked_descriptions(link: Link, items: list[Any]) -> list[Described]:
 def ready_items(items: list[Described]) -> list[Any]:
     """Return each one's item where that is cheap, since they are small arrays alike."""
     layout = items[0][0]
-    if len(items) > 1 and layout and (bare := parse_layout(layout).bare) is not None:
+    if len(items) > 1 and (bare := bare_type(layout)) is not None:
         bodies = [item[1] for item in items if item[0] == layout and type(item[1]) is bytes]
         if list(map(len, bodies)).count(bare.nbytes) == len(items):
             view: Callable[..., Any] = np.ndarray
