@@ -37,11 +37,8 @@ def join_frames(message: Message, data: bytes, start: int, stop: int) -> tuple[M
     size, nbytes = stop - start, len(message[-1])
     head = data[start : stop - nbytes]
     count = min((len(data) - start) // size, LONGEST_RUN)
-    if (
-        count < _WORTH_NUMPY
-        or not nbytes
-        or not data.startswith(head, start + (_WORTH_NUMPY - 1) * size)
-    ):
+    may_be_long = count > _WORTH_NUMPY and data.startswith(head, start + _WORTH_NUMPY * size)
+    if not (may_be_long and nbytes):
         bodies = [message[-1]]
         while stop + size <= len(data) and data.startswith(head, stop):
             stop += size
