@@ -59,7 +59,7 @@ class Daemon:
         self.cells = CellTable()
         self.devices = DeviceTable(settings)
         self.files = FileTable(settings, reactor)
-        self.functions = Functions(settings)
+        self.functions = Functions(settings, lambda: not reactor.busy_threads)
         self.tokens = TokenTable(reactor, self.queues.withdrawing_together, Mirrors(self.cluster))
         self.models = ModelTable(functools.partial(launcher, self), reactor)
         self.pipes = PipeTable(self)

@@ -1,5 +1,6 @@
 """What functions may do on the daemon's loop, where every client waits for it."""
 
+import itertools
 import time
 
 import numpy as np
@@ -39,8 +40,9 @@ def definition(reads=0, constant=(1.0,)):
     return Definition(graph, structure_of_call(), nests.ARRAY, names, (), ())
 
 
-def define(functions, **options):
-    entry = functions.entry_of(to_item(definition(**options)), {"name": "f"}, None, BUDGET)
+def define(functions, jit=False, **options):
+    facts = {"name": "f", "jit": jit}
+    entry = functions.entry_of(to_item(definition(**options)), facts, None, BUDGET)
     functions.library.add(entry, Source("f", 1), BUDGET)
     functions.library.program_for(entry, BUDGET, None)
     return entry
@@ -63,6 +65,24 @@ def test_a_cheap_program_that_is_evicted_meanwhile_is_not_compiled_again(functio
     functions.library.clear_caches()
     (result,) = functions.call(entry, [], Errand(), BUDGET, cheap)
     assert (result.array.tolist(), entry.compilations) == ([1], 1)
+
+
+def test_a_compiled_call_is_cheap_only_after_a_quick_run_and_beside_no_thread(monkeypatch):
+    pytest.importorskip("jax")
+    threads = []
+    functions = Functions(Settings(), lambda: not threads)
+    entry = define(functions, jit=True)
+
+    def is_cheap_after_a_run_of(nanoseconds):
+        monkeypatch.setattr(time, "perf_counter_ns", itertools.count(1, nanoseconds).__next__)
+        functions.call(entry, [], Errand(), BUDGET)
+        return functions.cheap_program(entry) is not None
+
+    assert functions.cheap_program(entry) is None
+    assert is_cheap_after_a_run_of(1000)
+    assert not is_cheap_after_a_run_of(2_000_000)
+    threads.append("another stream's call")
+    assert not is_cheap_after_a_run_of(1000)
 
 
 def test_stats_do_not_describe_the_signature_again(functions, monkeypatch):

@@ -16,8 +16,7 @@ from execsvc_server.checkpoints.reading import Contents, Damaged, Source
 from execsvc_server.checkpoints.writing import Draft
 from execsvc_server.files.failures import translated
 from execsvc_server.files.root import Readable, Root, Staged
-from execsvc_server.functions.callers import Committer
-from execsvc_server.functions.program import Caller
+from execsvc_server.functions.callers import Caller, Committer
 from execsvc_server.memory.budget import Budget
 
 _NAMES_SHOWN = 8

@@ -11,9 +11,10 @@ from execsvc.graph.graph import Graph
 from execsvc.ops.plan import plan
 from execsvc_server.devices.nodes import Site
 from execsvc_server.devices.places import Place, Resident
+from execsvc_server.functions.callers import Caller
 from execsvc_server.functions.library import Entry
 from execsvc_server.functions.nodes import CallNode
-from execsvc_server.functions.program import Caller, last_uses
+from execsvc_server.functions.program import last_uses
 from execsvc_server.functions.running import Functions
 from execsvc_server.functions.variables import Held
 from execsvc_server.memory.budget import Budget

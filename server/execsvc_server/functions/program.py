@@ -10,13 +10,13 @@ from execsvc.graph.checking import infer_types, plan_of
 from execsvc.graph.graph import Graph, Node, Types
 from execsvc.items.arraytype import ArrayType
 from execsvc.ops.plan import Plan
-from execsvc_server.functions.callers import Caller as Caller
+from execsvc_server.functions.callers import Caller
 from execsvc_server.functions.steps import as_operand, step_for, surely_in_place
 from execsvc_server.kernels.run import KERNEL_ERRORS, kernel_failure
 from execsvc_server.memory.budget import Budget
 
 # A connection's whole turn.
-_TURN_NANOSECONDS = 1_000_000
+TURN_NANOSECONDS = 1_000_000
 # The estimates lean high, most of all for small ops. Up to this, the last run's time decides.
 _DOUBTFUL_NANOSECONDS = 10_000_000
 _NANOSECONDS_PER_REGISTER = 10
@@ -51,8 +51,9 @@ class NumpyProgram:
         self.peak_bytes = _peak_bytes(graph, types, plans, ends)
         estimate = sum(each.nanoseconds if each and each.exact else math.inf for each in plans)
         estimate += _NANOSECONDS_PER_REGISTER * len(self._registers)
-        self.cheap = estimate <= _TURN_NANOSECONDS
-        self._timed = not self.cheap and estimate <= _DOUBTFUL_NANOSECONDS
+        self.cheap = estimate <= TURN_NANOSECONDS
+        self.may_be_cheap = estimate <= _DOUBTFUL_NANOSECONDS
+        self._timed = self.may_be_cheap and not self.cheap
 
     def run(self, feeds: Sequence[Any], caller: Caller, budget: Budget) -> list[Any]:
         began = time.perf_counter_ns() if self._timed else 0
@@ -60,7 +61,7 @@ class NumpyProgram:
         values[: self._feed_count] = feeds
         self._run_steps(values, caller, budget)
         if began:
-            self.cheap = time.perf_counter_ns() - began <= _TURN_NANOSECONDS
+            self.cheap = time.perf_counter_ns() - began <= TURN_NANOSECONDS
         return [values[place] for place in self._fetches]
 
     def stats(self) -> dict[str, Any]:

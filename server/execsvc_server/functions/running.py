@@ -1,6 +1,6 @@
 """What the fronts ask of functions: to check a definition, and to make one call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,13 @@ _MOST_CHEAP_ARRAYS = 256
 class Functions:
     """The daemon's functions and variables."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, threads_are_idle: Callable[[], bool] = lambda: False
+    ) -> None:
         self.compiler = Compiler(settings)
         self.library = Library(self.compiler)
         self.variables = VariableTable()
+        self._threads_are_idle = threads_are_idle
 
     def cheap_program(self, entry: Entry) -> Compiled | None:
         """Return its program, if a call of that may run on the loop."""
@@ -37,6 +40,9 @@ class Functions:
         if compiled is None or not compiled.program.cheap or len(updates) > _MOST_CHEAP_UPDATES:
             return None
         if entry.arrays_passed > _MOST_CHEAP_ARRAYS:
+            return None
+        # It could wait for XLA's threads, behind a large call. Only the loop starts such a call.
+        if compiled.facts["jit"] and not self._threads_are_idle():
             return None
         if updates and not all(
             self.variables.is_cheap_to_add(name) for name, adds in updates if adds

@@ -1,6 +1,7 @@
 """A graph compiled by XLA, with NumPy at hand for the calls on which the two would disagree."""
 
 import gc
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from execsvc.errors import CancelledError, ResourceExhaustedError, UnimplementedError
 from execsvc.graph.graph import Graph, operand_of
 from execsvc_server.functions.callers import Caller
-from execsvc_server.functions.program import NumpyProgram
+from execsvc_server.functions.program import TURN_NANOSECONDS, NumpyProgram
 from execsvc_server.functions.xla.prelude import split_prelude
 from execsvc_server.functions.xla.tracing import lower
 from execsvc_server.memory.budget import Budget, Charge
@@ -31,9 +32,6 @@ _OPTIONS: dict[str, Any] = {
 
 
 class XlaProgram:
-    cheap = False
-    """Even a small one may wait for XLA's threads, behind another stream's large one."""
-
     def __init__(self, graph: Graph) -> None:
         self._numpy = NumpyProgram(graph)
         prelude, rest = split_prelude(graph)
@@ -47,6 +45,9 @@ class XlaProgram:
         device = jax.devices(config.jax_default_device)[0]
         memory = self._executable.memory_analysis()
         self.device = f"jax:{device.platform}:{device.id}"
+        self.cheap = False
+        """The estimates are NumPy's, so only the last run's time can tell."""
+        self._timed = self._numpy.may_be_cheap and device.platform == "cpu"
         self.held_bytes = sum(each.nbytes for each in large if is_copied(each))
         """Its copies of constants, which last as long as it does."""
         self.reruns = 0
@@ -56,12 +57,14 @@ class XlaProgram:
             self.peak_bytes += self._prelude.peak_bytes
 
     def run(self, feeds: Sequence[Any], caller: Caller, budget: Budget) -> list[Any]:
+        began = time.perf_counter_ns()
         fetched = self._run_compiled(feeds, caller, budget)
         if fetched is None:
             self.reruns += 1
             room = Charge(budget, max(self._numpy.peak_bytes - self.peak_bytes, 0), "a function")
             fetched = self._numpy.run(feeds, caller, budget)
             del room
+        self.cheap = self._timed and time.perf_counter_ns() - began <= TURN_NANOSECONDS
         return fetched
 
     def stats(self) -> dict[str, Any]:
