@@ -152,6 +152,8 @@ def require_array(part: object) -> Array:
         array = as_array(part)
     except InvalidArgumentError as error:
         raise Refusal(error) from None
+    if array is None and hasattr(type(part), "_is_remote"):
+        raise Refusal("cannot send a handle; send its result(), or use stream.enqueue(queue, item)")
     if array is None:
         raise Refusal(
             f"cannot send a value of type {type(part).__name__}; convert it to an array, None, "

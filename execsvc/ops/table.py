@@ -31,7 +31,7 @@ _FOUND: dict[str, Op] = {}
 _HOMES: dict[str, str] = {}
 
 # Names from NumPy and torch, where the closest spelling would be the wrong advice.
-_STANDARD_NAMES = {
+STANDARD_NAMES = {
     "cast": "astype",
     "cat": "concat",
     "concatenate": "concat",
@@ -90,11 +90,13 @@ def search_op(name: str) -> Op | None:
 
 def _search(name: object) -> Op:
     if not isinstance(name, str):
-        raise InvalidArgumentError(f"an op is named by a str, not by a {type(name).__name__}")
+        hint = "; to run your own function, wrap it in svc.function" if callable(name) else ""
+        kind = type(name).__name__
+        raise InvalidArgumentError(f"an op is named by a str, not by a {kind}{hint}")
     if (op := search_op(name)) is not None:
         return op
     import difflib
 
     name = name[:80]
-    nearest = _STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), _FOUND, 1, 0)[0]
+    nearest = STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), _FOUND, 1, 0)[0]
     raise InvalidArgumentError(f"there is no op {name!r}; the nearest is {nearest!r}")

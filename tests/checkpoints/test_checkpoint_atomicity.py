@@ -167,3 +167,21 @@ def test_one_variable_fits_an_npy_file(svc, s, folder, name):
     s.assign_add(variable, 1.0)
     s.restore(folder("a.npy"), variable)
     assert s.read(variable).result() == 3
+
+
+@pytest.mark.parametrize("stream_is_kept", [True, False])
+def test_closing_the_client_waits_for_a_save_but_not_for_nodes_behind_it(
+    rooted, svc, folder, name, stream_is_kept
+):
+    gate, never = svc.queue(name), svc.queue(f"{name}-never")
+    client = execsvc.connect(rooted.unix)
+    s = client.stream()
+    s.save(folder("last.npy"), s.dequeue(gate))
+    s.dequeue(never)
+    if not stream_is_kept:
+        del s
+    closing = in_background(client.close)
+    eventually(lambda: "'sync'" in str(svc.inspect()))
+    gate.enqueue(np.arange(3))
+    closing.result(timeout=20)
+    assert np.load(folder / "last.npy").tolist() == [0, 1, 2]

@@ -49,7 +49,7 @@ def test_it_reports_every_mistake_in_one_run(check, tmp_path):
         http = 7401
         tls_cert = "absent.pem"
         model_repository = "models"
-        model = {gone = "gone.py", broken = "broken.py"}
+        model = {gone = "gone.py", broken = "broken.py", folder = "models"}
         queue.jobs = {durable = true}
         pipe.p = {source = "job", through = "net", sink = "jobs"}
     """)
@@ -60,6 +60,7 @@ def test_it_reports_every_mistake_in_one_run(check, tmp_path):
         "absent.pem",
         "no file .*gone.py",
         "broken.py is not valid Python",
+        "models is a folder.*--model-repository",
         r"config.toml, line 2: .*did you mean max_delay\?",
         "needs data_dir",
         r"'job'; did you mean jobs\?",

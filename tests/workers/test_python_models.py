@@ -168,6 +168,11 @@ def test_a_broken_file_is_named_with_its_cause(load, code, cause):
         load(code)
 
 
+def test_a_model_needs_no_constructor(load):
+    model = load("class Model:\n    def __call__(self, inputs): return {'y': -inputs['x']}")
+    assert model.infer(rows(1))["y"].tolist() == [-1]
+
+
 def test_setup_that_outlasts_load_timeout_fails_and_the_old_code_serves(load):
     model = load()
     with pytest.raises(execsvc.DeadlineExceededError, match=r"model.py.*load_timeout of 0.2 s"):

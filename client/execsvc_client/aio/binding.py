@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Generator
 from types import GenericAlias, TracebackType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from execsvc_client.aio.driver import run
 from execsvc_client.core.binding import standing_for
@@ -49,6 +49,11 @@ class Entering(Generic[FaceT]):
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         await self._entered.__aexit__(kind, error, traceback)
+
+    if not TYPE_CHECKING:  # Or a type checker would let every attribute pass.
+
+        def __getattr__(self, name):
+            raise AttributeError(f"await this, or enter it with `async with`, to use {name!r}")
 
 
 def entered(

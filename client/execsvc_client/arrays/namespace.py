@@ -11,7 +11,7 @@ from execsvc.errors import InvalidArgumentError
 from execsvc.items.dtypes import as_dtype
 from execsvc.ops.attributes import SHAPE, Attribute
 from execsvc.ops.shapes import broadcast
-from execsvc.ops.table import all_ops, family, family_of, find_op, search_op
+from execsvc.ops.table import STANDARD_NAMES, all_ops, family, family_of, find_op, search_op
 from execsvc.version import VERSION
 from execsvc_client.arrays import dtypes
 from execsvc_client.arrays.conversion import to_handle
@@ -56,7 +56,8 @@ class _OpFunctions:
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not self._has_op(name):
-            raise AttributeError(f"{self.__name__} has no attribute {name!r}")
+            hint = f"; use {STANDARD_NAMES[name]}" if name in STANDARD_NAMES else ""
+            raise AttributeError(f"{self.__name__} has no attribute {name!r}{hint}")
         setattr(type(self), name, method_for(find_op(name)))
         return getattr(self, name)
 

@@ -114,6 +114,13 @@ class PatientCall(Call):
     spin_seconds = 1e-3
 
 
+class UnheardCall(Call):
+    """A call that only the client's `close` waits for."""
+
+    __slots__ = ()
+    holds_up_close = True
+
+
 def request(link: Link, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
     return Call(link).make(name, limits, fields)
 

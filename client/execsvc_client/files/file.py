@@ -10,7 +10,7 @@ from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError
 from execsvc.items.codec import encode
 from execsvc.wire.file_messages import MAX_FILE_OFFSET
 from execsvc.wire.limits import INLINE_BYTES
-from execsvc_client.core.calls import Call, request
+from execsvc_client.core.calls import UnheardCall, request
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps
@@ -51,13 +51,6 @@ class Mode(NamedTuple):
 
 
 _MODE_ENDINGS = ("", "b", "t", "+", "+b", "+t")
-
-
-class _Unheard(Call):
-    """A call that only the client's `close` waits for."""
-
-    __slots__ = ()
-    holds_up_close = True
 
 
 class FileCore(Party):
@@ -114,7 +107,7 @@ class FileCore(Party):
             self._post("file.write", encode(data).layout, data, end - len(data))
 
     def _post(self, message: str, *fields: Any) -> None:
-        self.link.outbox.add(_Unheard(self.link).message(message, UNLIMITED, self.id, *fields))
+        self.link.outbox.add(UnheardCall(self.link).message(message, UNLIMITED, self.id, *fields))
 
     def tell(self) -> int:
         self.check_open()

@@ -196,7 +196,7 @@ class Endpoint:
         self.facts = link.facts
 
     def finish_writes(self) -> Steps[None]:
-        """Wait for what was written to files that nobody closed."""
+        """Wait for what was written to files that nobody closed, and for unfinished saves."""
         for worker in list(self.workers.values()):
             yield from worker.finish_writes()
         if (link := self._connection) is None or link.failure is not None:

@@ -71,6 +71,11 @@ def _locate(source: str) -> str:
     """Return the path of `PATH` or `hf:ORG/REPO/FILE`, which may mean a download."""
     if source.startswith(HUB_PREFIX):
         return _download(source)
+    if os.path.isdir(source):
+        raise NotFoundError(
+            f"{source} is a folder; name the model's file, or serve a folder of models with "
+            "--model-repository"
+        )
     if not os.path.isfile(source):
         raise NotFoundError(f"there is no file {source}")
     return source

@@ -18,7 +18,8 @@ def load_python(path: str, config: dict[str, Any]) -> tuple[object, Signature]:
     name = config["name"]
     try:
         kind: Any = getattr(_import(path), "Model", None)
-        model = kind(config) if callable(kind) else None
+        arguments = () if kind.__init__ is object.__init__ else (config,)
+        model = kind(*arguments) if callable(kind) else None
     except (Exception, SystemExit) as failure:
         log_failure(name, failure, logging.ERROR)
         raise InvalidArgumentError(f"{path} raised {describe(failure)}") from None

@@ -47,7 +47,9 @@ def save(
     texts = None if metadata is None else _texts(metadata)
     fields = _sendable(path, handles, variables, texts, _flag("compress", compress))
     node = Node("node.save", fields, list(remotes.values()), limits)
-    return stream._one(node, NoneType, None if item is None else encode(item))
+    handle = stream._one(node, NoneType, None if item is None else encode(item))
+    stream._lane.note_save()
+    return handle
 
 
 def load(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from execsvc.devices import CPU
 from execsvc.errors import Error, ResourceExhaustedError, UnavailableError, error_from_wire, inherit
 from execsvc.wire.frames import ProtocolError, pack_frame
-from execsvc_client.core.calls import Call, PatientCall, wait_for_daemon, wait_locally
+from execsvc_client.core.calls import Call, PatientCall, UnheardCall, wait_for_daemon, wait_locally
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import FREES_WORTH_A_MESSAGE, Link
 from execsvc_client.core.party import Party, Steps
@@ -126,6 +126,7 @@ class Lane(Party):
         self._held_bytes = self._sent_bytes = self._finished_bytes = 0
         self._held_with_limits: deque[_Held] = deque()
         self._dropped = False
+        self._saves_upto = 0
 
     def has_room(self, nbytes: int = 0) -> bool:
         unfinished = self.sent - self.finished
@@ -282,6 +283,15 @@ class Lane(Party):
         with self.link.lock:
             self.link.tell(("stream.cancel", self.id, self.submitted))
             return self.submitted
+
+    def note_save(self) -> None:
+        """Its latest node writes a file, so the client's `close` waits for that one."""
+        self.holds_up_close, self._saves_upto = True, self.submitted
+
+    def on_closing(self) -> None:
+        if self.finished < self._saves_upto:
+            call = UnheardCall(self.link)
+            self.link.outbox.add(call.message("stream.sync", UNLIMITED, self.id, self._saves_upto))
 
     def on_counts(self, counts: tuple[Any, ...]) -> None:
         accepted, finished, nbytes, failed = counts[:4]
