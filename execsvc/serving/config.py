@@ -1,9 +1,8 @@
 """How a model is served."""
 
 import dataclasses
-import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -132,7 +131,7 @@ def _check(key: str, value: Any) -> Any:
         case "parameters":
             _check_plain(value)
             return _table(key, value)
-    nearest = difflib.get_close_matches(key.lower(), KEYS, n=1)
+    nearest = _nearest(key, KEYS)
     advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(KEYS)}"
     raise InvalidArgumentError(f"a model's configuration has no key {key!r:.80}; {advice}")
 
@@ -178,7 +177,7 @@ def _spec(side: str, name: str, spec: object) -> Spec:
     if isinstance(spec, Spec):
         return spec
     for key in spec if isinstance(spec, Mapping) else ():
-        nearest = difflib.get_close_matches(str(key).lower(), ("dtype", "shape"), n=1)
+        nearest = _nearest(str(key), ("dtype", "shape"))
         if nearest and nearest != [key]:
             raise InvalidArgumentError(
                 f"{name!r} in {side} has no key {key!r:.80}; did you mean {nearest[0]}?"
@@ -213,3 +212,9 @@ def _plain_spec(spec: Spec) -> dict[str, Any]:
 
 def _plain_scalar(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
+
+
+def _nearest(key: str, known: Iterable[str]) -> list[str]:
+    import difflib  # Every client imports this module, and few get here.
+
+    return difflib.get_close_matches(key.lower(), known, n=1)

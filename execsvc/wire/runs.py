@@ -1,7 +1,5 @@
 """Small bodies of one length, which travel together with no Python for each."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from execsvc.wire.frames import Message, ProtocolError
@@ -11,19 +9,17 @@ LONGEST_RUN = 512
 _WORTH_NUMPY = 32
 
 
-class Run(NamedTuple):
-    data: bytes
-    length: int
-    nbytes: int
-    """Of each body."""
+class Run:
+    __slots__ = ("data", "length", "nbytes")
 
-    @classmethod
-    def checked(cls, data: object, length: object) -> "Run":
+    def __init__(self, data: object, length: object) -> None:
         if type(data) is not bytes or type(length) is not int or not 0 < length <= len(data):
             raise ProtocolError("a run needs a count, and a byte or more for each body")
         if len(data) % length:
             raise ProtocolError(f"a run of {len(data)} bytes cannot hold {length} bodies")
-        return cls(data, length, len(data) // length)
+        self.data, self.length = data, length
+        self.nbytes = len(data) // length
+        """Of each body."""
 
     def bodies(self) -> list[bytes]:
         return _cut(self.data, self.length, self.nbytes, 0, self.nbytes)

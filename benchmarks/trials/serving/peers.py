@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from benchmarks.trials.measuring import WrongResult
-from benchmarks.trials.serving.endpoints import HOST, PORT, Endpoint
+from benchmarks.trials.serving.endpoints import HOST, PORT, REPLY_SECONDS, Endpoint
 from benchmarks.trials.serving.runner import Settings
 from benchmarks.trials.serving.workloads import EQUAL_LENGTHS, MLP, VECTORS
 from benchmarks.trials.serving.wrk import require_wrk
@@ -46,8 +46,8 @@ def running(
 
 
 def _wait_for_the_port() -> None:
-    """mosec's listener can outlive the process that started it."""
-    deadline = time.monotonic() + STOP_SECONDS
+    """mosec's listener can outlive the process that started it, by as long as a reply may take."""
+    deadline = time.monotonic() + STOP_SECONDS + REPLY_SECONDS
     while time.monotonic() < deadline:
         with socket.socket() as probe:
             if probe.connect_ex((HOST, PORT)):

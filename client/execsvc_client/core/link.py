@@ -227,7 +227,7 @@ class Link(ABC):
                     break
             party.on_items(message[2], items, message[4])
         elif name == "items.run":
-            party.on_run(message[2], message[3], Run.checked(message[5], message[4]), message[6])
+            party.on_run(message[2], message[3], Run(message[5], message[4]), message[6])
         elif name == "progress" or name == "confirm":
             party.on_counts(message[2:])
         elif name == "ok":

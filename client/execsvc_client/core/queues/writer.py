@@ -106,16 +106,17 @@ class WriterCore:
             and id is priority is timeout is cancel is None
         ):
             data, link, window = item.tobytes(), self.link, self.window
-            with link.lock:
-                if (
-                    window.sent - window.confirmed < window.items
-                    and window.sent_bytes - window.confirmed_bytes < window.nbytes
-                    and window.error is None
-                    and link.bursts.append(head + data)
-                ):
-                    window.sent += 1
-                    window.sent_bytes += nbytes
-                    return None
+            if link.bursts.open:
+                with link.lock:
+                    if (
+                        window.sent - window.confirmed < window.items
+                        and window.sent_bytes - window.confirmed_bytes < window.nbytes
+                        and window.error is None
+                        and link.bursts.append(head + data)
+                    ):
+                        window.sent += 1
+                        window.sent_bytes += nbytes
+                        return None
             if self.commit(layout, data, nbytes):
                 return self.until_written(UNLIMITED) if link.stuck else None
         try:
