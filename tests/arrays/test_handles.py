@@ -79,7 +79,7 @@ def test_dlpack_copies_both_ways_and_a_queue_still_refuses_a_handle(svc, xp):
     assert np.from_dlpack(x).tolist() == [0, 1, 2]
     with pytest.raises(BufferError, match="without a copy"):
         x.__dlpack__(copy=False)
-    with pytest.raises(execsvc.InvalidArgumentError, match="Handle"):
+    with pytest.raises(execsvc.InvalidArgumentError, match="cannot send a handle"):
         new_queue(svc).enqueue(x)
 
 
