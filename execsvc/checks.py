@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 from execsvc.errors import InvalidArgumentError
@@ -76,3 +77,10 @@ def check_name(what: str, name: Any) -> str:
             f"not {name!r:.80}"
         )
     return str(name)
+
+
+def nearest_word(word: str, among: Iterable[str]) -> str | None:
+    """Return what a misspelt word may have meant."""
+    import difflib  # Every client imports this module, and few get here.
+
+    return next(iter(difflib.get_close_matches(word.lower(), among, n=1)), None)

@@ -42,6 +42,9 @@ class Named:
     def _in_signature(self) -> str:
         raise NotImplementedError
 
+    def _why_no_array(self) -> str:
+        return f"{self!r} is no array; use its value, stream.read(variable)"
+
 
 def flatten(nest: Any, leaves: list[Any], sort_keys: bool, depth: int = 0) -> Structure:
     """Append whatever is neither a container nor a plain value to `leaves`."""

@@ -112,7 +112,7 @@ class Dealer(Generic[EntryT]):
             taken, cut_short = [] if consumer.gathered else store.take(1), True
         else:
             taken = store.take(missing)
-            if rule.for_leases and [entry for entry in taken if entry.tags]:
+            if rule.for_leases:
                 _put_back_from_first_repeat(store, taken)
         consumer.gathered += taken
         if self._shuffle is not None and taken:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgpack
 
-from execsvc.checks import check_count, check_delay, check_name, check_seconds
+from execsvc.checks import check_count, check_delay, check_name, check_seconds, nearest_word
 from execsvc.errors import InvalidArgumentError
 from execsvc.items.grammar import MAX_RANK
 from execsvc.items.leafspec import Spec
@@ -131,8 +131,8 @@ def _check(key: str, value: Any) -> Any:
         case "parameters":
             _check_plain(value)
             return _table(key, value)
-    nearest = _nearest(key, KEYS)
-    advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(KEYS)}"
+    nearest = nearest_word(key, KEYS)
+    advice = f"did you mean {nearest}?" if nearest else f"the keys are {', '.join(KEYS)}"
     raise InvalidArgumentError(f"a model's configuration has no key {key!r:.80}; {advice}")
 
 
@@ -177,10 +177,10 @@ def _spec(side: str, name: str, spec: object) -> Spec:
     if isinstance(spec, Spec):
         return spec
     for key in spec if isinstance(spec, Mapping) else ():
-        nearest = _nearest(str(key), ("dtype", "shape"))
-        if nearest and nearest != [key]:
+        nearest = nearest_word(str(key), ("dtype", "shape"))
+        if nearest and nearest != key:
             raise InvalidArgumentError(
-                f"{name!r} in {side} has no key {key!r:.80}; did you mean {nearest[0]}?"
+                f"{name!r} in {side} has no key {key!r:.80}; did you mean {nearest}?"
             )
     if not isinstance(spec, Mapping) or not {"dtype"} <= set(spec) <= {"dtype", "shape"}:
         raise InvalidArgumentError(
@@ -212,9 +212,3 @@ def _plain_spec(spec: Spec) -> dict[str, Any]:
 
 def _plain_scalar(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
-
-
-def _nearest(key: str, known: Iterable[str]) -> list[str]:
-    import difflib  # Every client imports this module, and few get here.
-
-    return difflib.get_close_matches(key.lower(), known, n=1)

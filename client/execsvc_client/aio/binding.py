@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Generator
 from types import GenericAlias, TracebackType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar
 
 from execsvc_client.aio.driver import run
 from execsvc_client.core.binding import standing_for
@@ -52,7 +52,7 @@ class Entering(Generic[FaceT]):
 
     if not TYPE_CHECKING:  # Or a type checker would let every attribute pass.
 
-        def __getattr__(self, name):
+        def __getattr__(self, name: str) -> NoReturn:
             raise AttributeError(f"await this, or enter it with `async with`, to use {name!r}")
 
 

@@ -31,7 +31,7 @@ class Bursts:
     def __init__(self, link: "Link") -> None:
         self.open = False
         self._length = self._frames = _NO_MEMORY
-        self._written = self._room = 0
+        self._written = 0
         self._link = link
         self._socket_mark = 0
         self._latest = 0.0
@@ -46,7 +46,7 @@ class Bursts:
         link, now, start = self._link, monotonic(), self._written
         stop, outbox = start + len(frames), link.outbox
         if (
-            stop <= self._room
+            stop <= len(self._frames)
             and now - self._latest < _CLOSE_SECONDS
             and outbox.frame_bytes_sent == self._socket_mark
             and (not outbox.frames or frames is outbox.frames)
@@ -85,7 +85,7 @@ class Bursts:
 
     def forget(self) -> None:
         """Only when a frame is about to go on the socket, or the link has ended."""
-        self.open, self._room, self._frames, self._length = False, 0, _NO_MEMORY, _NO_MEMORY
+        self.open, self._frames, self._length = False, _NO_MEMORY, _NO_MEMORY
 
     def _begin(self, now: float) -> None:
         link, shared = self._link, self._link.shared
@@ -108,7 +108,7 @@ class Bursts:
             self._socket_mark = link.outbox.frame_bytes_sent + len(link.outbox.frames) + len(frame)
             link.outbox.frames += frame
             self.open, self._length, self._frames = True, length, memory[BURST_HEADER_BYTES:]
-            self._written, self._room = 0, slot.size - BURST_HEADER_BYTES
+            self._written = 0
             self._close_frames = _CLOSE_FRAMES_TO_BEGIN
         finally:
             if not self.open:

@@ -197,7 +197,7 @@ class Recording:
         if type(given) in (bool, int, float, complex):
             return self._constant((type(given), repr(given)), given), type(given)
         if isinstance(given, nests.Named):
-            raise TracingError(f"{given!r} is no array; use its value, stream.read(variable)")
+            raise TracingError(given._why_no_array())
         array = to_array(given)
         if array.dtype.hasobject or not array.itemsize:
             return self._constant(object(), array.copy()), operand_of(array)

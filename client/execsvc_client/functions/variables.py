@@ -58,7 +58,7 @@ class BaseVariable(Named):
         return f"<execsvc variable {self.name!r}: {self._type}>"
 
     def __array__(self, *_args: Any, **_kwargs: Any) -> Any:
-        raise InvalidArgumentError(f"{self!r} is no array; use its value, stream.read(variable)")
+        raise InvalidArgumentError(self._why_no_array())
 
     def _in_signature(self) -> str:
         place = "" if self._worker is None else f" on {self._worker}"

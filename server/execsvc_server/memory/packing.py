@@ -40,9 +40,9 @@ def payload_in_slot(arena: Slots | None, layout: bytes, nbytes: int) -> Payload 
 
 def allocate_in_slot(arena: Slots | None, budget: Budget, nbytes: int) -> Bytes:
     """Return memory for a transfer, on the heap only if shared memory has no room."""
-    if nbytes < INLINE_BYTES or arena is None or (slot := arena.allocate(nbytes)) is None:
+    if nbytes < INLINE_BYTES or (payload := payload_in_slot(arena, b"", nbytes)) is None:
         return allocate_on_heap(budget, nbytes)
-    return owned_array(arena.view[slot.offset : slot.offset + nbytes], slot)
+    return owned_array(memoryview(payload.data), payload.owner)
 
 
 def pack_on_heap(body: Body, budget: Budget, workers: Workers) -> Steps[Payload]:

@@ -1,12 +1,12 @@
 """Reads config.pbtxt."""
 
-import difflib
 import functools
 import importlib.util
 import os
 import re
 from typing import Any
 
+from execsvc.checks import nearest_word
 from execsvc.errors import InvalidArgumentError, missing_extra
 from execsvc_server.repository.triton_config import Translation, translate
 from execsvc_server.repository.triton_fields import BadField
@@ -50,8 +50,8 @@ def _syntax_error(text: str, path: str, error: Any) -> InvalidArgumentError:
     if unknown := re.search(r'type "inference\.([\w.]+)" has no field named "(\w+)"', cause):
         message = functools.reduce(getattr, unknown[1].split("."), _schema())
         known = list(message.DESCRIPTOR.fields_by_name)
-        if nearest := difflib.get_close_matches(unknown[2].lower(), known, n=1):
-            cause = f"{cause.rstrip('.')}; did you mean {nearest[0]}?"
+        if nearest := nearest_word(unknown[2], known):
+            cause = f"{cause.rstrip('.')}; did you mean {nearest}?"
     return refusal(path, error.GetLine() or len(text.splitlines()), cause[:400])
 
 

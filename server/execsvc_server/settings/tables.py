@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from execsvc.checks import check_count, check_name
+from execsvc.checks import check_count, check_name, nearest_word
 from execsvc.errors import InvalidArgumentError, NotFoundError
 from execsvc.units import parse_seconds, parse_size
 from execsvc_server.settings.values import model_source, one_or_many, split_pairs
@@ -42,7 +42,7 @@ class DeclaredPipe:
     def check_queues(self, queues: Collection[str]) -> None:
         for key in ("source", "sink", "errors"):
             if (queue := getattr(self, key)) is not None and queue not in queues:
-                nearest = _nearest(queue, queues)
+                nearest = nearest_word(queue, queues)
                 advice = f"did you mean {nearest}? If not, " if nearest else ""
                 raise NotFoundError(f"{key} names the queue {queue!r}; {advice}add [queue.{queue}]")
 
@@ -100,7 +100,7 @@ def _model(name: str, table: Any, folder: str) -> DeclaredModel:
     with _under(f"[model.{name}]"):
         table = _respelt(table, ("source", *KEYS))
         if "source" not in table:
-            misspelt = _nearest("source", [key for key in map(str, table) if key not in KEYS])
+            misspelt = nearest_word("source", [key for key in map(str, table) if key not in KEYS])
             if misspelt:
                 _check_keys({misspelt: None}, ("source",))
             raise InvalidArgumentError(
@@ -227,18 +227,12 @@ def _respelt(table: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]
 
 
 def _suggestion(word: str, among: Collection[str]) -> str:
-    return f"; did you mean {nearest}?" if (nearest := _nearest(word, among)) else ""
+    return f"; did you mean {nearest}?" if (nearest := nearest_word(word, among)) else ""
 
 
 def _check_keys(table: Mapping[str, Any], known: Collection[str]) -> None:
     for key in table:
         if key not in known:
-            nearest = _nearest(str(key), known)
+            nearest = nearest_word(str(key), known)
             advice = f"did you mean {nearest}?" if nearest else f"the keys are {', '.join(known)}"
             raise InvalidArgumentError(f"there is no key {key!r:.80}; {advice}")
-
-
-def _nearest(word: str, among: Collection[str]) -> str | None:
-    import difflib
-
-    return next(iter(difflib.get_close_matches(word.lower(), among, n=1)), None)

@@ -52,8 +52,8 @@ def to_array(value: Any) -> np.ndarray[Any, Any]:
             raise InvalidArgumentError(f"cannot make an array of this value: {error}") from None
         if array.dtype != object:
             return array
-    if hasattr(value, "_in_signature"):
-        raise InvalidArgumentError(f"{value!r} is no array; use its value, stream.read(variable)")
+    if hasattr(value, "_why_no_array"):
+        raise InvalidArgumentError(value._why_no_array())
     if hasattr(value, "dense"):
         raise InvalidArgumentError(f"{value!r:.80} is no array; use its dense()")
     raise InvalidArgumentError(
