@@ -158,3 +158,12 @@ def test_cancellations_that_wait_for_a_frozen_home_count_as_tokens(start_cluster
         with pytest.raises(Refusal, match="max_client_tokens"):
             tiny.call("token.cancel", [7, 3, "worker-1"])
     cluster["worker-1"].kill()
+
+
+def test_an_unpickled_client_knows_its_worker_before_it_connects(cluster, name):
+    with execsvc.connect(cluster["worker-1"].unix) as home:
+        queue = home.worker("worker-2").queue(name)
+        with pickle.loads(pickle.dumps(home)) as copy:
+            assert copy.name == "worker-1"
+            queue.enqueue(1, cancel=copy.cancel_token())
+        assert queue.dequeue() == 1

@@ -215,7 +215,7 @@ class Client(BaseClient["Function"]):
         return Function.of(self._endpoint, self.stream, *fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        facts = {name: self._endpoint.fact(name) for name in ("incarnation", "pid")}
+        facts = {name: self._endpoint.fact(name) for name in ("incarnation", "pid", "worker")}
         return (_unpickle, (self._endpoint.route, facts))
 
 

@@ -151,6 +151,9 @@ class TokenCore:
         """By the key of the link."""
         self._creator: int | None = None
         """The process that hears from the token's home, and so needs no other worker's word."""
+        self.early_on: Link | None = None
+        """The link that it was made on, if before that link's handshake. To a daemon, a token of
+        a key that it has yet to hear looks like one whose client has gone."""
 
     @classmethod
     def create(cls, source: LinkSource, timeout: Any, parent: "TokenCore | None") -> "TokenCore":
@@ -165,6 +168,8 @@ class TokenCore:
             name = (link.key, watch.id)
             token = cls(source, name if home is None else (*name, home), scope)
             token._creator = None if home is None else os.getpid()
+            if link.facts is None:
+                token.early_on, link.has_early_tokens = link, True
             token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
         deadlines = (
             None if seconds is None else started + seconds,
@@ -185,8 +190,10 @@ class TokenCore:
         else:
             self.watch_on_own(link)
 
-    def lend(self, link: Link) -> None:
-        """Before the link names it, in case that leads to another worker."""
+    def lend(self, link: Link, until: float | None = None) -> None:
+        """Before the link names it, in case that is not its own, or leads to another worker."""
+        if self.early_on is not None and self.early_on is not link:
+            self.early_on.block_until_settled(until)
         if self.home is None or link.key in self._loans or not self._is_abroad(link):
             return
         with link.lock:
@@ -221,6 +228,8 @@ class TokenCore:
 
     def share(self) -> None:
         """Another process is about to learn the name, so it must outlive this object."""
+        if self.early_on is not None:
+            self.early_on.block_until_settled()
         for link, id in list(self._watches.items()):
             if isinstance(watch := link.parties.get(id), _Watch):
                 watch.shared = True

@@ -231,7 +231,10 @@ class Endpoint:
 
     def close(self) -> Steps[None]:
         if (connection := self.start_closing()) is not None:
-            yield Wait(connection, connection.changes, lambda: connection.housekeeper_done)
+            # A dial cannot be broken off, and has nothing to hand back if it ever ends.
+            dials = connection.socket is None and self._dialer.daemon is None
+            until = time.monotonic() + VERDICT_SECONDS if dials else None
+            yield Wait(connection, connection.changes, lambda: connection.housekeeper_done, until)
         for worker in list(self.workers.values()):
             yield from worker.close()
         # Only if the connection had ended earlier, so that no housekeeper was left to do it.

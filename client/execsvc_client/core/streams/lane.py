@@ -161,9 +161,9 @@ class Lane(Party):
         tail = (first, layout, None if staging is None else staging.body, *node.fields)
         timeout = None
         if limits is not UNLIMITED:
-            timeout = limits.remaining()
             if limits.token is not None:
-                limits.token.lend(link)
+                limits.token.lend(link, limits.until)
+            timeout = limits.remaining()
         message = (node.name, self.id, timeout, limits.token_name, *tail)
         frame = pack_frame(message, link.outbox.frame_limit)
         with link.lock:
