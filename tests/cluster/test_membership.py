@@ -111,6 +111,21 @@ def test_workers_join_and_leave_while_work_runs(start_cluster):
     assert (sorted(joined.workers), left.workers) == (NAMES, first.workers)
 
 
+def test_a_link_to_the_wrong_incarnation_ends_though_its_caller_gave_up(start_cluster):
+    cluster = start_cluster(3, "--keep-alive", "60")
+    sender = cluster.connect("worker-1")
+    wait_for_view(sender, lambda view: "worker-2" in view.workers)
+    cluster.freeze("worker-0")  # So that the sender never learns of the restart.
+    cluster["worker-2"].restart()
+    cluster.freeze("worker-2")
+    with pytest.raises(execsvc.DeadlineExceededError):
+        sender.stream().send(1, "k", to="worker-2", timeout=0.2).result()
+    cluster.thaw("worker-2")
+    restarted = cluster.connect("worker-2")
+    eventually(lambda: restarted.stats()["clients"] == 1)
+    cluster.thaw("worker-0")
+
+
 def test_a_restarted_worker_has_a_new_incarnation_and_the_old_one_is_refused(start_cluster):
     cluster = start_cluster(2)
     leader, worker = cluster.connect(), cluster.connect("worker-1")

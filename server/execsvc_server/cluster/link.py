@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from execsvc.cluster.view import Worker
 from execsvc.errors import Error, UnavailableError
 from execsvc.items.codec import Body
 from execsvc.wire.inbox import Inbox
@@ -40,7 +41,10 @@ _IDLE_SECONDS = 60.0
 class PeerLink(Link):
     """It takes messages at once, and sends them after the handshake. It never dials twice."""
 
-    def __init__(self, reactor: Reactor, route: Route, budget: Budget, label: str) -> None:
+    def __init__(
+        self, reactor: Reactor, route: Route, budget: Budget, label: str, meant: Worker | None
+    ) -> None:
+        """It fails if another incarnation than the `meant` one answers, waited for or not."""
         super().__init__(SEND_FLAGS)
         self.inbox = Inbox(functools.partial(allocate_on_heap, budget))
         self.outbox = Outbox(SEND_FLAGS, getattr(socket, "MSG_MORE", 0))
@@ -48,6 +52,7 @@ class PeerLink(Link):
         self.dialed: Dialed | None = None
         self.ended = Event()
         self._reactor = reactor
+        self._meant = meant
         self._keep_alive = route.keep_alive or 0.0
         self._sleepers: dict[Callable[[], None], None] = {}
         self._events = self._silent_checks = 0
@@ -149,6 +154,11 @@ class PeerLink(Link):
         self._reactor.post(then)
 
     def _attach(self, dialed: Dialed) -> None:
+        if (meant := self._meant) is not None:
+            try:
+                meant._replace(incarnation=dialed.facts["incarnation"]).check(meant.incarnation)
+            except Error as error:
+                self.fail(error.copy())
         if self.failure is not None:
             dialed.socket.close()
             return

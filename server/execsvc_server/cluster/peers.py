@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from execsvc.address import Address, parse_address
 from execsvc.cluster.view import Worker
-from execsvc.errors import Error
 from execsvc_client.net.credentials import Credentials
 from execsvc_client.net.dial import Route
 from execsvc_server.cluster.link import PeerLink
@@ -30,16 +29,16 @@ class Peers:
     def __len__(self) -> int:
         return sum(link.failure is None for link in self._links.values())
 
-    def dial(self, addresses: Sequence[Address], label: str) -> PeerLink:
+    def dial(
+        self, addresses: Sequence[Address], label: str, meant: Worker | None = None
+    ) -> PeerLink:
         """Return a link that nobody else uses."""
         route = Route(tuple(addresses), self._credentials, self._keep_alive, shared_memory=False)
-        return PeerLink(self._reactor, route, self._budget, label)
+        return PeerLink(self._reactor, route, self._budget, label, meant)
 
     def at_hand(self, worker: Worker) -> PeerLink | None:
         link = self._links.get((worker.name, worker.incarnation))
-        if link is None or link.failure is not None or link.facts is None:
-            return None
-        return link if link.facts["incarnation"] == worker.incarnation else None
+        return None if link is None or link.failure is not None or link.facts is None else link
 
     def open(self, worker: Worker) -> Steps[PeerLink]:
         """Return the shared link to this very incarnation."""
@@ -48,13 +47,8 @@ class Peers:
         if link is None or link.failure is not None:
             self._links = {key: each for key, each in self._links.items() if not each.failure}
             label = f"worker {worker.name!r} at {worker.address}"
-            link = self._links[key] = self.dial([parse_address(worker.address)], label)
-        found = worker._replace(incarnation=(yield from link.opened())["incarnation"])
-        try:
-            found.check(worker.incarnation)
-        except Error as error:
-            link.fail(error.copy())
-            raise
+            link = self._links[key] = self.dial([parse_address(worker.address)], label, worker)
+        yield from link.opened()
         return link
 
     def close(self) -> None:
