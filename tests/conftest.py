@@ -12,7 +12,9 @@ import pytest
 import execsvc
 from support.daemons import DaemonProcess, make_socket_folder
 from support.faces import AsyncFace, BlockingFace
-from support.time_limits import limit_if_async
+from support.time_limits import backstop, limit_if_async
+
+HAS_FAILED = pytest.StashKey[bool]()
 
 hypothesis.settings.register_profile(
     "quick",
@@ -76,6 +78,20 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in slow]
     for item in items:
         limit_if_async(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_exception_interact(node):
+    """pytest-timeout stops its clock at a failure, which would let the teardown hang for ever."""
+    yield
+    if isinstance(node, pytest.Item):
+        node.stash[HAS_FAILED] = True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    with backstop(item) if item.stash.get(HAS_FAILED, False) else contextlib.nullcontext():
+        return (yield)
 
 
 def slow_ones(items):

@@ -4,10 +4,12 @@ pytest-timeout is the backstop, but it has to end the whole run: its signal woul
 Trio unable to run the tests that follow.
 """
 
+import contextlib
 import functools
 import inspect
 import threading
 
+import pytest_timeout
 import trio
 import trio.testing
 
@@ -15,11 +17,26 @@ import trio.testing
 SHARE_OF_BACKSTOP = 0.75
 
 
+def _backstop_seconds(item):
+    marker = item.get_closest_marker("timeout")
+    return float(marker.args[0] if marker and marker.args else item.config.getini("timeout"))
+
+
+@contextlib.contextmanager
+def backstop(item):
+    """Start pytest-timeout's clock anew."""
+    settings = pytest_timeout.get_env_settings(item.config)
+    settings = settings._replace(timeout=_backstop_seconds(item))
+    item.config.hook.pytest_timeout_set_timer(item=item, settings=settings)
+    try:
+        yield
+    finally:
+        item.config.hook.pytest_timeout_cancel_timer(item=item)
+
+
 def limit_if_async(item):
     """Put a collected test under the limit, if it is an async one."""
-    marker = item.get_closest_marker("timeout")
-    backstop = marker.args[0] if marker and marker.args else item.config.getini("timeout")
-    seconds = float(backstop) * SHARE_OF_BACKSTOP
+    seconds = _backstop_seconds(item) * SHARE_OF_BACKSTOP
     test = getattr(item, "obj", None)
     if hasattr(test, "hypothesis"):
         if inspect.iscoroutinefunction(test.hypothesis.inner_test):
