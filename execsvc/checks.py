@@ -79,8 +79,10 @@ def check_name(what: str, name: Any) -> str:
     return str(name)
 
 
-def nearest_word(word: str, among: Iterable[str]) -> str | None:
-    """Return what a misspelt word may have meant."""
+def nearest_word(word: str, among: Iterable[str], likeness: float = 0.6) -> str | None:
+    """Return what a misspelt word may have meant, if that is at least so alike (0 to 1)."""
     import difflib  # Every client imports this module, and few get here.
 
-    return next(iter(difflib.get_close_matches(word.lower(), among, n=1)), None)
+    spellings = {each.lower(): each for each in among}
+    matches = difflib.get_close_matches(word[:MAX_NAME_CHARACTERS].lower(), spellings, 1, likeness)
+    return spellings[matches[0]] if matches else None

@@ -3,6 +3,7 @@
 import functools
 import importlib
 
+from execsvc.checks import nearest_word
 from execsvc.errors import InvalidArgumentError
 from execsvc.ops.op import Op
 
@@ -95,8 +96,6 @@ def _search(name: object) -> Op:
         raise InvalidArgumentError(f"an op is named by a str, not by a {kind}{hint}")
     if (op := search_op(name)) is not None:
         return op
-    import difflib
-
     name = name[:80]
-    nearest = STANDARD_NAMES.get(name) or difflib.get_close_matches(name.lower(), _FOUND, 1, 0)[0]
+    nearest = STANDARD_NAMES.get(name) or nearest_word(name, _FOUND, likeness=0)
     raise InvalidArgumentError(f"there is no op {name!r}; the nearest is {nearest!r}")

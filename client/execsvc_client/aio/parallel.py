@@ -7,6 +7,7 @@ from execsvc_client.aio.binding import awaited
 from execsvc_client.aio.driver import Sent, run
 from execsvc_client.aio.streams import AsyncHandle
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.streams.syncing import leaving
 from execsvc_client.core.tokens import BaseToken
 from execsvc_client.devices.parallel import BaseParallelDevice
 
@@ -33,13 +34,6 @@ class AsyncParallelDevice(BaseParallelDevice[AsyncHandle]):
     async def __aexit__(
         self, kind: object, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if self._host.link.inherited:
-            return
-        try:
-            if error is None:
+        with leaving(self._host.link, error, self._abort) as syncs:
+            if syncs:
                 await self.sync()
-        except BaseException:
-            self._abort()
-            raise
-        if error is not None:
-            self._abort()

@@ -15,6 +15,7 @@ from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.streams.lane import Node, Remote
 from execsvc_client.core.streams.stream import BaseStream
+from execsvc_client.core.streams.syncing import leaving
 from execsvc_client.core.tokens import BaseToken
 
 
@@ -68,16 +69,9 @@ class AsyncStream(BaseStream[AsyncHandle]):
     async def __aexit__(
         self, kind: object, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if self._link.inherited:
-            return
-        try:
-            if error is None:
+        with leaving(self._link, error, self._abort) as syncs:
+            if syncs:
                 await self.sync()
-        except BaseException:
-            self._abort()
-            raise
-        if error is not None:
-            self._abort()
 
     def _another(self, source: LinkSource | None = None) -> "AsyncStream":
         lane = self._lane

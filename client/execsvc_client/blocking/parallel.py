@@ -6,6 +6,7 @@ from typing import Self
 from execsvc_client.blocking.binding import blocking
 from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.streams import Handle
+from execsvc_client.core.streams.syncing import leaving
 from execsvc_client.devices.parallel import BaseParallelDevice
 
 
@@ -23,13 +24,6 @@ class ParallelDevice(BaseParallelDevice[Handle]):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        if self._host.link.inherited:
-            return
-        try:
-            if error is None:
+        with leaving(self._host.link, error, self._abort) as syncs:
+            if syncs:
                 self.sync()
-        except BaseException:
-            self._abort()
-            raise
-        if error is not None:
-            self._abort()

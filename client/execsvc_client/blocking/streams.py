@@ -18,7 +18,7 @@ from execsvc_client.core.staging import Staging
 from execsvc_client.core.streams.handles import BaseHandle, fetch, learn_type
 from execsvc_client.core.streams.lane import Node, Remote
 from execsvc_client.core.streams.stream import BaseStream
-from execsvc_client.core.streams.syncing import sync_lanes
+from execsvc_client.core.streams.syncing import leaving, sync_lanes
 from execsvc_client.core.tokens import BaseToken
 
 _NEEDS_A_COPY = "a handle's value is in the daemon, so it cannot be had without a copy"
@@ -130,16 +130,9 @@ class Stream(BaseStream[Handle]):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        if self._link.inherited:
-            return
-        try:
-            if error is None:
+        with leaving(self._link, error, self._abort) as syncs:
+            if syncs:
                 self.sync()
-        except BaseException:
-            self._abort()
-            raise
-        if error is not None:
-            self._abort()
 
     def _another(self, source: LinkSource | None = None) -> "Stream":
         lane = self._lane

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from execsvc.checks import nearest_word
 from execsvc.errors import InvalidArgumentError
 
 PRUNING = "pruning"
@@ -16,9 +17,7 @@ BUILT_IN = (PRUNING, FOLDING, ARITHMETIC, SUBEXPRESSIONS, BUFFERS)
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            import difflib
-
-            nearest = difflib.get_close_matches(name[:80].lower(), known, 1, 0)[0]
+            nearest = nearest_word(name, known, likeness=0)
             raise InvalidArgumentError(
                 f"there is no optimizer {name!r:.80}; the nearest is {nearest!r} "
                 "(that of a plugin needs the daemon's setting `plugin`)"

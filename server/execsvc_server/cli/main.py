@@ -71,7 +71,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _describe_unknown(argument: str, arguments: argparse.Namespace) -> str:
-    import difflib
+    from execsvc.checks import nearest_word
 
     parser: argparse.ArgumentParser = arguments.parser
     if "action" in arguments:
@@ -82,8 +82,8 @@ def _describe_unknown(argument: str, arguments: argparse.Namespace) -> str:
         return f"an argument belongs to no flag; {see_help}"
     flag = printable(argument.partition("=")[0])
     known = [name for action in parser._actions for name in action.option_strings]
-    nearest = difflib.get_close_matches(flag.lower().replace("_", "-"), known, n=1, cutoff=0.65)
-    return f"unknown flag {flag}; " + (f"did you mean {nearest[0]}?" if nearest else see_help)
+    nearest = nearest_word(flag.replace("_", "-"), known, likeness=0.65)
+    return f"unknown flag {flag}; " + (f"did you mean {nearest}?" if nearest else see_help)
 
 
 def _parser_of_action(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentParser:

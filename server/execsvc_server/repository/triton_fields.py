@@ -1,11 +1,10 @@
 """Reads a message in Triton's JSON form, and keeps track of the fields that nobody asked for."""
 
-import difflib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from execsvc.checks import check_count
+from execsvc.checks import check_count, nearest_word
 from execsvc.errors import InvalidArgumentError
 from execsvc.wire.limits import MAX_COUNT
 
@@ -81,8 +80,8 @@ class Fields:
 
     def finish(self) -> None:
         for key in self._left:
-            nearest = difflib.get_close_matches(key, self._asked, n=1)
-            advice = f"; did you mean {nearest[0]}?" if nearest else ""
+            nearest = nearest_word(key, self._asked)
+            advice = f"; did you mean {nearest}?" if nearest else ""
             raise self.bad(key[:80], f"is not a field of Triton's model configuration{advice}")
 
     def _repeated(self, key: str) -> list[Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from execsvc.checks import nearest_word
 from execsvc.errors import InvalidArgumentError
 from execsvc.secret_files import read_secret
 from execsvc_server.settings.config_file import read_config_file
@@ -91,11 +92,7 @@ def _check_together(
 
 
 def _nearest_setting(name: str, likeness: float = 0.55) -> str | None:
-    """Return the setting that `name` most resembles, if it is at least that alike (0 to 1)."""
-    import difflib
-
-    matches = difflib.get_close_matches(_plain(name), [*OPTIONS, _CONFIG], n=1, cutoff=likeness)
-    return matches[0] if matches else None
+    return nearest_word(_plain(name), [*OPTIONS, _CONFIG], likeness)
 
 
 def _plain(key: str) -> str:

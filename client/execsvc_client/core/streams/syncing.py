@@ -1,7 +1,8 @@
 """Waits for streams, and reports and clears their failures."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from execsvc.errors import Error
@@ -37,6 +38,21 @@ def sync_clients(endpoints: Sequence["Endpoint"], limits: Limits) -> Steps[None]
             lost[ended] = ended.ending(outcome_unknown=True)
     if failed or lost:
         raise _combined((*lost.values(), *failed))
+
+
+@contextlib.contextmanager
+def leaving(link: Link, error: BaseException | None, abort: Callable[[], object]) -> Iterator[bool]:
+    """Ends a block of nodes, and yields whether to sync. Any exception, even that one's, aborts."""
+    if link.inherited:
+        yield False
+        return
+    try:
+        yield error is None
+    except BaseException:
+        abort()
+        raise
+    if error is not None:
+        abort()
 
 
 def join_lanes(in_step: Sequence[Lane], others: Sequence[Lane]) -> None:

@@ -1,8 +1,7 @@
 """Finds the queue that a command names."""
 
-import difflib
-
 import execsvc
+from execsvc.checks import nearest_word
 from execsvc.errors import InvalidArgumentError, NotFoundError
 from execsvc_server.cli.talking import PATIENCE
 
@@ -12,8 +11,8 @@ def open_queue(svc: execsvc.Client, name: str, advice: str = "") -> execsvc.Queu
     try:
         return svc.queue(checked_text("a queue's name", name), create=False)
     except NotFoundError:
-        nearest = difflib.get_close_matches(name, svc.queues(timeout=PATIENCE), n=1)
-        hint = f"did you mean {nearest[0]!r}?" if nearest else "see `execsvc queue list`"
+        nearest = nearest_word(name, svc.queues(timeout=PATIENCE))
+        hint = f"did you mean {nearest!r}?" if nearest else "see `execsvc queue list`"
         raise NotFoundError(f"there is no queue {name!r}{advice}; {hint}") from None
 
 
