@@ -185,3 +185,21 @@ def test_closing_the_client_waits_for_a_save_but_not_for_nodes_behind_it(
     gate.enqueue(np.arange(3))
     closing.result(timeout=20)
     assert np.load(folder / "last.npy").tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("state", ["pending", "failed", "dropped", "reported", "saved"])
+def test_closing_the_client_warns_of_a_save_that_failed_unheard(rooted, folder, caplog, state):
+    with execsvc.connect(rooted.unix) as client:
+        s = client.stream()
+        save = s.save(folder("last.npy" if state == "saved" else "last.txt"), np.arange(3))
+        if state != "pending":
+            eventually(save.ready)
+        if state == "reported":
+            with pytest.raises(execsvc.InvalidArgumentError):
+                s.sync()
+        elif state == "saved":
+            eventually(s.load(folder("none.npy")).ready)
+        elif state == "dropped":
+            del s, save
+    assert ("must end in .safetensors" in caplog.text) == (state not in ("reported", "saved"))
+    assert len(caplog.records) == (state not in ("reported", "saved"))

@@ -215,8 +215,7 @@ class Client(BaseClient["Function"]):
         return Function.of(self._endpoint, self.stream, *fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        facts = {name: self._endpoint.fact(name) for name in ("incarnation", "pid", "worker")}
-        return (_unpickle, (self._endpoint.route, facts))
+        return (_unpickle, (self._endpoint.route, self._endpoint.latest_facts()))
 
 
 def _unpickle(route: Route, facts: dict[str, Any]) -> Client:

@@ -1,5 +1,6 @@
 """A client's way to its daemon: connecting, connecting again, closing and pickling."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping
@@ -153,10 +154,13 @@ class Endpoint:
             return endpoint
 
     def fact(self, name: str) -> Any:
+        return self.latest_facts()[name]
+
+    def latest_facts(self) -> dict[str, Any]:
         """Return what the daemon said of itself, the last time that it was reached."""
         if self._connection is not None and self._connection.facts is not None:
             self.facts = self._connection.facts
-        return self.facts[name]
+        return self.facts
 
     def with_workers(self) -> list["Endpoint"]:
         """Return this one, and all that were reached through it and are not closed."""
@@ -212,6 +216,10 @@ class Endpoint:
         until = time.monotonic() + _LAST_WRITES_SECONDS
         for call in calls:
             yield Wait(link, call, call.is_over, until)
+        for call in calls:
+            if call.error is not None or not call.done:
+                why = call.error or link.failure or f"unfinished after {_LAST_WRITES_SECONDS:g} s"
+                logging.getLogger("execsvc").warning("a last write or save is not done: %s", why)
 
     def start_closing(self) -> Connection | None:
         """Returns the connection whose housekeeper finishes the job."""

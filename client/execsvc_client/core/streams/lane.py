@@ -98,6 +98,14 @@ class _Held(NamedTuple):
     outputs: Sequence[Remote]
 
 
+class _LastSync(UnheardCall):
+    __slots__ = ()
+
+    def on_ok(self, value: Any) -> None:
+        self.error = None if value is None else error_from_wire(value)
+        super().on_ok(value)
+
+
 class Lane(Party):
     def __init__(self, link: Link, in_flight: int, in_flight_bytes: int) -> None:
         super().__init__()
@@ -289,8 +297,8 @@ class Lane(Party):
         self.holds_up_close, self._saves_upto = True, self.submitted
 
     def on_closing(self) -> None:
-        if self.finished < self._saves_upto:
-            call = UnheardCall(self.link)
+        if self.finished < self._saves_upto or self.failed is not None:
+            call = _LastSync(self.link)
             self.link.outbox.add(call.message("stream.sync", UNLIMITED, self.id, self._saves_upto))
 
     def on_counts(self, counts: tuple[Any, ...]) -> None:
