@@ -146,6 +146,13 @@ def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_setting(setting: str, value: Any) -> Any:
     match setting:
+        case "max_bytes" if isinstance(value, str):
+            from execsvc.units import parse_size  # Few clients need its patterns compiled.
+
+            try:
+                return check_count(setting, parse_size(value))
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(f"{setting}: {error}") from None
         case "capacity" | "max_bytes" | "max_attempts" | "writers":
             return check_count(setting, value)
         case "dedupe_window":

@@ -9,7 +9,7 @@ import pytest
 
 import execsvc
 from support.processes import Child
-from support.waiting import blocked, eventually, wait_for_stats
+from support.waiting import PATIENCE, blocked, eventually, wait_for_stats
 
 MIB = 2**20
 
@@ -209,3 +209,20 @@ def test_crashes_leave_no_shared_memory_and_spare_another_daemon(
             eventually(lambda memory=memory: not memory & mapped_memfds("self"))
         assert np.array_equal(bystander.queue(name).dequeue(), np.arange(MIB))
     assert not [file for file in set(os.listdir("/dev/shm")) - files if "execsvc" in file]
+
+
+def test_a_writer_fits_a_small_daemon_though_its_process_is_still_connecting(start_daemon):
+    def write(q):
+        with q.writer() as writer:
+            for _ in range(2000):
+                writer.put(np.ones(20_000, np.uint8))
+
+    small = start_daemon("--max-memory", "12MiB", "--max-shared-memory", "0")
+    with execsvc.connect(small.unix) as svc:
+        q = svc.queue("q", max_bytes="5MiB")
+        with Child(write, q) as child:
+            eventually(lambda: q.stats()["waiting_enqueues"] or child.process.poll() is not None)
+            for _ in range(2000):
+                assert svc.stats()["memory"]["used"] < 8 * MIB
+                q.dequeue(timeout=PATIENCE)
+            child.finish()

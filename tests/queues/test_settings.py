@@ -57,6 +57,21 @@ def test_spec_cannot_be_added_to_a_queue_that_has_none(svc, q):
         svc.queue(q.name, spec=SPEC)
 
 
+def test_max_bytes_may_be_written_with_a_unit(svc, name):
+    for text in ("1 gallon", "0MiB", ""):
+        with pytest.raises(execsvc.InvalidArgumentError, match="max_bytes"):
+            svc.queue(name, max_bytes=text)
+    assert svc.queue(name, max_bytes="1.5 MiB").max_bytes == 3 * 2**19
+    assert svc.queue(name, max_bytes=3 * 2**19).max_bytes == 3 * 2**19
+
+
+def test_a_method_of_the_standard_queues_names_its_counterpart(q):
+    with pytest.raises(AttributeError, match=r"no attribute 'put'; use enqueue\(item\)"):
+        q.put(1)
+    with pytest.raises(AttributeError, match=r"no attribute 'push'$"):
+        q.push(1)
+
+
 def test_bad_settings_create_nothing(svc, name):
     for setting, value in [("capacity", 0), ("capacity", 1.5), ("max_bytes", -1), ("spec", 3)]:
         with pytest.raises(execsvc.InvalidArgumentError, match=f"(?i){setting}"):

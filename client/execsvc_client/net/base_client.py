@@ -96,7 +96,7 @@ class BaseClient(ClusterCalls, ABC, Generic[FunctionT]):
         name: str,
         *,
         capacity: int | None = None,
-        max_bytes: int | None = None,
+        max_bytes: int | str | None = None,
         spec: Any = None,
         durable: bool | None = None,
         order: Order | None = None,

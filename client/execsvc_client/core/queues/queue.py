@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from execsvc.checks import check_name, check_reason
 from execsvc.errors import Error, InvalidArgumentError, UnavailableError
@@ -12,6 +12,7 @@ from execsvc.items.codec import Body, decode, encode
 from execsvc.items.layout import parse_layout
 from execsvc.items.spec import pack_spec, unpack_spec
 from execsvc.queues.settings import BatchRule, OnFull, Order, QueueSettings, check_settings
+from execsvc.wire.limits import MAX_COUNT
 from execsvc_client.core.calls import Call, request, wait_until_written
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
@@ -21,6 +22,15 @@ from execsvc_client.core.staging import request_with_body
 
 Arrays = Literal["numpy", "torch"]
 
+_NAMES_HERE = {
+    "put": "enqueue(item), or put on a writer()",
+    "get": "dequeue(), or get on a reader()",
+    "put_nowait": "enqueue(item, timeout=0)",
+    "get_nowait": "dequeue(timeout=0)",
+    "qsize": "size()",
+}
+"""For those of the standard library's queues."""
+
 
 @dataclass(frozen=True, slots=True)
 class QueueCore:
@@ -29,6 +39,8 @@ class QueueCore:
     settings: QueueSettings
     worker: str | None = None
     """The name of its daemon."""
+    max_memory: int = MAX_COUNT
+    """That daemon's, for a writer that starts while its process is still connecting."""
 
     @classmethod
     def open(
@@ -42,7 +54,10 @@ class QueueCore:
         found = yield from request(link, "queue.open", limits, name, bool(create), asked)
         known = QueueSettings.__dataclass_fields__.keys() & found["settings"]
         settings = QueueSettings(**{key: found["settings"][key] for key in known})
-        return cls(source, found["id"], settings, (link.facts or {}).get("worker"))
+        assert link.facts is not None
+        return cls(
+            source, found["id"], settings, link.facts.get("worker"), link.facts["max_memory"]
+        )
 
     def ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         return ask(self.source, name, limits, self.id, *fields)
@@ -208,6 +223,13 @@ class BaseQueue:
     @property
     def writers(self) -> int | None:
         return self._queue.settings.writers
+
+    if not TYPE_CHECKING:  # Or type checkers would accept any name.
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f"; use {_NAMES_HERE[name]}" if name in _NAMES_HERE else ""
+            message = f"{type(self).__name__!r} object has no attribute {name!r}{hint}"
+            raise AttributeError(message, name=name, obj=self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BaseQueue) and self._queue.id == other._queue.id

@@ -69,9 +69,9 @@ class WriterCore:
             if settings.durable:
                 # The more that each commit takes, the less its fsync costs an item.
                 items = max(items, min(settings.capacity, _MOST_DURABLE_WINDOW_ITEMS))
-            if link.facts is not None:
-                # A window waits in the daemon's memory, for room or for the commit.
-                nbytes = max(1, min(nbytes, link.facts["max_memory"] // 8))
+            # A window waits in the daemon's memory, for room or for the commit.
+            memory = queue.max_memory if link.facts is None else link.facts["max_memory"]
+            nbytes = max(1, min(nbytes, memory // 8))
         else:
             items = check_count('window, if not "auto",', window, most=MAX_WINDOW_ITEMS)
             nbytes = settings.max_bytes
