@@ -81,5 +81,7 @@ def _make_way(lane: Lane) -> bool:
     if link.gathering is not None or len(link.dropped) >= FREES_WORTH_A_MESSAGE:
         link.collect()
         link.flush()
+    if lane.submitted + MAX_GATHERED_OPS > lane.finished + lane.in_flight:
+        link.catch_up()  # The daemon's progress is likely in the socket, and makes room.
     lane.gather_until = min(lane.submitted + MAX_GATHERED_OPS, lane.finished + lane.in_flight)
     return lane.submitted < lane.gather_until and link.failure is None
