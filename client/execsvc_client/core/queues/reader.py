@@ -76,6 +76,9 @@ class _Take(Party):
         if first == self.received:
             self.items += items
             self.received = received
+            # Large items' writer needs the core more than their reader needs microseconds.
+            are_large = bool(items) and type(items[0]) is tuple and type(items[0][1]) is not bytes
+            self.spin_seconds = 0 if are_large else SPIN_SECONDS
         elif first > self.received:
             raise ProtocolError("a reader's items have a gap")
 
