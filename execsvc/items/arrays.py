@@ -4,13 +4,13 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from execsvc.errors import InvalidArgumentError, missing_extra
 from execsvc.items.dtypes import as_dtype, is_ml_dtype, refuse_objects
 
-Array = NDArray[Any]
-ByteArray = NDArray[np.uint8]
+# Not NDArray: importing numpy.typing takes a client several milliseconds.
+Array = np.ndarray[Any, np.dtype[Any]]
+ByteArray = np.ndarray[Any, np.dtype[np.uint8]]
 
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # Plain memory, and memory pinned by CUDA or ROCm.
 _TORCH_ML_DTYPES = ("bfloat16", "float8_")

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from execsvc.errors import Error, InvalidArgumentError
 from execsvc.wire.frames import LENGTH, Message, ProtocolError, oversized_frame, unpack_message
@@ -23,7 +22,7 @@ from execsvc.wire.limits import (
 from execsvc.wire.runs import join_frames
 from execsvc.wire.transport import Transport
 
-Bytes = NDArray[np.uint8]
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 # Just under malloc's mmap threshold, past which every read would cost extra system calls.
 _READ_BYTES = 120 * 2**10

@@ -129,3 +129,4 @@ def test_importing_the_client_loads_no_namespace_and_one_family_of_ops():
     loaded = set(ran.stdout.split())
     assert "execsvc.ops.elementwise" in loaded
     assert not loaded & {"execsvc_client.arrays", "execsvc.ops.linalg", "execsvc.autodiff"}
+    assert not loaded & {"hashlib", "hmac", "subprocess", "json"}

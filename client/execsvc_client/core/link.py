@@ -4,7 +4,7 @@ Ctrl-C strikes at calls and loop turns, never between plain assignments. Whereve
 change together, they do so in statements with no call between them.
 """
 
-import random
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -41,7 +41,7 @@ _HANDSHAKE_LOOK_SECONDS = 0.0005
 class Link(ABC):
     def __init__(self, send_flags: int) -> None:
         self.lock = threading.RLock()
-        self.key = random.SystemRandom().getrandbits(63)
+        self.key = int.from_bytes(os.urandom(8)) >> 1
         self.facts: dict[str, Any] | None = None
         """What the daemon said in the handshake, once that is over."""
         self.failure: Error | None = None

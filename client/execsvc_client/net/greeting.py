@@ -2,13 +2,14 @@
 
 import array
 import contextlib
+import functools
 import os
 import socket
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from execsvc.errors import Error, UnauthenticatedError, UnavailableError, error_from_wire
-from execsvc.wire.auth import prove
 from execsvc.wire.frames import LENGTH, Message, ProtocolError, pack_frame, unpack_message
 from execsvc.wire.limits import (
     LEAST_FRAME_LIMIT,
@@ -87,7 +88,7 @@ def greet(
                 f"the daemon at {address} needs its shared secret; pass auth= or auth_file=, "
                 "or set EXECSVC_AUTH or EXECSVC_AUTH_FILE"
             )
-        message = line.exchange(("proof", 0, prove(secret, _field_of(message))))
+        message = line.exchange(("proof", 0, _prover()(secret, _field_of(message))))
     if message[0] != "welcome":
         raise refusal_in(message)
     facts: dict[str, Any] = _field_of(message)
@@ -103,6 +104,15 @@ def refusal_in(message: Message) -> Error:
         with contextlib.suppress(LookupError, TypeError, RecursionError):
             return error_from_wire(message[2])
     return ProtocolError(f"it answered with an unexpected {message[0]!r:.40}")
+
+
+@functools.cache
+def _prover() -> Callable[[str, bytes], bytes]:
+    from execsvc_client.net import forking
+
+    with forking.LOCK:  # So that no fork lands in the import, which loads OpenSSL.
+        from execsvc.wire.auth import prove
+    return prove
 
 
 def _field_of(message: Message) -> Any:

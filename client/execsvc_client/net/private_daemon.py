@@ -1,9 +1,10 @@
-"""Starts and stops the daemon behind `connect("local")`, or that of a process tree."""
+"""Starts and stops the daemon behind `connect("local")`, or that of a process tree.
+
+`json` and `subprocess` are imported late, since they would add a tenth to every client's import.
+"""
 
 import contextlib
-import json
 import os
-import subprocess
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,9 @@ RUNNING: set["PrivateDaemon"] = set()
 class PrivateDaemon:
     def __init__(self, settings: Mapping[str, Any], for_tree: bool = False) -> None:
         """A tree's daemon is not our child, and after `stop` stays until it has no clients."""
+        import json
+        import subprocess
+
         fields = {"pid": os.getpid(), "settings": settings, "for_tree": for_tree}
         try:
             request = json.dumps(fields, default=_to_json)
@@ -43,6 +47,8 @@ class PrivateDaemon:
 
     def wait_until_ready(self) -> tuple[Address, str | None]:
         """Return its address and its secret."""
+        import json
+
         assert self._process.stdout is not None
         with self._process.stdout as lines:
             # A sitecustomize module, say, may have printed first.
@@ -65,6 +71,8 @@ class PrivateDaemon:
         self._write(b"\n")
 
     def stop(self) -> None:
+        import subprocess
+
         self.ask_to_stop()
         try:
             self._process.wait(_STOP_SECONDS)

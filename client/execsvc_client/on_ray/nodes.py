@@ -1,6 +1,5 @@
 """The Ray node that this process is on, and the socket of that node's daemon. Imports no Ray."""
 
-import hashlib
 import os
 import sys
 
@@ -24,6 +23,8 @@ def socket_on(node: str, address: TcpAddress) -> UnixAddress:
 
     Any process can work this out, so a reference holds only the address that is good everywhere.
     """
+    import hashlib  # It loads OpenSSL, which most clients never need. Ray has done so already.
+
     digest = hashlib.sha256(f"{node} {address.host} {address.port}".encode()).hexdigest()
     # Not XDG_RUNTIME_DIR, which a task's runtime environment may change.
     return UnixAddress(f"/tmp/execsvc-{os.geteuid()}/ray-{digest[:20]}.sock")
