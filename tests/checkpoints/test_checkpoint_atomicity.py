@@ -187,6 +187,21 @@ def test_closing_the_client_waits_for_a_save_but_not_for_nodes_behind_it(
     assert np.load(folder / "last.npy").tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_closing_the_client_warns_of_a_save_that_died_with_the_daemon(
+    start_daemon, tmp_path, caplog, is_finished
+):
+    daemon = start_daemon("--root", f"data={tmp_path}")
+    with execsvc.connect(daemon.unix) as client:
+        s, never = client.stream(), client.queue("never")
+        if is_finished:
+            s.save("data/last.npy", np.arange(3)).result()
+        last = s.dequeue(never) if is_finished else s.save("data/last.npy", s.dequeue(never))
+        daemon.kill()
+        eventually(last.ready)
+    assert ("save may be lost: lost the daemon" in caplog.text) != is_finished
+
+
 @pytest.mark.parametrize("state", ["pending", "failed", "dropped", "reported", "saved"])
 def test_closing_the_client_warns_of_a_save_that_failed_unheard(rooted, folder, caplog, state):
     with execsvc.connect(rooted.unix) as client:

@@ -9,22 +9,22 @@ import threading
 import pytest
 
 import execsvc
-from support.processes import Child
 from support.waiting import PATIENCE, in_background
 
 
 class Doorman:
-    """Relays connections to a daemon, the next one after `delay` seconds, or never if None."""
+    """Relays connections to a daemon, but for one that it is told to hold."""
 
     def __init__(self, path, daemon):
-        self.target, self.delay = f"unix:{path}", 0
+        self.target = f"unix:{path}"
+        self.arrived, self.admit = threading.Event(), threading.Event()
+        self.holds_next = False
         self._daemon = daemon.unix.removeprefix("unix:")
-        self._closed = threading.Event()
         self._listener = socket.create_server(path, family=socket.AF_UNIX)
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self):
-        self._closed.set()
+        self.admit.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
@@ -32,17 +32,19 @@ class Doorman:
         with contextlib.suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                delay, self.delay = self.delay, 0
-                threading.Thread(target=self._relay, args=(client, delay), daemon=True).start()
+                is_held, self.holds_next = self.holds_next, False
+                threading.Thread(target=self._relay, args=(client, is_held), daemon=True).start()
 
-    def _relay(self, client, delay):
-        with client, socket.socket(socket.AF_UNIX) as daemon:
-            if not self._closed.wait(delay):
-                daemon.connect(self._daemon)
-                replies = threading.Thread(target=_pump, args=(daemon, client), daemon=True)
-                replies.start()
-                _pump(client, daemon)
-                replies.join()
+    def _relay(self, client, is_held):
+        with client, socket.socket(socket.AF_UNIX) as daemon, contextlib.suppress(OSError):
+            if is_held:
+                self.arrived.set()
+                self.admit.wait()
+            daemon.connect(self._daemon)
+            replies = threading.Thread(target=_pump, args=(daemon, client), daemon=True)
+            replies.start()
+            _pump(client, daemon)
+            replies.join()
 
 
 def _pump(source, sink):
@@ -50,6 +52,11 @@ def _pump(source, sink):
         while data := source.recv(2**16):
             sink.sendall(data)
         sink.shutdown(socket.SHUT_WR)
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
 
 
 @pytest.fixture
@@ -61,61 +68,84 @@ def doorman(daemon):
 
 
 @pytest.fixture
-def latecomer(doorman):
-    """A client that has yet to connect, and will be slow to."""
-    with execsvc.connect(doorman.target, shared_memory=False, keep_alive=None) as first:
-        pickled = pickle.dumps(first)
-    doorman.delay = 0.2
-    with pickle.loads(pickled) as client:
+def first(doorman):
+    with execsvc.connect(doorman.target, shared_memory=False, keep_alive=None) as client:
         yield client
 
 
-def test_a_call_can_use_it(face, daemon, latecomer, name):
-    queue = face.connect(daemon.tcp).queue(name)
-    queue.enqueue(1, cancel=latecomer.cancel_token())
-    assert queue.dequeue() == 1
+@pytest.fixture
+def latecomer(first, doorman):
+    """A client that has yet to connect, and will be held at the door."""
+    doorman.holds_next = True
+    with pickle.loads(pickle.dumps(first)) as client:
+        yield client
 
 
-def test_a_stream_can_use_it(svc, latecomer):
-    with svc.stream(cancel=latecomer.cancel_token()) as stream:
-        assert (stream.tensor(1) + 1).result() == 2
+@pytest.mark.parametrize("kind", ["root", "child"])
+def test_a_blocking_client_connects_before_it_makes_one(first, doorman, latecomer, kind):
+    parent = first.cancel_token()
+    make = latecomer.cancel_token if kind == "root" else pickle.loads(pickle.dumps(parent)).child
+    using = in_background(lambda: first.queue("q").enqueue(1, cancel=make()))
+    assert doorman.arrived.wait(PATIENCE)
+    for _ in range(20):  # Time enough for a name that was let out too soon to be refused.
+        first.ping()
+    assert not using.done()
+    doorman.admit.set()
+    using.result(PATIENCE)
+    assert first.queue("q").dequeue(timeout=0) == 1
 
 
-def test_a_node_can_use_it(svc, latecomer):
-    with svc.stream() as stream:
-        assert stream.run("add", 1, 1, cancel=latecomer.cancel_token()).result() == 2
+def test_that_wait_ends_with_the_tokens_timeout(latecomer):
+    with pytest.raises(execsvc.UnavailableError, match="did not answer"):
+        latecomer.cancel_token(timeout=0.01)
 
 
-def test_a_fetch_can_use_it(svc, latecomer):
-    with svc.stream() as stream:
-        assert (stream.tensor(1) + 1).result(cancel=latecomer.cancel_token()) == 2
-
-
-def test_its_pickle_is_live(latecomer):
-    assert not pickle.loads(pickle.dumps(latecomer.cancel_token())).cancelled()
-
-
-def test_it_is_live_in_a_forked_child(daemon, latecomer, name):
-    def fork_at_once(client, target, name):
-        token = client.cancel_token()
-        if child := os.fork():
-            assert os.waitpid(child, 0)[1] == 0
-        else:
-            execsvc.connect(target).queue(name).enqueue(1, cancel=token)
-
-    with Child(fork_at_once, latecomer, daemon.unix, name) as child:
-        child.finish()
-
-
-def test_a_call_keeps_its_deadline_if_that_client_never_connects(svc, doorman, latecomer, name):
-    doorman.delay, queue = None, svc.queue(name)
-    with pytest.raises(execsvc.UnavailableError, match="client that made the token") as raised:
-        queue.enqueue(1, cancel=latecomer.cancel_token(), timeout=0.05)
-    assert not raised.value.outcome_unknown
-    assert queue.stats()["enqueued"] == 0
+def test_with_no_daemon_a_blocking_client_makes_none(daemon):
+    with execsvc.connect(daemon.unix) as svc:
+        daemon.kill()
+        with pytest.raises(execsvc.UnavailableError):
+            svc.ping()
+        for _ in range(20):
+            with pytest.raises(execsvc.UnavailableError):
+                svc.cancel_token()
 
 
 def test_closing_does_not_wait_for_a_daemon_that_never_greets(doorman, latecomer):
-    doorman.delay, token = None, latecomer.cancel_token()
+    ping = in_background(latecomer.ping)
+    assert doorman.arrived.wait(PATIENCE)
     in_background(latecomer.close).result(PATIENCE)
-    assert token.cancelled()
+    assert isinstance(ping.exception(PATIENCE), execsvc.UnavailableError)
+
+
+def _get(svc, token):
+    with svc.queue("empty").reader() as reader, contextlib.suppress(execsvc.DeadlineExceededError):
+        reader.get(cancel=token, timeout=1)
+
+
+USES = {
+    "call": lambda svc, token: svc.queue("q").enqueue(1, cancel=token),
+    "stream": lambda svc, token: svc.stream(cancel=token).tensor(1).result(),
+    "node": lambda svc, token: svc.stream().run("add", 1, 1, cancel=token).result(),
+    "fetch": lambda svc, token: svc.stream().tensor(1).result(cancel=token),
+    "reader": _get,
+    "pickle": lambda svc, token: svc.ping(cancel=pickle.loads(pickle.dumps(token))),
+}
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("use", USES)
+async def test_an_async_clients_is_refused_elsewhere_until_it_has_connected(daemon, doorman, use):
+    async with execsvc.aconnect(doorman.target, shared_memory=False, keep_alive=None) as maker:
+        daemon.kill()
+        with pytest.raises(execsvc.UnavailableError):
+            await maker.ping()
+        daemon.restart()
+        doorman.holds_next = True
+        token = maker.cancel_token()
+        with execsvc.connect(daemon.unix) as other:
+            with pytest.raises(execsvc.UnavailableError, match="still connecting"):
+                USES[use](other, token)
+            doorman.admit.set()
+            await maker.ping()
+            USES[use](other, token)
+        assert not token.cancelled()

@@ -158,7 +158,7 @@ class Client(BaseClient["Function"]):
 
     def cancel_token(self, timeout: float | None = None) -> Token:
         """Return a token, which cancels itself after `timeout` seconds."""
-        return Token(TokenCore.create(self._endpoint, timeout, None))
+        return Token(run(TokenCore.create_connected(self._endpoint, timeout, None)))
 
     def serve(
         self,

@@ -57,7 +57,7 @@ class Call(Party):
     def message(self, name: str, limits: Limits, *fields: Any) -> Message:
         if limits.token is not None:
             limits.check_token()
-            limits.token.lend(self.link, limits.until)
+            limits.token.lend(self.link)
         self.link.parties[self.id] = self
         timeout = None if limits.deadline is None else limits.remaining()
         return (name, self.id, timeout, limits.token_name, *fields)

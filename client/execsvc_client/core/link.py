@@ -6,7 +6,6 @@ change together, they do so in statements with no call between them.
 
 import os
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -34,8 +33,6 @@ FREES_WORTH_A_MESSAGE = 32
 _IDS_PER_MESSAGE = 4096
 # The daemon looks at its clock only between messages, and freeing a handle takes it a while.
 _FREES_PER_MESSAGE = 256
-_LONGEST_HANDSHAKE_SECONDS = 10.0
-_HANDSHAKE_LOOK_SECONDS = 0.0005
 
 
 class Link(ABC):
@@ -53,8 +50,6 @@ class Link(ABC):
         self.custom_devices: dict[str, Host] | None = None
         """Those of plugins, by name. None until any custom device is used."""
         self.forks = 0
-        self.has_early_tokens = False
-        """Whether any was made before the handshake, until which the daemon knows no `key`."""
         self.active = False
         """Set by callers and cleared by the housekeeper, which stays out of a busy caller's way."""
         self.heard = 0.0
@@ -110,17 +105,6 @@ class Link(ABC):
         if isinstance(error, UnavailableError):
             error.outcome_unknown = outcome_unknown
         return error
-
-    def is_settled(self) -> bool:
-        """Whether the handshake is over, for better or worse."""
-        return self.facts is not None or self.failure is not None
-
-    def block_until_settled(self, until: float | None = None) -> None:
-        """For where no face can wait. It takes no lock, since a fork's hook is one such place."""
-        latest = time.monotonic() + _LONGEST_HANDSHAKE_SECONDS
-        latest = latest if until is None else min(latest, until)
-        while not self.is_settled() and time.monotonic() < latest:
-            time.sleep(_HANDSHAKE_LOOK_SECONDS)
 
     @property
     def is_to_a_worker(self) -> bool:

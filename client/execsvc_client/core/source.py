@@ -1,9 +1,8 @@
 """What the core needs in order to reach a daemon."""
 
-import contextlib
 from typing import Any, Protocol
 
-from execsvc.errors import Error, UnavailableError
+from execsvc.errors import UnavailableError
 from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
@@ -20,13 +19,13 @@ class LinkSource(Protocol):
 
 def open_link(source: LinkSource, limits: Limits) -> Steps[Link]:
     link = source.link()
-    if link.facts is None and not (yield from wait_until_open(link, limits, _extended(limits))):
-        raise UnavailableError("the daemon did not answer before the call's deadline")
-    if (token := limits.token) is not None:
-        if token.early_on is not None:
-            yield from _wait_for_maker(token.early_on, limits)
-        if token.home is not None:
-            yield from token.introduce(link, limits)
+    if link.facts is None:
+        # The extra second lets a call with little time connect again and still get its answer.
+        until = None if limits.until is None else limits.until + VERDICT_SECONDS
+        if not (yield from wait_until_open(link, limits, until)):
+            raise UnavailableError("the daemon did not answer before the call's deadline")
+    if limits.token is not None and limits.token.home is not None:
+        yield from limits.token.introduce(link, limits)
     return link
 
 
@@ -40,27 +39,11 @@ def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bo
     scope = limits.scope
 
     def over() -> bool:
-        return link.is_settled() or (scope is not None and scope.error is not None)
+        settled = link.facts is not None or link.failure is not None
+        return settled or (scope is not None and scope.error is not None)
 
     yield Wait(link, link.changes, over, until, scope)
     link.check()
     if link.facts is None:
         limits.check_token()
     return link.facts is not None
-
-
-def _wait_for_maker(maker: Link, limits: Limits) -> Steps[None]:
-    """If that link fails, its token ends, and with it this wait."""
-    if not maker.is_settled():
-        with contextlib.suppress(Error):
-            yield from wait_until_open(maker, limits, _extended(limits))
-        limits.check_token()
-        if not maker.is_settled():
-            raise UnavailableError(
-                "the client that made the token did not reach its daemon by the call's deadline"
-            )
-
-
-def _extended(limits: Limits) -> float | None:
-    """The extra second lets a call with little time connect again and still get its answer."""
-    return None if limits.until is None else limits.until + VERDICT_SECONDS

@@ -11,7 +11,13 @@ from typing import Any
 
 from execsvc.cancellation import Scope, Watcher
 from execsvc.checks import check_seconds
-from execsvc.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
+from execsvc.errors import (
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    UnavailableError,
+)
 from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
@@ -20,6 +26,9 @@ from execsvc_client.core.source import LinkSource, open_link
 
 TokenName = tuple[int, int] | tuple[int, int, str]
 """Its creator's key, its id, and in a cluster its home: the worker that it was made on."""
+
+_HANDSHAKE_SECONDS = 0.25
+_HANDSHAKE_LOOK_SECONDS = 0.0005
 
 
 class Callback:
@@ -151,9 +160,8 @@ class TokenCore:
         """By the key of the link."""
         self._creator: int | None = None
         """The process that hears from the token's home, and so needs no other worker's word."""
-        self.early_on: Link | None = None
-        """The link that it was made on, if before that link's handshake. To a daemon, a token of
-        a key that it has yet to hear looks like one whose client has gone."""
+        self._early: tuple[Link, float] | None = None
+        """Its link and the time, if it was made before that link's handshake."""
 
     @classmethod
     def create(cls, source: LinkSource, timeout: Any, parent: "TokenCore | None") -> "TokenCore":
@@ -169,7 +177,7 @@ class TokenCore:
             token = cls(source, name if home is None else (*name, home), scope)
             token._creator = None if home is None else os.getpid()
             if link.facts is None:
-                token.early_on, link.has_early_tokens = link, True
+                token._early = link, started
             token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
         deadlines = (
             None if seconds is None else started + seconds,
@@ -177,6 +185,17 @@ class TokenCore:
         )
         token.deadline = min((each for each in deadlines if each is not None), default=None)
         return token
+
+    @classmethod
+    def create_connected(
+        cls, source: LinkSource, timeout: Any, parent: "TokenCore | None"
+    ) -> Steps["TokenCore"]:
+        """For the face that can wait for a handshake, after which the name is good anywhere."""
+        limits = Limits(timeout)
+        if source.link().facts is None:
+            yield from open_link(source, limits)
+            timeout = limits.remaining()
+        return cls.create(source, timeout, parent)
 
     @property
     def error(self) -> Error | None:
@@ -188,12 +207,12 @@ class TokenCore:
         if self._is_abroad(link):
             self.lend(link)
         else:
+            self._check_known(link)
             self.watch_on_own(link)
 
-    def lend(self, link: Link, until: float | None = None) -> None:
+    def lend(self, link: Link) -> None:
         """Before the link names it, in case that is not its own, or leads to another worker."""
-        if self.early_on is not None and self.early_on is not link:
-            self.early_on.block_until_settled(until)
+        self._check_known(link)
         if self.home is None or link.key in self._loans or not self._is_abroad(link):
             return
         with link.lock:
@@ -214,6 +233,19 @@ class TokenCore:
             if not confirmation.is_over():
                 yield Wait(link, confirmation, confirmation.is_over, until, self.scope)
 
+    def _check_known(self, link: Link | None) -> None:
+        """A daemon would take a key that it has yet to hear for that of a client that has gone."""
+        if self._early is None or self._early[0] is link:
+            return
+        maker, made = self._early
+        # Its callers cannot wait, so this holds up their event loop, briefly and only once.
+        while maker.facts is None and maker.failure is None:
+            if time.monotonic() > made + _HANDSHAKE_SECONDS:
+                raise UnavailableError(
+                    "the client that made the token is still connecting; await its ping() first"
+                )
+            time.sleep(_HANDSHAKE_LOOK_SECONDS)
+
     def _is_abroad(self, link: Link) -> bool:
         if self.home is None or link.key == self.name[0]:
             return False
@@ -228,8 +260,7 @@ class TokenCore:
 
     def share(self) -> None:
         """Another process is about to learn the name, so it must outlive this object."""
-        if self.early_on is not None:
-            self.early_on.block_until_settled()
+        self._check_known(None)
         for link, id in list(self._watches.items()):
             if isinstance(watch := link.parties.get(id), _Watch):
                 watch.shared = True

@@ -14,7 +14,7 @@ from execsvc_client.core.calls import VERDICT_SECONDS, Call
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.party import Party, Steps, Wait
 from execsvc_client.core.source import wait_until_open
-from execsvc_client.core.streams.syncing import has_unreported_nodes
+from execsvc_client.core.streams.syncing import has_unreported_nodes, lanes_of
 from execsvc_client.net import forking, private_daemon
 from execsvc_client.net.connection import Connection
 from execsvc_client.net.credentials import Credentials
@@ -203,6 +203,9 @@ class Endpoint:
         """Wait for what was written to files that nobody closed, and for unfinished saves."""
         for worker in list(self.workers.values()):
             yield from worker.finish_writes()
+        lost = self._lost_nodes if self.has_loss() else None
+        if lost is not None and any(lane.owes_a_save() for lane in lanes_of(lost)):
+            _warn_of_write(lost.failure)
         if (link := self._connection) is None or link.failure is not None:
             return
         with link.lock:
@@ -218,8 +221,8 @@ class Endpoint:
             yield Wait(link, call, call.is_over, until)
         for call in calls:
             if call.error is not None or not call.done:
-                why = call.error or link.failure or f"unfinished after {_LAST_WRITES_SECONDS:g} s"
-                logging.getLogger("execsvc").warning("a last write or save is not done: %s", why)
+                late = f"it is unfinished after {_LAST_WRITES_SECONDS:g} s"
+                _warn_of_write(call.error or link.failure or late)
 
     def start_closing(self) -> Connection | None:
         """Returns the connection whose housekeeper finishes the job."""
@@ -278,6 +281,10 @@ class Endpoint:
 
 def _holding_up_close(link: Connection) -> list[Party]:
     return [party for party in list(link.parties.values()) if party.holds_up_close]
+
+
+def _warn_of_write(why: object) -> None:
+    logging.getLogger("execsvc").warning("a last write or save may be lost: %s", why)
 
 
 def _refuse_plain_tcp(addresses: tuple[Address, ...]) -> None:

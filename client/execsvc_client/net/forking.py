@@ -16,9 +16,6 @@ _held: list[Connection] = []
 
 
 def _before() -> None:
-    for connection in list(CONNECTIONS):
-        if connection.has_early_tokens:
-            connection.block_until_settled()  # The child may name one at once.
     LOCK.acquire()
     for connection in list(CONNECTIONS):
         connection.lock.acquire()

@@ -170,7 +170,7 @@ class Lane(Party):
         timeout = None
         if limits is not UNLIMITED:
             if limits.token is not None:
-                limits.token.lend(link, limits.until)
+                limits.token.lend(link)
             timeout = limits.remaining()
         message = (node.name, self.id, timeout, limits.token_name, *tail)
         frame = pack_frame(message, link.outbox.frame_limit)
@@ -296,8 +296,13 @@ class Lane(Party):
         """Its latest node writes a file, so the client's `close` waits for that one."""
         self.holds_up_close, self._saves_upto = True, self.submitted
 
+    def owes_a_save(self) -> bool:
+        """Whether one is unfinished, or has failed with no `sync` to report it."""
+        done = max(self.finished, self.fetched) if self.failed is None else self.failed
+        return done < self._saves_upto
+
     def on_closing(self) -> None:
-        if self.finished < self._saves_upto or self.failed is not None:
+        if self.owes_a_save():
             call = _LastSync(self.link)
             self.link.outbox.add(call.message("stream.sync", UNLIMITED, self.id, self._saves_upto))
 
