@@ -170,3 +170,22 @@ async def test_a_handle_crosses_on_the_async_face(cluster):
         here, there = svc.stream(), (await svc.worker("worker-2")).stream()
         back = here.run("add", there.run("multiply", here.tensor([1, 2]), 3), 1)
         assert (await back.result()).tolist() == [4, 7]
+
+
+async def test_a_client_that_is_still_connecting_is_not_taken_for_a_stranger(start_cluster):
+    cluster = start_cluster(2, "--keep-alive", "60")
+    async with execsvc.aconnect(cluster["worker-1"].unix, keep_alive=None) as home:
+        there = (await home.worker("worker-0")).stream()
+        cluster["worker-1"].kill()
+        with pytest.raises(execsvc.UnavailableError):
+            await home.ping()
+        cluster.restart("worker-1")
+        cluster.freeze("worker-1")
+        early = home.stream().tensor([1.0])
+        with pytest.raises(execsvc.UnavailableError, match="handle is still connecting"):
+            there.run("negative", early)
+        doubled = there.run(home.function(lambda x: x * 2), there.tensor([1.0]))
+        assert (await doubled.result()).tolist() == [2.0]
+        cluster.thaw("worker-1")
+        await home.ping()
+        assert (await there.run("negative", early).result()).tolist() == [-1.0]

@@ -6,6 +6,7 @@ change together, they do so in statements with no call between them.
 
 import os
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,8 @@ FREES_WORTH_A_MESSAGE = 32
 _IDS_PER_MESSAGE = 4096
 # The daemon looks at its clock only between messages, and freeing a handle takes it a while.
 _FREES_PER_MESSAGE = 256
+_HANDSHAKE_SECONDS = 0.25
+_HANDSHAKE_LOOK_SECONDS = 0.0005
 
 
 class Link(ABC):
@@ -75,6 +78,7 @@ class Link(ABC):
         self.postponed: deque[Message] = deque()
         self.dropped: list[Tracker] = []
         self._trackers: dict[int, Tracker] = {}
+        self._began = time.monotonic()
         self._next_id = 1
         self._spent_transfers: list[int] = []
 
@@ -106,12 +110,27 @@ class Link(ABC):
             error.outcome_unknown = outcome_unknown
         return error
 
+    def settle(self, maker_of: str) -> None:
+        """Before another link names something of this one's, which takes the handshake.
+
+        Its callers cannot wait, so this holds up their event loop, briefly and only once.
+        """
+        while self.facts is None and self.failure is None:
+            if time.monotonic() > self._began + _HANDSHAKE_SECONDS:
+                raise UnavailableError(
+                    f"the client that made the {maker_of} is still connecting; ping it first"
+                )
+            time.sleep(_HANDSHAKE_LOOK_SECONDS)
+
     @property
     def is_to_a_worker(self) -> bool:
         return self.facts is not None and self.facts.get("worker") is not None
 
     def whereabouts(self) -> tuple[str, int, int]:
         """What another worker needs to find this connection."""
+        if self.facts is None:
+            self.settle("stream")
+            self.check()
         assert self.facts is not None
         return self.facts["worker"], self.facts["incarnation"], self.key
 

@@ -16,7 +16,6 @@ from execsvc.errors import (
     DeadlineExceededError,
     Error,
     InvalidArgumentError,
-    UnavailableError,
 )
 from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
@@ -26,9 +25,6 @@ from execsvc_client.core.source import LinkSource, open_link
 
 TokenName = tuple[int, int] | tuple[int, int, str]
 """Its creator's key, its id, and in a cluster its home: the worker that it was made on."""
-
-_HANDSHAKE_SECONDS = 0.25
-_HANDSHAKE_LOOK_SECONDS = 0.0005
 
 
 class Callback:
@@ -160,8 +156,8 @@ class TokenCore:
         """By the key of the link."""
         self._creator: int | None = None
         """The process that hears from the token's home, and so needs no other worker's word."""
-        self._early: tuple[Link, float] | None = None
-        """Its link and the time, if it was made before that link's handshake."""
+        self._early_on: Link | None = None
+        """Its link, if it was made before that link's handshake."""
 
     @classmethod
     def create(cls, source: LinkSource, timeout: Any, parent: "TokenCore | None") -> "TokenCore":
@@ -177,7 +173,7 @@ class TokenCore:
             token = cls(source, name if home is None else (*name, home), scope)
             token._creator = None if home is None else os.getpid()
             if link.facts is None:
-                token._early = link, started
+                token._early_on = link
             token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
         deadlines = (
             None if seconds is None else started + seconds,
@@ -235,16 +231,8 @@ class TokenCore:
 
     def _check_known(self, link: Link | None) -> None:
         """A daemon would take a key that it has yet to hear for that of a client that has gone."""
-        if self._early is None or self._early[0] is link:
-            return
-        maker, made = self._early
-        # Its callers cannot wait, so this holds up their event loop, briefly and only once.
-        while maker.facts is None and maker.failure is None:
-            if time.monotonic() > made + _HANDSHAKE_SECONDS:
-                raise UnavailableError(
-                    "the client that made the token is still connecting; await its ping() first"
-                )
-            time.sleep(_HANDSHAKE_LOOK_SECONDS)
+        if self._early_on is not None and self._early_on is not link:
+            self._early_on.settle("token")
 
     def _is_abroad(self, link: Link) -> bool:
         if self.home is None or link.key == self.name[0]:

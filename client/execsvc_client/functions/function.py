@@ -180,7 +180,9 @@ class BaseFunction:
     def _on_another_worker(self, traced: Traced, stream: BaseStream[Any]) -> Remote:
         link = stream._link
         link.check()
-        if not (link.is_to_a_worker and self._source.link().is_to_a_worker):
+        # Either link may still be connecting, as after a fork.
+        ends = (link.facts or stream._source.facts, self._source.link().facts or self._source.facts)
+        if not all(facts.get("worker") for facts in ends):
             raise InvalidArgumentError("the function belongs to another client; use get_function")
         with self._lock():
             there = traced.elsewhere.get(link)

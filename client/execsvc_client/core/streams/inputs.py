@@ -32,6 +32,7 @@ def remote_of(handle: BaseHandle, link: Link) -> Remote:
 def check_usable(handle: BaseHandle, link: Link) -> None:
     """An ordinary handle must be of this link, or both must lead to workers."""
     if (own := handle._remote.lane.link) is not link:
+        own.settle("handle")
         own.check()
         if not own.is_to_a_worker or not (link.facts is None or link.is_to_a_worker):
             raise InvalidArgumentError(
