@@ -202,6 +202,20 @@ def test_closing_the_client_warns_of_a_save_that_died_with_the_daemon(
     assert ("save may be lost: lost the daemon" in caplog.text) != is_finished
 
 
+def test_a_lost_save_is_warned_of_once_even_after_a_second_loss(start_daemon, tmp_path, caplog):
+    daemon = start_daemon("--root", f"data={tmp_path}")
+    with execsvc.connect(daemon.unix) as client:
+        for saves in (True, False):
+            s = client.stream()
+            last = s.dequeue(client.queue("never"))
+            last = s.save("data/last.npy", last) if saves else last
+            daemon.kill()
+            eventually(last.ready)
+            daemon.restart()
+    client.close()
+    assert caplog.text.count("save may be lost: lost the daemon") == 1
+
+
 @pytest.mark.parametrize("state", ["pending", "failed", "dropped", "reported", "saved"])
 def test_closing_the_client_warns_of_a_save_that_failed_unheard(rooted, folder, caplog, state):
     with execsvc.connect(rooted.unix) as client:

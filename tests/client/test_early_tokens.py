@@ -9,6 +9,7 @@ import threading
 import pytest
 
 import execsvc
+from support.processes import Child
 from support.waiting import PATIENCE, in_background
 
 
@@ -100,6 +101,37 @@ def test_that_wait_ends_with_the_tokens_timeout(latecomer):
         latecomer.cancel_token(timeout=0.01)
 
 
+def test_a_childs_wait_ends_with_its_parent(first, doorman, latecomer):
+    parent = pickle.loads(pickle.dumps(first.cancel_token()))
+    making = in_background(parent.child)
+    assert doorman.arrived.wait(PATIENCE)
+    in_background(parent.cancel)
+    child = making.result(PATIENCE)
+    assert child.cancelled()
+    copy = pickle.loads(pickle.dumps(child))
+    doorman.admit.set()
+    for token in (child, copy):
+        with pytest.raises(execsvc.CancelledError):
+            first.queue("q").dequeue(cancel=token)
+
+
+def test_a_streams_wait_ends_with_its_token(first, latecomer):
+    with pytest.raises(execsvc.DeadlineExceededError):
+        latecomer.stream(cancel=first.cancel_token(timeout=0.01))
+
+
+def test_a_cancelled_token_has_cancelled_children_with_no_daemon(daemon):
+    with execsvc.connect(daemon.unix) as svc:
+        shutdown = svc.cancel_token()
+        shutdown.cancel()
+        daemon.kill()
+        with pytest.raises(execsvc.UnavailableError):
+            svc.ping()
+        for _ in range(20):
+            with pytest.raises(execsvc.CancelledError):
+                svc.ping(cancel=shutdown.child(timeout=5))
+
+
 def test_with_no_daemon_a_blocking_client_makes_none(daemon):
     with execsvc.connect(daemon.unix) as svc:
         daemon.kill()
@@ -149,3 +181,42 @@ async def test_an_async_clients_is_refused_elsewhere_until_it_has_connected(daem
             await maker.ping()
             USES[use](other, token)
         assert not token.cancelled()
+
+
+def test_an_async_clients_is_refused_in_a_child_forked_before_it_has_connected(daemon, doorman):
+    def fork_early(door, target):
+        import asyncio
+
+        import pytest
+
+        async def main():
+            async with execsvc.aconnect(door, shared_memory=False, keep_alive=None) as maker:
+                input("connected\n")
+                with pytest.raises(execsvc.UnavailableError):
+                    await maker.ping()
+                input("lost\n")
+                token = maker.cancel_token()
+                input("made\n")
+                if os.fork() == 0:
+                    with pytest.raises(execsvc.UnavailableError) as refusal:
+                        execsvc.connect(target).ping(cancel=token)
+                    token.cancel()
+                    print(refusal.value)
+                    os._exit(0)
+                os.wait()
+
+        asyncio.run(main())
+
+    with Child(fork_early, doorman.target, daemon.unix) as child:
+        child.expect("connected")
+        daemon.kill()
+        child.tell()
+        child.expect("lost")
+        daemon.restart()
+        doorman.holds_next = True
+        child.tell()
+        child.expect("made")
+        assert doorman.arrived.wait(PATIENCE)
+        child.tell()
+        assert "still connecting at the fork; ping it first" in child.line()
+        assert "a cancel may be lost" in child.stderr

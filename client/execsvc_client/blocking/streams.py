@@ -116,7 +116,7 @@ class Stream(BaseStream[Handle]):
         device: str | None = None,
         placement: str | None = None,
     ) -> None:
-        run(open_link(source, UNLIMITED))
+        run(open_link(source, limits_of(None, cancel)))
         super().__init__(source, in_flight, in_flight_bytes, cancel, device, placement)
         self._waits_for_result = not asynchronous
         self._waits = not asynchronous or not streaming_enqueue

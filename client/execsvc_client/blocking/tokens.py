@@ -14,7 +14,7 @@ class Token(BaseToken):
 
     def child(self, timeout: float | None = None) -> "Token":
         """Return a token that is cancelled with this one, and can also be cancelled alone."""
-        return Token(run(TokenCore.create_connected(self._token.source, timeout, self._token)))
+        return Token(run(TokenCore.create_connected(self._token.source, timeout, self)))
 
     def cancel(self) -> None:
         """Cancel all work that uses this token or its children. Safe in a signal handler."""

@@ -113,14 +113,24 @@ class Link(ABC):
     def settle(self, maker_of: str) -> None:
         """Before another link names something of this one's, which takes the handshake.
 
-        Its callers cannot wait, so this holds up their event loop, briefly and only once.
+        Pickling and submitting cannot yield, so this blocks, briefly and only once.
         """
+        if self.was_forked_early:
+            raise UnavailableError(
+                f"the client that made the {maker_of} was still connecting at the fork; "
+                "ping it first"
+            )
         while self.facts is None and self.failure is None:
             if time.monotonic() > self._began + _HANDSHAKE_SECONDS:
                 raise UnavailableError(
                     f"the client that made the {maker_of} is still connecting; ping it first"
                 )
             time.sleep(_HANDSHAKE_LOOK_SECONDS)
+
+    @property
+    def was_forked_early(self) -> bool:
+        """This process will never learn whether its parent's handshake ended."""
+        return self.inherited and self.facts is None
 
     @property
     def is_to_a_worker(self) -> bool:

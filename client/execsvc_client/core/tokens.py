@@ -26,6 +26,9 @@ from execsvc_client.core.source import LinkSource, open_link
 TokenName = tuple[int, int] | tuple[int, int, str]
 """Its creator's key, its id, and in a cluster its home: the worker that it was made on."""
 
+_NEVER_MADE = -1
+"""An id that every daemon takes for that of a token that has ended."""
+
 
 class Callback:
     """A user's function that waits for a token, which it keeps alive. It runs at most once."""
@@ -184,14 +187,21 @@ class TokenCore:
 
     @classmethod
     def create_connected(
-        cls, source: LinkSource, timeout: Any, parent: "TokenCore | None"
+        cls, source: LinkSource, timeout: Any, parent: "BaseToken | None"
     ) -> Steps["TokenCore"]:
         """For the face that can wait for a handshake, after which the name is good anywhere."""
-        limits = Limits(timeout)
-        if source.link().facts is None:
-            yield from open_link(source, limits)
+        limits = Limits(timeout, parent)
+        if (link := source.link()).facts is None:
+            try:
+                yield from open_link(source, limits)
+            except Error:
+                if (ending := limits.cancellation) is None:
+                    raise
+                stillborn = cls(source, (link.key, _NEVER_MADE))
+                stillborn.scope.cancel(ending)
+                return stillborn
             timeout = limits.remaining()
-        return cls.create(source, timeout, parent)
+        return cls.create(source, timeout, limits.token)
 
     @property
     def error(self) -> Error | None:
@@ -258,6 +268,10 @@ class TokenCore:
         # Another worker also ends it on losing touch with its home, which must still be told.
         if self.error is not None and not (self._loans and self._creator != os.getpid()):
             return None
+        if self._early_on is not None and self._early_on.was_forked_early:
+            logging.getLogger("execsvc").warning(
+                "a cancel may be lost: the token's client was still connecting at the fork"
+            )
         error = CancelledError("the token was cancelled")
         told = None
         with contextlib.suppress(Error):

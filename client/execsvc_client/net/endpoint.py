@@ -203,8 +203,7 @@ class Endpoint:
         """Wait for what was written to files that nobody closed, and for unfinished saves."""
         for worker in list(self.workers.values()):
             yield from worker.finish_writes()
-        lost = self._lost_nodes if self.has_loss() else None
-        if lost is not None and any(lane.owes_a_save() for lane in lanes_of(lost)):
+        if (lost := self.take_loss()) is not None and _owes_a_save(lost):
             _warn_of_write(lost.failure)
         if (link := self._connection) is None or link.failure is not None:
             return
@@ -261,7 +260,9 @@ class Endpoint:
             return
         self.facts = connection.facts or self.facts
         self._connection = None
-        if has_unreported_nodes(connection):
+        # Only one is kept, and `close` must still be able to warn of a save.
+        earlier = self._lost_nodes
+        if has_unreported_nodes(connection) and not (earlier and _owes_a_save(earlier)):
             self._lost_nodes = connection
 
     def _start_connection(self) -> Connection:
@@ -277,6 +278,10 @@ class Endpoint:
             lambda: dialer.after(connection),
         )
         return connection
+
+
+def _owes_a_save(link: Connection) -> bool:
+    return any(lane.owes_a_save() for lane in lanes_of(link))
 
 
 def _holding_up_close(link: Connection) -> list[Party]:
