@@ -150,7 +150,7 @@ def inherit(error: Error) -> Error:
     """Return the error for a node that cannot run because of `error`. It keeps the type."""
     if error.__cause__ is not None:
         return error
-    follower = type(error)(f"an earlier node failed: {error}")
+    follower = type(error)(f"an earlier node failed: {error} (its stream goes on after a sync)")
     follower.__cause__ = error
     return follower
 

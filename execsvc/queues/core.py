@@ -347,7 +347,8 @@ class QueueCore(Generic[EntryT]):
         if self.deleted:
             return NotFoundError(f"queue {self.settings.name!r} was deleted")
         reason = "" if self.state.error is None else f": {self.state.error}"
-        return QueueClosedError(f"queue {self.settings.name!r} is closed{reason}")
+        lasting = " (even after a restart, until it is deleted)" if self.settings.durable else ""
+        return QueueClosedError(f"queue {self.settings.name!r} is closed{lasting}{reason}")
 
     def stats(self) -> dict[str, Any]:
         settings = self.settings.as_dict()

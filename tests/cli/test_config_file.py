@@ -56,6 +56,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, socket_folder, content
         ("grace =\u00a030", "line 1.*no-break space"),
         ("grace = \u201c30s\u201d", "left double quotation mark"),
         ("```toml\ngrace = 30\n```", "backticks"),
+        ("grace = 30s  # or so", 'unit needs quotes: "30s"'),
         ("grace = 'soon'", "bad grace.*30s"),
         ("max_queues = 0", "bad max_queues.*above 0"),
         ("max_frame_bytes = '1KiB'", "from 64KiB to 4MiB"),

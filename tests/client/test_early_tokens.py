@@ -127,7 +127,7 @@ def test_a_cancelled_token_has_cancelled_children_with_no_daemon(daemon):
         daemon.kill()
         with pytest.raises(execsvc.UnavailableError):
             svc.ping()
-        for _ in range(20):
+        for _ in range(200):  # The dial may fail before or after the wait for it begins.
             with pytest.raises(execsvc.CancelledError):
                 svc.ping(cancel=shutdown.child(timeout=5))
 

@@ -133,6 +133,7 @@ def test_result_that_is_its_argument_outlives_it(svc, s):
         (lambda x: float(x[0]), "has no value"),
         (lambda x: np.asarray(x), "has no value"),
         (lambda x: x.result(), "has no value"),
+        (lambda x: f"{x[0]:.2f}", "has no value"),
         (lambda x: range(len(x[x > 0])), "depends on the data"),
         (lambda x: x + np.ones(2), "add"),
         (lambda x: object(), "not object"),

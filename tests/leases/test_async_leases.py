@@ -132,3 +132,12 @@ async def test_cancellation_at_any_moment_forwards_each_item_once(loop, target, 
                 await loop.within(0.00002 * 1.6 ** (turn % 16), step())
         await out.close()
         assert sorted([item async for item in out]) == list(range(15))
+
+
+@on_both_loops
+async def test_a_loop_over_leases_ends_with_its_timeout_or_token(loop, target, name):
+    async with execsvc.aconnect(target) as svc:
+        q = await svc.queue(name)
+        for limit in ({"timeout": 0.01}, {"cancel": svc.cancel_token(timeout=0.01)}):
+            with pytest.raises(execsvc.DeadlineExceededError):
+                await anext(q.leases(**limit))

@@ -319,3 +319,38 @@ def test_settling_that_raises_for_a_timeout_or_token_has_not_happened(svc, new_q
                 assert counts(q, "leased") == (1,)
             else:
                 assert counts(q, "leased") == (0,)
+
+
+def test_a_loop_over_leases_ends_with_its_timeout_or_token(svc, new_queue):
+    q, shutdown = new_queue(), svc.cancel_token()
+    loop = blocked(q, list, q.leases(cancel=shutdown))
+    shutdown.cancel()
+    assert type(loop.exception()) is execsvc.CancelledError
+    with pytest.raises(execsvc.DeadlineExceededError):
+        next(q.leases(timeout=0))
+
+
+def test_a_loop_that_never_acks_is_warned(new_queue):
+    leases = new_queue("a").leases()
+    next(leases)
+    with pytest.warns(RuntimeWarning, match="dropped with no ack.*with block") as caught:
+        next(leases).ack()
+    assert caught[0].filename == __file__
+
+
+def test_after_a_restart_errors_say_what_must_be_replaced_or_deleted(start_daemon, tmp_path):
+    daemon = start_daemon("--data-dir", tmp_path)
+    with execsvc.connect(daemon.unix) as svc:
+        q = svc.queue("q", durable=True)
+        q.enqueue("a")
+        lease, s = q.lease(), svc.stream()
+        q.close()
+        daemon.kill()
+        with pytest.raises(execsvc.UnavailableError):
+            svc.ping()
+        daemon.restart()
+        for use in (lease.ack, lambda: s.tensor(1)):
+            with pytest.raises(execsvc.UnavailableError, match="replace that connection's streams"):
+                use()
+        with pytest.raises(execsvc.QueueClosedError, match="until it is deleted"):
+            q.enqueue("b")

@@ -5,6 +5,7 @@ import os
 import pytest
 
 import execsvc
+from support.commands import EXECSVC, run_command
 from support.repositories import Repository, factor_of, multiplier, python_multiplier
 
 
@@ -32,6 +33,40 @@ def test_several_repositories_load_at_the_start_and_litter_does_no_harm(
         assert svc.models() == ["a", "b"]
         assert [factor_of(svc.model(name)) for name in "ab"] == [10, 1]
     daemon.wait_for_log("a/15 is skipped")
+
+
+def test_what_looks_misplaced_is_warned_of_by_the_daemon_and_by_its_check(repository, start_daemon):
+    for name in "acd":
+        repository.add(name, 1)
+    repository.write("d/config.toml", "[parameters]\nmax_batch_size = 4\nown = 1")
+    ignored = ("a/1/config.toml", "c/Config.yaml", "a/v2/model.onnx", "b/v1/model.py")
+    for path in (*ignored, "d/1/config.toml", "d/.3/model.py", "d/notes/a.txt"):
+        repository.write(path, "")
+    warnings = ("a/1/config.toml is ignored", "c/Config.yaml is ignored", "a/v2 is skipped")
+    warnings += ("b/v1 is skipped", "max_batch_size is under")
+    daemon = start_daemon(*repository.flags)
+    check = run_command(*EXECSVC, "serve", "--check", "--listen", "127.0.0.1:0", *repository.flags)
+    said = check.stdout + check.stderr
+    assert (check.returncode, said.count("warning:")) == (0, len(warnings))
+    for warning in warnings:
+        assert warning in said
+        daemon.wait_for_log(warning)
+
+
+def test_a_model_whose_every_version_refuses_made_up_inputs_is_served(unwatched, name):
+    repository, _, svc = unwatched
+    for version in (1, 2):
+        factor = f"{{1: {version}}}[inputs['x'].item(0)]"
+        repository.write(f"{name}/{version}/model.py", python_multiplier(factor))
+    svc.load_model(name)
+    assert factor_of(svc.model(name)) == 2
+
+
+def test_a_python_model_need_not_take_a_configuration(unwatched, name):
+    repository, _, svc = unwatched
+    repository.write(f"{name}/1/model.py", python_multiplier(3).replace("self, config", "self"))
+    svc.load_model(name)
+    assert factor_of(svc.model(name)) == 3
 
 
 @pytest.mark.parametrize(

@@ -206,3 +206,12 @@ def test_s36_no_request_fails_or_waits_for_a_slow_version_or_a_broken_one(
         assert seen == sorted(seen)
         assert set(seen) == {1, 2}
     assert max(waits) < LOADING_SECONDS / 2
+
+
+def test_a_new_model_starts_on_the_version_before_one_that_fails_its_warm_up(watched, name):
+    watched.repository.add(f".{name}", 1)
+    watched.repository.write(f".{name}/2/model.py", python_multiplier("typo"))
+    (watched.repository.root / f".{name}").rename(watched.repository.root / name)
+    stats = lambda: watched.svc.stats()["models"].get(name, {})  # noqa: E731
+    eventually(lambda: stats().get("versions") and "typo" in str(stats()["error"]))
+    assert factor_of(watched.svc.model(name)) == 1

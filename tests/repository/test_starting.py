@@ -50,8 +50,9 @@ def failed_start(*flags):
         ("config.pbtxt", "max_bach_size: 4", "max_bach_size"),
         ("config.toml", "max_batch_size = -4", "max_batch_size must be"),
         ("2/model.py", python_multiplier(2, "raise OSError('no weights')"), "no weights"),
+        ("2/model.py", python_multiplier("typo"), "warm-up, which version 1 passed"),
     ],
-    ids=["misspelt key", "negative batch size", "setup raises"],
+    ids=["misspelt key", "negative batch size", "setup raises", "call raises"],
 )
 def test_s38_a_broken_model_stops_the_daemon_with_its_cause(repository, path, content, cause):
     repository.add("sound", 1)

@@ -29,11 +29,19 @@ def served(tmp_path_factory):
         yield svc, file
 
 
-def test_a_version_that_fails_its_warm_up_does_not_replace_one_that_passed(served):
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        ("misspelt", "misspelt"),
+        ("{'x': inputs['x'].astype('f8')}", "but it is float64"),
+        ("{'y': inputs['x']}", "did not return its output 'x'"),
+    ],
+)
+def test_a_version_that_fails_its_warm_up_does_not_replace_one_that_passed(served, result, cause):
     svc, file = served
-    file.write_text(MODEL.format(result="misspelt"))
+    file.write_text(MODEL.format(result=result))
     try:
-        with pytest.raises(execsvc.InternalError, match=r"warm-up.*misspelt"):
+        with pytest.raises(execsvc.InternalError, match=f"warm-up.*{cause}"):
             svc.load_model("echo")
     finally:
         file.write_text(MODEL.format(result="inputs"))

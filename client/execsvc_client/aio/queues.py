@@ -12,6 +12,7 @@ from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
 from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
 from execsvc_client.blocking.queues import Queue
 from execsvc_client.core.limits import Limits
+from execsvc_client.core.queues.leases import warn_if_dropped
 from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.queues.queue_calls import QueueCalls
 from execsvc_client.core.queues.reader import ReaderCore
@@ -60,11 +61,17 @@ class AsyncQueue(QueueCalls):
         """Take the next item, waiting for one. If this raises, nothing was taken."""
         return await run(self._queue.dequeue(Limits(timeout, cancel), arrays))
 
-    async def leases(self, ttl: float | None = 30) -> AsyncIterator[AsyncLease]:
-        """Yield leases until the queue ends. Use each with `async with`."""
+    async def leases(
+        self,
+        ttl: float | None = 30,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> AsyncIterator[AsyncLease]:
+        """Yield leases until the queue ends. Use each in `async with`. `timeout` is for each."""
         with contextlib.suppress(QueueClosedError):
             while True:
-                yield await self.lease(ttl)
+                yield warn_if_dropped(await self.lease(ttl, timeout=timeout, cancel=cancel))
 
     def writer(self, window: int | Literal["auto"] = "auto") -> AsyncWriter:
         """Start a session with up to `window` puts unconfirmed."""

@@ -46,6 +46,9 @@ class AsyncHandle(BaseHandle):
     __array__ = __bool__ = __int__ = __float__ = __complex__ = _refuse_to_fetch
     __index__ = __dlpack__ = _refuse_to_fetch
 
+    def __format__(self, spec: str) -> str:
+        return self._refuse_to_fetch() if spec else str(self)
+
     def _learn(self) -> None:
         raise TypeError("this handle's shape or dtype depends on data; `await handle.wait()` first")
 

@@ -11,6 +11,7 @@ from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.leases import Lease, LeaseBatch
 from execsvc_client.blocking.sessions import Reader, Writer
 from execsvc_client.core.limits import limits_of
+from execsvc_client.core.queues.leases import warn_if_dropped
 from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.queues.queue_calls import QueueCalls
 from execsvc_client.core.queues.reader import ReaderCore
@@ -59,11 +60,17 @@ class Queue(QueueCalls):
         """Take the next item, waiting for one. If this raises, nothing was taken."""
         return run(self._queue.dequeue(limits_of(timeout, cancel), arrays))
 
-    def leases(self, ttl: float | None = 30) -> Iterator[Lease]:
-        """Yield leases until the queue ends. Use each in a `with` block."""
+    def leases(
+        self,
+        ttl: float | None = 30,
+        *,
+        timeout: float | None = None,
+        cancel: BaseToken | None = None,
+    ) -> Iterator[Lease]:
+        """Yield leases until the queue ends. Use each in `with`. `timeout` is for each wait."""
         with contextlib.suppress(QueueClosedError):
             while True:
-                yield self.lease(ttl)
+                yield warn_if_dropped(self.lease(ttl, timeout=timeout, cancel=cancel))
 
     def writer(self, window: int | Literal["auto"] = "auto") -> Writer:
         """Start a session with up to `window` puts unconfirmed."""

@@ -43,7 +43,7 @@ def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bo
         return settled or (scope is not None and scope.error is not None)
 
     yield Wait(link, link.changes, over, until, scope)
-    link.check()
     if link.facts is None:
-        limits.check_token()
+        limits.check_token()  # First, so that a loop which retries still hears it with no daemon.
+    link.check()
     return link.facts is not None

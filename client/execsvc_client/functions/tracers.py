@@ -65,6 +65,9 @@ class Tracer(BaseHandle):
     __array__ = __int__ = __float__ = __complex__ = __index__ = __dlpack__ = _has_no_value
     result = item = tolist = ready = _has_no_value
 
+    def __format__(self, spec: str) -> str:
+        return self._has_no_value() if spec else str(self)
+
     def _learn(self) -> NoReturn:
         raise TracingError(
             f"the shape of {self!r} depends on the data, so it is not known while its function "

@@ -57,8 +57,16 @@ class BaseVariable(Named):
     def __repr__(self) -> str:
         return f"<execsvc variable {self.name!r}: {self._type}>"
 
-    def __array__(self, *_args: Any, **_kwargs: Any) -> Any:
+    def _is_no_array(self, *_args: Any, **_kwargs: Any) -> Any:
         raise InvalidArgumentError(self._why_no_array())
+
+    __array__ = __neg__ = __add__ = __sub__ = __mul__ = __truediv__ = _is_no_array
+    __matmul__ = __pow__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _is_no_array
+
+    def _has_no_update(self, _value: Any) -> Any:
+        raise InvalidArgumentError(f"update {self!r} with stream.assign or stream.assign_add")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _has_no_update
 
     def _in_signature(self) -> str:
         place = "" if self._worker is None else f" on {self._worker}"

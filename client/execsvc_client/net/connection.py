@@ -52,6 +52,15 @@ class Connection(Link):
     def wants_to_write(self) -> bool:
         return self.stuck or self.outbox.busy
 
+    def check(self, outcome_unknown: bool = False) -> None:
+        if self.failure is None:
+            return
+        error = self.ending(outcome_unknown)
+        if isinstance(error, UnavailableError) and self.facts is not None and not outcome_unknown:
+            # Whoever tries again with the same object would get this for ever.
+            error.args = (f"{error}; replace that connection's streams, sessions and leases",)
+        raise error
+
     def attach(self, dialed: Dialed) -> None:
         with self.lock:
             if self.failure is not None:

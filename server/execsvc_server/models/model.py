@@ -47,6 +47,8 @@ class Model:
         self.overrides: Mapping[str, Any] = {}
         self.plan: Plan | None = None
         """What the latest load found, whether or not it succeeded."""
+        self.last_tried: int | None = None
+        """The version that the latest load had got to, if any."""
         self._launcher = launcher
         self._scheduler = scheduler
         self._latest: Deployment | None = None
@@ -142,6 +144,7 @@ class Model:
         assert self.source is not None
         overrides = self.overrides if overrides is None else overrides
         fresh: dict[int, Deployment] = {}
+        self.last_tried = None
         try:
             plan = self.plan = yield from in_thread(self._scheduler, self.source.read)
             for warning in plan.warnings:
@@ -154,16 +157,10 @@ class Model:
                     old and old.config == config and self._stamps[version] == plan.stamps[version]
                 )
                 if everything or not same:
-                    launch = self._launcher(self.name, version, plan.files[version], config)
-                    fresh[version] = yield from deploy(
-                        launch,
-                        self.name,
-                        version,
-                        config,
-                        self.statistics[version],
-                        self._scheduler,
-                    )
-                    self._check_warmth(fresh[version])
+                    self.last_tried = version
+                    statistics = self.statistics[version]
+                    fresh[version] = yield from self._deploy(plan, version, config, statistics)
+                    yield from self._check_warmth(fresh[version], plan)
         except Exception as failure:
             for deployment in fresh.values():
                 deployment.retire()
@@ -176,17 +173,35 @@ class Model:
         self.install({version: fresh.get(version) or self.versions[version] for version in chosen})
         logger.info("model %r is ready, in version %s", self.name, ", ".join(map(str, chosen)))
 
-    def _check_warmth(self, fresh: Deployment) -> None:
-        """Some models rightly refuse made-up inputs, so only the one that is serving can tell."""
-        failure, serving = fresh.warmth.failure, self._latest
-        if failure is None:
+    def _deploy(
+        self, plan: Plan, version: int, config: ModelConfig, statistics: Statistics
+    ) -> Steps[Deployment]:
+        launch = self._launcher(self.name, version, plan.files[version], config)
+        return deploy(launch, self.name, version, config, statistics, self._scheduler)
+
+    def _check_warmth(self, fresh: Deployment, plan: Plan) -> Steps[None]:
+        """Some models rightly refuse made-up inputs, so only another version can tell."""
+        if (failure := fresh.warmth.failure) is None:
             return
-        if serving is not None and serving.warmth.size is not None:
+        other = self._latest or (yield from self._try_version_before(fresh, plan))
+        if other is not None and other.warmth.size is not None:
             raise type(failure)(
-                f"version {fresh.version} fails its warm-up, which version {serving.version} "
+                f"version {fresh.version} fails its warm-up, which version {other.version} "
                 f"passed (warmup=false skips it): {failure}"
             )
         logger.warning("model %r fails its warm-up on made-up inputs: %s", self.name, failure)
+
+    def _try_version_before(self, fresh: Deployment, plan: Plan) -> Steps[Deployment | None]:
+        """So that a version which a reload refused does not go live at the next start."""
+        version = max((each for each in plan.files if each < fresh.version), default=None)
+        if version is None:
+            return None
+        try:
+            trial = yield from self._deploy(plan, version, fresh.config, Statistics())
+        except Error:
+            return None
+        trial.retire()
+        return trial
 
     def _unload(self) -> Steps[None]:
         yield from ()

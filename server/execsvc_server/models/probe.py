@@ -38,12 +38,13 @@ class Warmth(NamedTuple):
     """Why it ran on none, if it was tried."""
 
 
-def warm_up(instance: Instance, signature: Signature) -> Steps[Warmth]:
+def warm_up(name: str, instance: Instance, signature: Signature) -> Steps[Warmth]:
     if signature.inputs is None or not signature.infers:
         return Warmth()
     for size in _SIZES_TO_TRY if _has_free_axes(signature.inputs) else _SIZES_TO_TRY[:1]:
         try:
-            yield from instance.run(_sample(signature.inputs, size, seed=0))
+            outputs = yield from instance.run(_sample(signature.inputs, size, seed=0))
+            signature.check_outputs(name, outputs)
             return Warmth(size)
         except InstanceLost:
             raise

@@ -28,7 +28,7 @@ def deployment_on(
 ) -> Steps[Deployment]:
     """Warm the instance up and learn from it how to batch. It does not serve yet."""
     signature = instance.signature.narrowed(config)
-    warmth = (yield from warm_up(instance, signature)) if config.warmup else Warmth()
+    warmth = (yield from warm_up(name, instance, signature)) if config.warmup else Warmth()
     batching = yield from probe(name, instance, signature, config, warmth.size)
     deployment = Deployment(name, version, config, signature, batching, statistics, scheduler)
     deployment.warmth = warmth
@@ -55,7 +55,8 @@ def deploy(
             instances[0], name, version, config, statistics, scheduler
         )
         if config.warmup:
-            yield from gather([warm_up(each, deployment.signature) for each in instances[1:]])
+            signature = deployment.signature
+            yield from gather([warm_up(name, each, signature) for each in instances[1:]])
     except Exception:
         for instance in instances:
             instance.close()
@@ -97,7 +98,7 @@ def _replacement(deployment: Deployment, launch: Launch) -> Steps[Instance]:
         if instance.signature.narrowed(deployment.config) != deployment.signature:
             raise UnavailableError("its file now has other inputs or outputs; load the model again")
         if deployment.config.warmup:
-            yield from warm_up(instance, deployment.signature)
+            yield from warm_up(deployment.name, instance, deployment.signature)
     except Exception:
         instance.close()
         raise

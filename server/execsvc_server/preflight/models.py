@@ -50,7 +50,8 @@ def _examine_repository(root: str, names: set[str], guard: CodeGuard, findings: 
     before = len(names)
     for name, path in model_folders(root).items():
         with findings.about("model_repository", f"the model {name!r}"):
-            if not snapshot_of(path).is_meant_as_model:
+            if not (snapshot := snapshot_of(path)).is_meant_as_model:
+                findings.warnings += snapshot.misplaced
                 continue
             if name in names:
                 raise AlreadyExistsError(f"{path} has the same name as another model")

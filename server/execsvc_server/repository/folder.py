@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 
 from execsvc.errors import InvalidArgumentError, NotFoundError
-from execsvc.serving.config import ModelConfig, plain_overrides
+from execsvc.serving.config import KEYS, ModelConfig, plain_overrides
 from execsvc_server.models.instance import Instance, Launch
 from execsvc_server.models.origins import Origin
 from execsvc_server.models.sources import Plan, refuse_triton_python
@@ -33,6 +33,7 @@ class FolderSource:
         except OSError as error:
             raise NotFoundError(f"cannot read {self.path}: {error.strerror}") from None
         found = self._configuration(snapshot)
+        found.warnings += snapshot.misplaced
         self._reshapes = found.reshapes
         filenames, files, stamps = found.filenames or MODEL_FILES, {}, {}
         for version, stamp in sorted(snapshot.versions.items()):
@@ -70,7 +71,6 @@ class ModelFolder(FolderSource):
 
     def __init__(self, name: str, path: str, origin: Origin, workers: Workers) -> None:
         super().__init__(name, path)
-        self.last_launched: int | None = None
         self._origin = origin
         self._launcher = origin.launcher
         self._workers = workers
@@ -80,7 +80,6 @@ class ModelFolder(FolderSource):
         return super().read()
 
     def launcher(self, name: str, version: int, path: str, config: ModelConfig) -> Launch:
-        self.last_launched = version
         if reshapes := self._reshapes:
             inner = reshapes.inner_config(config)
             plain = self._launcher(name, version, path, inner)
@@ -103,4 +102,11 @@ def _read_toml(path: str) -> Translation:
             plain_overrides({key: value})
         except InvalidArgumentError as error:
             raise refusal(path, line_of(text, [key]), str(error)) from None
-    return Translation(config)
+    found = Translation(config)
+    for key in config.get("parameters", ()):
+        if key in KEYS:
+            found.warnings.append(
+                f"{path}: {key} is under [parameters], which only the model reads; "
+                "as a setting, it goes above the first table"
+            )
+    return found

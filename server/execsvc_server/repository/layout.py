@@ -13,6 +13,7 @@ CONFIG_FILES = ("config.pbtxt", "config.toml")
 MODEL_FILES = ("model.py", "model.onnx", "model.pt2", "model.pt")
 
 _VERSION = re.compile(r"[1-9][0-9]{0,17}")
+_LIKE_A_CONFIG = re.compile(r"config\.(toml|pbtxt|ya?ml)(\.txt)?", re.IGNORECASE)
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 """Each file's path, size and times."""
@@ -26,6 +27,8 @@ class Snapshot:
     versions: dict[int, Stamp]
     has_loose_model: bool
     """A model's file is outside any version's folder."""
+    misplaced: tuple[str, ...]
+    """A warning for each thing that looks meant to count, and does not."""
 
     @property
     def is_meant_as_model(self) -> bool:
@@ -54,7 +57,8 @@ def snapshot_of(folder: str) -> Snapshot:
         if _VERSION.fullmatch(name) and os.path.isdir(path)
     }
     config = _stamp(paths[name] for name in CONFIG_FILES if name in paths)
-    return Snapshot(config, versions, any(name in paths for name in MODEL_FILES))
+    has_loose_model = any(name in paths for name in MODEL_FILES)
+    return Snapshot(config, versions, has_loose_model, tuple(_misplaced(paths, bool(config))))
 
 
 def model_file(version_folder: str, filenames: tuple[str, ...]) -> str | None:
@@ -65,6 +69,22 @@ def model_file(version_folder: str, filenames: tuple[str, ...]) -> str | None:
             if os.path.isfile(candidate):
                 return candidate
     return None
+
+
+def _misplaced(paths: dict[str, str], has_config: bool) -> Iterator[str]:
+    for name, path in sorted(paths.items()):
+        if _VERSION.fullmatch(name):
+            strays = [os.path.join(path, each) for each in CONFIG_FILES]
+        elif not _is_litter(name) and name not in MODEL_FILES and model_file(path, MODEL_FILES):
+            yield f"{path} is skipped: a version's folder is named by a whole number, such as 1"
+            continue
+        else:
+            strays = [path] if _LIKE_A_CONFIG.fullmatch(name) else []
+        for stray in () if has_config else filter(os.path.isfile, strays):
+            yield (
+                f"{stray} is ignored: a configuration is {' or '.join(CONFIG_FILES)}, "
+                "beside the versions' folders"
+            )
 
 
 def _is_litter(name: str) -> bool:

@@ -46,12 +46,11 @@ class Reloader:
     def _try_loading(self, snapshot: Snapshot) -> Steps[bool]:
         """Returns whether it found another broken version, without which the rest may load."""
         model, folder = self.model, self.folder
-        folder.last_launched = None
         folder.masks = self._masks()
         try:
             yield from model.load(None, everything=False)
         except Error as error:
-            return self._note_failure(folder.last_launched, snapshot, error.copy())
+            return self._note_failure(model.last_tried, snapshot, error.copy())
         assert model.plan is not None
         self._good_stamps = model.plan.stamps
         if not model.unloaded:

@@ -29,6 +29,8 @@ class Scan(NamedTuple):
     """By path."""
     unreadable: dict[str, str]
     """The path of a repository or of a model, and the cause."""
+    misplaced: list[str]
+    """Warnings about folders that are not taken for models."""
 
 
 class Repositories:
@@ -46,7 +48,7 @@ class Repositories:
         for root in self._roots:
             if root in scan.unreadable:
                 raise NotFoundError(scan.unreadable[root])
-        self._complain(list(scan.unreadable.values()))
+        self._complain([*scan.unreadable.values(), *scan.misplaced])
         declared = []
         for path, (name, snapshot) in scan.models.items():
             if name in self._models.by_name:
@@ -81,7 +83,7 @@ class Repositories:
 
     def _follow(self, before: Scan, scan: Scan) -> None:
         """Act only on what looked the same twice, since files may still be arriving."""
-        complaints = list(scan.unreadable.values())
+        complaints = [*scan.unreadable.values(), *scan.misplaced]
         for path in list(self._reloaders):
             if _is_gone(path, before) and _is_gone(path, scan):
                 self._remove(path)
@@ -118,7 +120,7 @@ class Repositories:
             logger.info("model %r is removed, since %s has no version any more", model.name, path)
 
     def _scan(self) -> Scan:
-        scan = Scan({}, {})
+        scan = Scan({}, {}, [])
         for root, origin in self._roots.items():
             try:
                 origin.refresh()
@@ -134,6 +136,8 @@ class Repositories:
                     continue
                 if snapshot.is_meant_as_model:
                     scan.models[path] = Found(name, snapshot)
+                else:
+                    scan.misplaced.extend(snapshot.misplaced)
         return scan
 
     def _clash(self, path: str, name: str) -> str:

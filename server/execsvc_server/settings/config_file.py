@@ -32,17 +32,20 @@ def parse_toml(text: str, path: str, example: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        advice = _pasting_mistake(text, str(error)) or f"a setting looks like {example}"
+        advice = _likely_mistake(text, str(error)) or f"a setting looks like {example}"
         raise _unreadable(path, f"it is not valid TOML: {error}; {advice}") from None
     except (RecursionError, ValueError):
         raise _unreadable(path, "a value in it is too long or too deeply nested") from None
 
 
-def _pasting_mistake(text: str, complaint: str) -> str | None:
-    """Name what came along from a web page or a word processor, since it can be hard to see."""
+def _likely_mistake(text: str, complaint: str) -> str | None:
+    """Name what can be hard to see, such as what came along from a web page."""
     if not (place := re.search(r"line (\d+), column (\d+)", complaint)):
         return None
-    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    line = text.split("\n")[int(place[1]) - 1]
+    rest = line[int(place[2]) - 1 :]
+    if amount := re.fullmatch(r"[\w\s.-]+=\s*([\d.]+ ?[a-zA-Z]{1,3})\s*(#.*)?", line):
+        return f'a number with a unit needs quotes: "{amount[1]}"'
     if rest.startswith("```"):
         return "remove the lines of backticks"
     if rest and not rest[0].isascii() and not rest[0].isalnum():

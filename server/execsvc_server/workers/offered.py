@@ -59,7 +59,7 @@ def _join(
         deployment = model.versions[_VERSION]
         _check_alike(deployment, instance, config)
         if config.warmup:
-            yield from warm_up(instance, deployment.signature)
+            yield from warm_up(model.name, instance, deployment.signature)
         return deployment
     statistics = model.statistics[_VERSION]
     deployment = yield from deployment_on(instance, model.name, _VERSION, config, statistics, clock)

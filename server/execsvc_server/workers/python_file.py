@@ -1,6 +1,7 @@
 """Loads a `model.py`, inside a worker."""
 
 import importlib.util
+import inspect
 import logging
 import os
 import sys
@@ -18,8 +19,7 @@ def load_python(path: str, config: dict[str, Any]) -> tuple[object, Signature]:
     name = config["name"]
     try:
         kind: Any = getattr(_import(path), "Model", None)
-        arguments = () if kind.__init__ is object.__init__ else (config,)
-        model = kind(*arguments) if callable(kind) else None
+        model = _construct(kind, config) if callable(kind) else None
     except (Exception, SystemExit) as failure:
         log_failure(name, failure, logging.ERROR)
         raise InvalidArgumentError(f"{path} raised {describe(failure)}") from None
@@ -29,6 +29,10 @@ def load_python(path: str, config: dict[str, Any]) -> tuple[object, Signature]:
         return model, signature_of(model)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"{path}: {error}") from None
+
+
+def _construct(kind: Any, config: dict[str, Any]) -> object:
+    return kind(config) if inspect.signature(kind).parameters else kind()
 
 
 class _UncachedLoader(machinery.SourceFileLoader):

@@ -1,8 +1,9 @@
 """Leases that the caller ends, one by one or together."""
 
 import contextlib
+import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from execsvc.checks import check_delay, check_lifetime, check_reason
 from execsvc.errors import Error, FailedPreconditionError, InvalidArgumentError, stale_lease
@@ -258,3 +259,17 @@ class BaseLease(Shown, Settling):
         if id is not None or priority is not None:
             raise InvalidArgumentError("id and priority are those of the item in forward=")
         return self._holding.ack(self._indexes, limits)
+
+
+LeaseT = TypeVar("LeaseT", bound=BaseLease)
+
+
+def warn_if_dropped(lease: LeaseT) -> LeaseT:
+    """A loop that never acks would otherwise go round the same items for ever, in silence."""
+    if lease.error == _DROPPED:
+        warnings.warn(
+            f"an item came back because {_DROPPED}; use each lease in a with block, or ack it",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return lease

@@ -52,6 +52,15 @@ def _operators(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     return _binary(name), _reflected(name), _in_place(name)
 
 
+def _only_in_namespace(name: str) -> Any:
+    """A property, since a `__getattr__` would slow down every other attribute."""
+
+    def refuse(_handle: Any) -> NoReturn:
+        raise AttributeError(f"a handle has no method {name}; use stream.xp.{name}(handle, ...)")
+
+    return property(refuse)
+
+
 class BaseHandle:
     """A value in the daemon, which may not be ready yet."""
 
@@ -84,6 +93,11 @@ class BaseHandle:
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+
+    if not TYPE_CHECKING:  # Or type checkers would accept them.
+        sum, mean, max, min, argmax, reshape, astype = map(
+            _only_in_namespace, ("sum", "mean", "max", "min", "argmax", "reshape", "astype")
+        )
 
     # Not made like the others, which would import the linear algebra with the client.
     def __matmul__(self, other: Any) -> Any:
