@@ -115,7 +115,8 @@ class Daemon:
             "clients": len(self.connections),
             "streams": self.allowances.streams.whole.used,
             "handles": sum(len(each.handles) for each in self.connections),
-            "tokens": len(self.tokens),
+            # A token may have a name and no charge, or outlive its name and keep its charge.
+            "tokens": max(len(self.tokens), self.allowances.tokens.whole.used),
             "messages": self.messages,
             "memory": {
                 "used": self.budget.used,

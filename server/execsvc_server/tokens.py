@@ -57,18 +57,8 @@ class OwnedTokens:
             assert scope.error is not None
             self._table.tell(watchers, scope.error)
         if timeout is not None:
-            self._cancel_after(weakref.ref(scope), timeout)
+            self._table.cancel_after(weakref.ref(scope), timeout)
         return scope
-
-    def _cancel_after(self, reference: "weakref.ref[Scope]", timeout: float) -> None:
-        def expire() -> None:
-            if (scope := reference()) is not None:
-                self._table.cancel(
-                    scope, DeadlineExceededError(f"the token's {timeout:.3g} s ran out")
-                )
-
-        # Weakly, so that a token with a distant deadline goes as soon as nothing uses it.
-        weakref.finalize(reference(), self._table.scheduler.later(timeout, expire).cancel)
 
 
 class TokenTable:
@@ -94,11 +84,21 @@ class TokenTable:
         return owner
 
     def remove_owner(self, key: int) -> None:
-        for scope in self._owners.pop(key).scopes.values():
+        scopes = self._owners.pop(key).scopes
+        for scope in scopes.values():
             self.cancel(scope, CancelledError(_ENDED))
+        scopes.clear()  # They count against max_tokens, so they must not wait for the collector.
 
     def cancel(self, scope: Scope, error: Error) -> None:
         self.tell(scope.cancel(error), error)
+
+    def cancel_after(self, reference: "weakref.ref[Scope]", timeout: float) -> None:
+        def expire() -> None:
+            if (scope := reference()) is not None:
+                self.cancel(scope, DeadlineExceededError(f"the token's {timeout:.3g} s ran out"))
+
+        # Weakly, so that a token with a distant deadline goes as soon as nothing uses it.
+        weakref.finalize(reference(), self.scheduler.later(timeout, expire).cancel)
 
     def cancel_everywhere(self, scope: Scope, error: Error, budget: Budget) -> None:
         try:

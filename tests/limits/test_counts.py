@@ -275,3 +275,23 @@ def test_a_token_counts_while_a_child_keeps_it(tight):
             for _ in range(EACH):
                 token = token.child()
                 svc.ping(cancel=token)
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_tokens_with_time_left_go_with_their_client(tight, is_killed):
+    def make_tokens(target, count):
+        with execsvc.connect(target) as svc:
+            tokens = [svc.cancel_token(timeout=10**6) for _ in range(count)]
+            for token in tokens:
+                svc.ping(cancel=token)
+            input("made\n")
+
+    with execsvc.connect(tight.unix) as svc:
+        for _ in range(2):  # Together they are over the daemon's limit.
+            eventually(lambda: svc.stats()["tokens"] == 0)
+            with Child(make_tokens, tight.unix, EACH) as child:
+                child.expect("made")
+                assert svc.stats()["tokens"] == EACH
+                if not is_killed:
+                    child.tell()
+                    child.finish()
