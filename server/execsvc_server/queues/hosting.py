@@ -102,6 +102,10 @@ class HostedQueue:
         if self._watchers:
             self._wake_watchers()
 
+    def delete(self) -> None:
+        self.perform(self.core.delete())
+        self._cancel_alarm()  # It would keep all of this until then, which may be days.
+
     def on_committed(self) -> None:
         self.perform(self.core.confirm_staged())
 
@@ -177,10 +181,14 @@ class HostedQueue:
         return error
 
     def _set_alarm(self, at: float) -> None:
+        self._cancel_alarm()
+        if not self.core.deleted:
+            seconds = at - self.table.clock()
+            self._alarm = self.scheduler.later(seconds, lambda: self.perform(self.core.wake()))
+
+    def _cancel_alarm(self) -> None:
         if self._alarm is not None:
             self._alarm.cancel()
-        seconds = at - self.table.clock()
-        self._alarm = self.scheduler.later(seconds, lambda: self.perform(self.core.wake()))
 
     def _wake_watchers(self) -> None:
         for event, holds in list(self._watchers.items()):

@@ -111,7 +111,7 @@ class QueueTable:
         if queue.ledger is not None:
             queue.ledger.drop()
         store = queue.core.store if queue.ledger is None else None
-        queue.perform(queue.core.delete())
+        queue.delete()
         if store is not None:
             self._free_by_degrees(store)
 
