@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import sys
 import uuid
 
@@ -41,6 +42,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A script's `&` ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "slow: runs only with --slow")
     config.addinivalue_line("markers", "sampled: without --slow, only its first case runs")
     profile = "slow" if config.getoption("--slow") else "quick"
