@@ -150,7 +150,8 @@ def inherit(error: Error) -> Error:
     """Return the error for a node that cannot run because of `error`. It keeps the type."""
     if error.__cause__ is not None:
         return error
-    follower = type(error)(f"an earlier node failed: {error} (its stream goes on after a sync)")
+    hint = "a sync lets its stream go on, and failed handles stay failed"
+    follower = type(error)(f"an earlier node failed: {error} ({hint})")
     follower.__cause__ = error
     return follower
 

@@ -132,6 +132,20 @@ def test_a_cancelled_token_has_cancelled_children_with_no_daemon(daemon):
                 svc.ping(cancel=shutdown.child(timeout=5))
 
 
+async def test_with_no_daemon_an_async_clients_does_not_hide_why(daemon):
+    async with execsvc.aconnect(daemon.unix) as svc:
+        shutdown = svc.cancel_token()
+        await shutdown.cancel()
+        daemon.kill()
+        for _ in range(50):
+            with pytest.raises(execsvc.UnavailableError):
+                await svc.ping()
+            with pytest.raises(execsvc.UnavailableError):
+                await svc.ping(cancel=svc.cancel_token(timeout=PATIENCE))
+            with pytest.raises(execsvc.CancelledError):
+                await svc.ping(cancel=shutdown.child())
+
+
 def test_with_no_daemon_a_blocking_client_makes_none(daemon):
     with execsvc.connect(daemon.unix) as svc:
         daemon.kill()

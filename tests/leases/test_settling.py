@@ -338,6 +338,18 @@ def test_a_loop_that_never_acks_is_warned(new_queue):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_loop_that_acks_is_not_warned_of_what_another_dropped(new_queue):
+    q = new_queue("a", "b")
+    dropped = list(q.lease_batch(2))
+    del dropped
+    q.close()
+    for lease in q.leases():
+        with lease:
+            assert "dropped" in lease.error
+    assert counts(q, "dequeued") == (2,)
+
+
 def test_after_a_restart_errors_say_what_must_be_replaced_or_deleted(start_daemon, tmp_path):
     daemon = start_daemon("--data-dir", tmp_path)
     with execsvc.connect(daemon.unix) as svc:

@@ -38,9 +38,12 @@ def test_several_repositories_load_at_the_start_and_litter_does_no_harm(
 def test_what_looks_misplaced_is_warned_of_by_the_daemon_and_by_its_check(repository, start_daemon):
     for name in "acd":
         repository.add(name, 1)
-    repository.write("d/config.toml", "[parameters]\nmax_batch_size = 4\nown = 1")
+    repository.write("e/1/model.py", python_multiplier(1))
+    own = "own = 1\ntimeout = 3\ndevice = 'mine'"
+    repository.write("d/config.toml", f"timeout = 5\n[parameters]\nmax_batch_size = 4\n{own}")
+    innocent = ("d/1/config.toml", "d/.3/model.py", "e/1/config.toml", "e/encoder/model.onnx")
     ignored = ("a/1/config.toml", "c/Config.yaml", "a/v2/model.onnx", "b/v1/model.py")
-    for path in (*ignored, "d/1/config.toml", "d/.3/model.py", "d/notes/a.txt"):
+    for path in (*ignored, *innocent, "d/notes/a.txt"):
         repository.write(path, "")
     warnings = ("a/1/config.toml is ignored", "c/Config.yaml is ignored", "a/v2 is skipped")
     warnings += ("b/v1 is skipped", "max_batch_size is under")
@@ -62,9 +65,33 @@ def test_a_model_whose_every_version_refuses_made_up_inputs_is_served(unwatched,
     assert factor_of(svc.model(name)) == 2
 
 
-def test_a_python_model_need_not_take_a_configuration(unwatched, name):
+def test_a_version_that_is_pinned_is_not_judged_by_one_that_was_left_out(unwatched, name):
     repository, _, svc = unwatched
-    repository.write(f"{name}/1/model.py", python_multiplier(3).replace("self, config", "self"))
+    repository.write(f"{name}/1/model.py", python_multiplier(1))
+    repository.write(f"{name}/2/model.py", python_multiplier("{1: 2}[inputs['x'].item(0)]"))
+    repository.write(f"{name}/config.toml", "versions = [2]")
+    svc.load_model(name)
+    assert factor_of(svc.model(name)) == 2
+
+
+_TRIPLE = "def __call__(self, inputs): return {'y': inputs['x'] * 3}"
+_META = "class Meta(type):\n def __call__(cls, *args): return super().__call__(*args)"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        python_multiplier(3).replace("self, config", "self"),
+        f"{_META}\nclass Model(metaclass=Meta):\n {_TRIPLE}",
+        f"class Model(dict):\n {_TRIPLE}",
+        f"class Inner:\n {_TRIPLE}\ndef Model(): return Inner()",
+        f"class Inner:\n {_TRIPLE}\ndef Model(config): return Inner()",
+    ],
+    ids=["bare __init__", "metaclass", "built-in base", "bare factory", "factory"],
+)
+def test_a_python_model_gets_a_configuration_only_if_it_takes_one(unwatched, name, code):
+    repository, _, svc = unwatched
+    repository.write(f"{name}/1/model.py", code)
     svc.load_model(name)
     assert factor_of(svc.model(name)) == 3
 

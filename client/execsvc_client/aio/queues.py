@@ -12,7 +12,7 @@ from execsvc_client.aio.leases import AsyncLease, AsyncLeaseBatch
 from execsvc_client.aio.sessions import AsyncReader, AsyncWriter
 from execsvc_client.blocking.queues import Queue
 from execsvc_client.core.limits import Limits
-from execsvc_client.core.queues.leases import warn_if_dropped
+from execsvc_client.core.queues.leases import LoopWatch
 from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.queues.queue_calls import QueueCalls
 from execsvc_client.core.queues.reader import ReaderCore
@@ -69,9 +69,10 @@ class AsyncQueue(QueueCalls):
         cancel: BaseToken | None = None,
     ) -> AsyncIterator[AsyncLease]:
         """Yield leases until the queue ends. Use each in `async with`. `timeout` is for each."""
+        watch = LoopWatch()
         with contextlib.suppress(QueueClosedError):
             while True:
-                yield warn_if_dropped(await self.lease(ttl, timeout=timeout, cancel=cancel))
+                yield watch.check(await self.lease(ttl, timeout=timeout, cancel=cancel))
 
     def writer(self, window: int | Literal["auto"] = "auto") -> AsyncWriter:
         """Start a session with up to `window` puts unconfirmed."""

@@ -11,7 +11,7 @@ from execsvc_client.blocking.driver import run
 from execsvc_client.blocking.leases import Lease, LeaseBatch
 from execsvc_client.blocking.sessions import Reader, Writer
 from execsvc_client.core.limits import limits_of
-from execsvc_client.core.queues.leases import warn_if_dropped
+from execsvc_client.core.queues.leases import LoopWatch
 from execsvc_client.core.queues.queue import Arrays
 from execsvc_client.core.queues.queue_calls import QueueCalls
 from execsvc_client.core.queues.reader import ReaderCore
@@ -68,9 +68,10 @@ class Queue(QueueCalls):
         cancel: BaseToken | None = None,
     ) -> Iterator[Lease]:
         """Yield leases until the queue ends. Use each in `with`. `timeout` is for each wait."""
+        watch = LoopWatch()
         with contextlib.suppress(QueueClosedError):
             while True:
-                yield warn_if_dropped(self.lease(ttl, timeout=timeout, cancel=cancel))
+                yield watch.check(self.lease(ttl, timeout=timeout, cancel=cancel))
 
     def writer(self, window: int | Literal["auto"] = "auto") -> Writer:
         """Start a session with up to `window` puts unconfirmed."""

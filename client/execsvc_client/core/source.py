@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from execsvc.errors import UnavailableError
+from execsvc.errors import Error, UnavailableError
 from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
@@ -40,10 +40,15 @@ def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bo
 
     def over() -> bool:
         settled = link.facts is not None or link.failure is not None
-        return settled or (scope is not None and scope.error is not None)
+        return settled or (scope is not None and _is_meant(scope.error))
 
     yield Wait(link, link.changes, over, until, scope)
-    if link.facts is None:
+    if link.facts is None and _is_meant(limits.cancellation):
         limits.check_token()  # First, so that a loop which retries still hears it with no daemon.
     link.check()
     return link.facts is not None
+
+
+def _is_meant(ending: Error | None) -> bool:
+    """A token also ends when its client fails to connect, and then that failure says more."""
+    return ending is not None and ending.__cause__ is None

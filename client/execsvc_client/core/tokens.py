@@ -103,6 +103,8 @@ class _Watch(Party):
         if self._link.inherited or (self._link.closed_on_purpose and not self._created_here):
             return
         error = CancelledError(f"the token has ended: {self._link.failure}")
+        if self._link.facts is None:
+            error.__cause__ = self._link.failure
         if not self._link.closed_on_purpose:
             self.on_error(error)
             return
@@ -177,7 +179,11 @@ class TokenCore:
             token._creator = None if home is None else os.getpid()
             if link.facts is None:
                 token._early_on = link
-            token._start(link, watch, ("token.create", watch.id, seconds, parent and parent.name))
+            if link.failure is None:
+                message = ("token.create", watch.id, seconds, parent and parent.name)
+                token._start(link, watch, message)
+            else:  # As if the link had failed a moment later.
+                link.parties.pop(watch.id).on_link_ended()
         deadlines = (
             None if seconds is None else started + seconds,
             parent.deadline if parent else None,

@@ -1,5 +1,6 @@
 """A model's name, and the versions that are served under it as they come and go."""
 
+import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -187,17 +188,19 @@ class Model:
         if other is not None and other.warmth.size is not None:
             raise type(failure)(
                 f"version {fresh.version} fails its warm-up, which version {other.version} "
-                f"passed (warmup=false skips it): {failure}"
+                f"passed (warmup=false in its configuration file skips it): {failure}"
             )
         logger.warning("model %r fails its warm-up on made-up inputs: %s", self.name, failure)
 
     def _try_version_before(self, fresh: Deployment, plan: Plan) -> Steps[Deployment | None]:
-        """So that a version which a reload refused does not go live at the next start."""
+        """So that a broken version on top of a sound one does not go live at the next start."""
         version = max((each for each in plan.files if each < fresh.version), default=None)
-        if version is None:
-            return None
+        if version is None or isinstance(fresh.config.versions, tuple):
+            return None  # Versions that were left out by name must not run.
+        logger.info("model %r fails its warm-up, so version %d is tried too", self.name, version)
+        config = dataclasses.replace(fresh.config, instances=1)
         try:
-            trial = yield from self._deploy(plan, version, fresh.config, Statistics())
+            trial = yield from self._deploy(plan, version, config, Statistics())
         except Error:
             return None
         trial.retire()

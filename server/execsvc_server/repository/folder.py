@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 
 from execsvc.errors import InvalidArgumentError, NotFoundError
-from execsvc.serving.config import KEYS, ModelConfig, plain_overrides
+from execsvc.serving.config import ModelConfig, plain_overrides
 from execsvc_server.models.instance import Instance, Launch
 from execsvc_server.models.origins import Origin
 from execsvc_server.models.sources import Plan, refuse_triton_python
@@ -103,10 +103,18 @@ def _read_toml(path: str) -> Translation:
         except InvalidArgumentError as error:
             raise refusal(path, line_of(text, [key]), str(error)) from None
     found = Translation(config)
-    for key in config.get("parameters", ()):
-        if key in KEYS:
+    for key, value in config.get("parameters", {}).items():
+        if key not in config and _is_setting(key, value):
             found.warnings.append(
                 f"{path}: {key} is under [parameters], which only the model reads; "
                 "as a setting, it goes above the first table"
             )
     return found
+
+
+def _is_setting(key: str, value: object) -> bool:
+    try:
+        plain_overrides({key: value})
+    except InvalidArgumentError:
+        return False
+    return True

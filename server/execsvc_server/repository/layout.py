@@ -13,6 +13,7 @@ CONFIG_FILES = ("config.pbtxt", "config.toml")
 MODEL_FILES = ("model.py", "model.onnx", "model.pt2", "model.pt")
 
 _VERSION = re.compile(r"[1-9][0-9]{0,17}")
+_LIKE_A_VERSION = re.compile(r"(v|version)?[\s_-]?\d.*|latest|current", re.IGNORECASE)
 _LIKE_A_CONFIG = re.compile(r"config\.(toml|pbtxt|ya?ml)(\.txt)?", re.IGNORECASE)
 
 Stamp = tuple[tuple[str, int, int, int], ...]
@@ -73,9 +74,12 @@ def model_file(version_folder: str, filenames: tuple[str, ...]) -> str | None:
 
 def _misplaced(paths: dict[str, str], has_config: bool) -> Iterator[str]:
     for name, path in sorted(paths.items()):
+        if _is_litter(name):
+            continue
         if _VERSION.fullmatch(name):
-            strays = [os.path.join(path, each) for each in CONFIG_FILES]
-        elif not _is_litter(name) and name not in MODEL_FILES and model_file(path, MODEL_FILES):
+            may_read_its_own = os.path.isfile(os.path.join(path, "model.py"))
+            strays = [os.path.join(path, each) for each in CONFIG_FILES if not may_read_its_own]
+        elif _LIKE_A_VERSION.fullmatch(name) and model_file(path, MODEL_FILES):
             yield f"{path} is skipped: a version's folder is named by a whole number, such as 1"
             continue
         else:

@@ -32,7 +32,14 @@ def load_python(path: str, config: dict[str, Any]) -> tuple[object, Signature]:
 
 
 def _construct(kind: Any, config: dict[str, Any]) -> object:
-    return kind(config) if inspect.signature(kind).parameters else kind()
+    init = kind.__init__
+    if inspect.isfunction(kind):
+        is_bare = not inspect.signature(kind).parameters
+    elif inspect.isfunction(init):
+        is_bare = len(inspect.signature(init).parameters) == 1
+    else:
+        is_bare = init is object.__init__
+    return kind() if is_bare else kind(config)
 
 
 class _UncachedLoader(machinery.SourceFileLoader):

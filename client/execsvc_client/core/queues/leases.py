@@ -33,9 +33,11 @@ class _Unsettled(Party):
         self.id = id
         self.indexes: dict[int, Tracker] = {}
         """Each with a weak reference to what can still settle it."""
+        self.was_dropped = False
 
     def on_dropped(self) -> None:
         if lying := [index for index, holder in list(self.indexes.items()) if holder() is None]:
+            self.was_dropped = True
             self.link.outbox.add(self.nack_unheard(lying, _DROPPED))
             self.settle(lying)
 
@@ -264,12 +266,19 @@ class BaseLease(Shown, Settling):
 LeaseT = TypeVar("LeaseT", bound=BaseLease)
 
 
-def warn_if_dropped(lease: LeaseT) -> LeaseT:
+class LoopWatch:
     """A loop that never acks would otherwise go round the same items for ever, in silence."""
-    if lease.error == _DROPPED:
-        warnings.warn(
-            f"an item came back because {_DROPPED}; use each lease in a with block, or ack it",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return lease
+
+    def __init__(self) -> None:
+        self._previous: _Unsettled | None = None
+
+    def check(self, lease: LeaseT) -> LeaseT:
+        previous, self._previous = self._previous, lease._holding._unsettled
+        # Another consumer may have dropped the item, which is no fault of a loop that acks.
+        if previous and (previous.indexes or previous.was_dropped) and lease.error == _DROPPED:
+            warnings.warn(
+                f"an item came back because {_DROPPED}; use each lease in a with block, or ack it",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return lease
