@@ -17,6 +17,8 @@ from benchmarks.trials.payloads import Array, Payload
 class PushPull:
     """Sends arrays that were filled beforehand, as raw bytes with no header and no copy."""
 
+    CAPACITIES_AT_EACH_END = 1
+
     def __init__(self, payload: Payload) -> None:
         self.payload = payload
         self.address = f"ipc://{tempfile.gettempdir()}/{uuid.uuid4().hex}"
@@ -44,7 +46,7 @@ class PushPull:
     @contextmanager
     def _socket(self, kind: int) -> Iterator[zmq.Socket]:
         with zmq.Context() as context, context.socket(kind) as socket:
-            socket.hwm = self.payload.capacity
+            socket.hwm = self.CAPACITIES_AT_EACH_END * self.payload.capacity
             # Otherwise a sender that fails would wait for ever to flush.
             socket.linger = 0
             yield socket
@@ -69,6 +71,12 @@ class OneFrame(PushPull):
             return np.ndarray(shape, dtype, data)
 
         return receive
+
+
+class OneFrameFarAhead(OneFrame):
+    """Each end holds as many items as execsvc's widest window."""
+
+    CAPACITIES_AT_EACH_END = 4
 
 
 class TwoFrames(PushPull):

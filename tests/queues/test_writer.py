@@ -190,3 +190,13 @@ def test_reserve_refuses_a_free_dimension_and_what_the_queue_would(svc, name):
         for spec in (Spec("uint8", (None,)), Spec("int8", (4,))):
             with pytest.raises(execsvc.InvalidArgumentError), writer.reserve(spec):
                 pytest.fail("the block ran")
+
+
+def test_with_no_reader_a_default_window_stays_at_the_capacity(svc, name):
+    q, item = svc.queue(name), np.zeros(2)
+    writer = q.writer()
+    for _ in range(2 * 1024):
+        writer.put(item)
+    with pytest.raises(execsvc.DeadlineExceededError):
+        writer.put(item, timeout=0)
+    q.delete()

@@ -1,36 +1,80 @@
 """How far ahead a session should run by default."""
 
 import time
+from typing import NamedTuple, Self
+
+from execsvc.queues.settings import QueueSettings
 
 _AHEAD_SECONDS = 0.004
+_WINDOW_SECONDS = 0.01
 _GROWTH = 4
-_LEAST_WINDOW_ITEMS = 8
-_MOST_WINDOW_ITEMS = 1024
+_LEAST_ITEMS = 8
+# More would only spread large items over more memory than the CPU's cache holds.
+_USUAL_ITEMS = 1024
+# Tiny items are so quick that the usual window runs out while a peer waits for a core.
+_WIDEST_ITEMS = 4096
+_WIDEST_BYTES = 4 * 2**20
 
 AUTO_WINDOW_BYTES = 64 * 2**20
+WINDOWS_IN_MEMORY = 8
 
 
-def auto_window_items(capacity: int) -> int:
-    """More would only spread large items over more memory than the CPU's cache holds."""
-    return min(max(capacity, _LEAST_WINDOW_ITEMS), _MOST_WINDOW_ITEMS)
+class Width(NamedTuple):
+    """The items in a default window."""
+
+    usual: int
+    widest: int
+
+    @classmethod
+    def of(cls, settings: QueueSettings, max_memory: int) -> Self:
+        usual = min(max(settings.capacity, _LEAST_ITEMS), _USUAL_ITEMS)
+        is_roomy = usual == _USUAL_ITEMS and max_memory >= WINDOWS_IN_MEMORY * AUTO_WINDOW_BYTES
+        # A crash redelivers up to half of a durable queue's window.
+        return cls(usual, _WIDEST_ITEMS if is_roomy and not settings.durable else usual)
+
+    def most_items(self, item_bytes: int) -> int:
+        return min(max(_WIDEST_BYTES // max(item_bytes, 1), self.usual), self.widest)
 
 
-class Pace:
+class WriterPace:
+    """The usual window, or more while the queue accepts more in a few milliseconds."""
+
+    def __init__(self, width: Width) -> None:
+        self._width = width
+        self._items = self._wanted = width.usual
+        self._confirmed = 0
+        self._mark = (time.monotonic(), 0, 0)
+
+    def window(self, confirmed: int, confirmed_bytes: int) -> int:
+        now, (since, count, nbytes) = time.monotonic(), self._mark
+        if now - since >= _WINDOW_SECONDS and confirmed > count:
+            affordable = int(_WINDOW_SECONDS * (confirmed - count) / (now - since))
+            most = self._width.most_items((confirmed_bytes - nbytes) // (confirmed - count))
+            self._wanted = min(max(affordable, self._width.usual), most)
+            self._mark = (now, confirmed, confirmed_bytes)
+        # It narrows by one item in two, or one `put` would wait for all the excess to go in.
+        self._items = max(self._wanted, self._items - (confirmed // 2 - self._confirmed // 2))
+        self._confirmed = confirmed
+        return self._items
+
+
+class ReaderPace:
     """As many items as the caller gets through in a few milliseconds, not counting its waits."""
 
-    def __init__(self, most_items: int) -> None:
-        self._most_items = most_items
+    def __init__(self, width: Width) -> None:
+        self._width = width
         self.waited = 0.0
         self._ahead = 0
         self._count = 0
         self._since: float | None = None
 
-    def items_ahead(self, count: int) -> int:
+    def items_ahead(self, count: int, item_bytes: int) -> int:
         now = time.monotonic()
         if self._since is not None:
             busy = max(now - self._since - self.waited, 1e-9)
             affordable = int(_AHEAD_SECONDS * (count - self._count) / busy)
+            most = self._width.most_items(item_bytes)
             # Step by step, so that one quick item does not make a slow reader hoard.
-            self._ahead = min(affordable, _GROWTH * self._ahead + 1, self._most_items)
+            self._ahead = min(affordable, _GROWTH * self._ahead + 1, most)
         self._since, self._count, self.waited = now, count, 0.0
         return self._ahead

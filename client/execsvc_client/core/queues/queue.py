@@ -40,7 +40,7 @@ class QueueCore:
     worker: str | None = None
     """The name of its daemon."""
     max_memory: int = MAX_COUNT
-    """That daemon's, for a writer that starts while its process is still connecting."""
+    """That daemon's, for a session that starts while its process is still connecting."""
 
     @classmethod
     def open(
@@ -58,6 +58,9 @@ class QueueCore:
         return cls(
             source, found["id"], settings, link.facts.get("worker"), link.facts["max_memory"]
         )
+
+    def max_memory_on(self, link: Link) -> int:
+        return self.max_memory if link.facts is None else int(link.facts["max_memory"])
 
     def ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         return ask(self.source, name, limits, self.id, *fields)

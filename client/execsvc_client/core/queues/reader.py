@@ -22,7 +22,7 @@ from execsvc_client.core.calls import confirm, request, wait_locally, wait_until
 from execsvc_client.core.limits import UNLIMITED, Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps
-from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, Pace, auto_window_items
+from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, ReaderPace, Width
 from execsvc_client.core.queues.queue import QueueCore
 from execsvc_client.core.queues.shown import damage_in
 
@@ -59,6 +59,8 @@ class _Take(Party):
         self.counter: memoryview | None = None
         self.received = self.taken = self.acked = self.upto = 0
         self.refill_at = 0
+        self.item_bytes = AUTO_WINDOW_BYTES
+        """In the latest run. Items count as large until one comes."""
         self.ack_mark = 0
         """The latest ack has left the process once `Link.departed` reaches this."""
         self.callers_waiting = 0
@@ -83,6 +85,7 @@ class _Take(Party):
             raise ProtocolError("a reader's items have a gap")
 
     def on_run(self, first: int, layout: bytes, run: Run, last: bool) -> None:
+        self.item_bytes = run.nbytes
         bare = bare_type(layout) if self._arrays == "numpy" else None
         if bare is not None and bare.nbytes == run.nbytes and 0 < len(bare.shape) < MAX_RANK:
             # Copies, so that an item that is kept does not keep the whole run.
@@ -145,7 +148,8 @@ class ReaderCore:
         self._arrays = arrays
         self._link = queue.source.link()
         self._take = _Take(self._link, arrays)
-        self._pace = Pace(auto_window_items(self._queue.settings.capacity))
+        self._width = Width.of(queue.settings, queue.max_memory_on(self._link))
+        self._pace = ReaderPace(self._width)
         self._closed = False
         self._outcome_told = False
         """Whether the caller knows what became of its acks: from `close`, or from an error."""
@@ -261,7 +265,7 @@ class ReaderCore:
         take = self._take = _Take(link, self._arrays)
         auto = self._fixed_ahead is None
         window_bytes = AUTO_WINDOW_BYTES if auto else self._queue.settings.max_bytes
-        self._pace = Pace(auto_window_items(self._queue.settings.capacity))
+        self._pace = ReaderPace(self._width)
         link.parties[take.id] = take
         link.track(self, take.id)
         link.outbox.add(("reader.open", take.id, self._queue.id, window_bytes, auto))
@@ -281,7 +285,7 @@ class ReaderCore:
                 if count > take.refill_at:
                     ahead = self._fixed_ahead
                     if ahead is None:
-                        ahead = self._pace.items_ahead(count)
+                        ahead = self._pace.items_ahead(count, take.item_bytes)
                     take.refill_at = count + ahead // 2
                     take.upto = max(take.upto, count + ahead)
                     message = ("reader.want", take.id, count, take.upto)

@@ -15,7 +15,7 @@ from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wa
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps
-from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, auto_window_items
+from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, WINDOWS_IN_MEMORY, Width, WriterPace
 from execsvc_client.core.queues.queue import QueueCore
 from execsvc_client.core.staging import Staging
 
@@ -25,16 +25,17 @@ PutTags = tuple[ItemId | None, Rank | None] | None
 
 
 class _Window(Party):
-    def __init__(self, link: Link, items: int, nbytes: int) -> None:
+    def __init__(self, link: Link, width: Width, nbytes: int) -> None:
         super().__init__()
         self.link = link
         self.id = link.new_ids()
-        self.items = items
+        self.items = width.usual
         self.nbytes = nbytes
         self.opened = False
         self.error: Error | None = None
         self.sent = self.sent_bytes = 0
         self.confirmed = self.confirmed_bytes = 0
+        self._pace = WriterPace(width) if width.widest > width.usual else None
 
     def has_room(self) -> bool:
         unconfirmed = self.sent - self.confirmed
@@ -51,6 +52,8 @@ class _Window(Party):
         if type(count) is not int or type(nbytes) is not int:
             raise ProtocolError("a writer's confirmation must be counts")
         self.confirmed, self.confirmed_bytes = count, nbytes
+        if self._pace is not None:
+            self.items = self._pace.window(count, nbytes)
 
     def on_error(self, error: Error) -> None:
         self.error = self.error or error
@@ -64,19 +67,19 @@ class WriterCore:
         settings = queue.settings
         self.link = link = queue.source.link()
         if window == "auto":
-            items = auto_window_items(settings.capacity)
-            nbytes = min(settings.max_bytes, AUTO_WINDOW_BYTES)
+            memory = queue.max_memory_on(link)
+            width = Width.of(settings, memory)
             if settings.durable:
                 # The more that each commit takes, the less its fsync costs an item.
-                items = max(items, min(settings.capacity, _MOST_DURABLE_WINDOW_ITEMS))
+                items = max(width.usual, min(settings.capacity, _MOST_DURABLE_WINDOW_ITEMS))
+                width = Width(items, items)
             # A window waits in the daemon's memory, for room or for the commit.
-            memory = queue.max_memory if link.facts is None else link.facts["max_memory"]
-            nbytes = max(1, min(nbytes, memory // 8))
+            nbytes = max(1, min(settings.max_bytes, AUTO_WINDOW_BYTES, memory // WINDOWS_IN_MEMORY))
         else:
             items = check_count('window, if not "auto",', window, most=MAX_WINDOW_ITEMS)
-            nbytes = settings.max_bytes
+            width, nbytes = Width(items, items), settings.max_bytes
         self.queue = queue
-        self.window = _Window(link, items, nbytes)
+        self.window = _Window(link, width, nbytes)
         self._checked_layout = b""
         # A stream of like small arrays needs no encoding or checking after the first.
         self._latest_array: tuple[object, object, bytes, int, bytes] = (None, None, b"", 0, b"")
@@ -85,7 +88,7 @@ class WriterCore:
         self._raised: Error | None = None
         link.parties[self.window.id] = self.window
         link.track(self, self.window.id)
-        link.send(("writer.open", self.window.id, queue.id, items, nbytes))
+        link.send(("writer.open", self.window.id, queue.id, width.widest, nbytes))
 
     def wait_until_open(self) -> Steps[None]:
         window = self.window
