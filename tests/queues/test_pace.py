@@ -35,7 +35,7 @@ def test_only_a_long_queue_in_ample_memory_widens(settings, max_memory, width):
 
 @pytest.mark.parametrize(
     ("per_second", "item_bytes", "items"),
-    [(10**6, 0, 4096), (10**6, 2048, 2048), (10**6, 8192, 1024), (250_000, 8, 2500), (99, 8, 1024)],
+    [(10**6, 0, 4096), (10**6, 2048, 2048), (10**6, 8192, 1024), (50_000, 8, 2500), (99, 8, 1024)],
 )
 def test_a_writers_window_follows_the_rate_and_size_of_items(clock, per_second, item_bytes, items):
     writer = pace.WriterPace(WIDENING)

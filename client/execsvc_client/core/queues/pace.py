@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from execsvc.queues.settings import QueueSettings
 
 _AHEAD_SECONDS = 0.004
-_WINDOW_SECONDS = 0.01
+_WINDOW_SECONDS = 0.05
 _GROWTH = 4
 _LEAST_ITEMS = 8
 # More would only spread large items over more memory than the CPU's cache holds.
@@ -37,7 +37,7 @@ class Width(NamedTuple):
 
 
 class WriterPace:
-    """The usual window, or more while the queue accepts more in a few milliseconds."""
+    """The usual window, or as many as the queue accepts in a twentieth of a second."""
 
     def __init__(self, width: Width) -> None:
         self._width = width
