@@ -81,7 +81,7 @@ HEADLINE_QUEUE_ROWS = (
         "1 KiB",
         Goal("≥", 1),
         peer("pyzmq with dtype and shape", "pyzmq:OneFrame", "1 KiB", "pyzmq"),
-        peer("the same, 4,096 ahead", "pyzmq:OneFrameFarAhead", "1 KiB", "pyzmq"),
+        peer("pyzmq with them, 4,096 ahead", "pyzmq:OneFrameFarAhead", "1 KiB", "pyzmq"),
         peer("pyzmq with them in a second frame", "pyzmq:TwoFrames", "1 KiB", "pyzmq"),
     ),
     item_rate("queue-1k", "1 KiB", Goal("≥", 5), multiprocessing_queue("1 KiB")),
