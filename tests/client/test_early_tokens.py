@@ -144,6 +144,12 @@ async def test_with_no_daemon_an_async_clients_does_not_hide_why(daemon):
                 await svc.ping(cancel=svc.cancel_token(timeout=PATIENCE))
             with pytest.raises(execsvc.CancelledError):
                 await svc.ping(cancel=shutdown.child())
+            late = svc.cancel_token()
+            with pytest.raises(execsvc.UnavailableError):
+                await svc.ping(cancel=late)
+            await late.cancel()
+            with pytest.raises(execsvc.CancelledError):
+                await svc.ping(cancel=late)
 
 
 def test_with_no_daemon_a_blocking_client_makes_none(daemon):

@@ -1,9 +1,12 @@
 """How wide a default window grows, on a clock that the test moves."""
 
+import itertools
 import types
 
+import numpy as np
 import pytest
 
+import execsvc
 from execsvc.queues.settings import QueueSettings
 from execsvc_client.core.queues import pace
 
@@ -19,7 +22,7 @@ def clock(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "max_memory", "width"),
+    ("settings", "memory", "width"),
     [
         ({}, ROOMY, WIDENING),
         ({"capacity": 10**6}, ROOMY, WIDENING),
@@ -29,31 +32,53 @@ def clock(monkeypatch):
         ({}, 2**28, (1024, 1024)),
     ],
 )
-def test_only_a_long_queue_in_ample_memory_widens(settings, max_memory, width):
-    assert pace.Width.of(QueueSettings.for_new_queue("q", settings), max_memory) == width
+def test_only_a_long_queue_in_ample_memory_widens(settings, memory, width):
+    assert pace.Width.of(QueueSettings.for_new_queue("q", settings), memory) == width
 
 
-@pytest.mark.parametrize(
-    ("per_second", "item_bytes", "items"),
-    [(10**6, 0, 4096), (10**6, 2048, 2048), (10**6, 8192, 1024), (50_000, 8, 2500), (99, 8, 1024)],
-)
-def test_a_writers_window_follows_the_rate_and_size_of_items(clock, per_second, item_bytes, items):
+@pytest.mark.parametrize(("per_second", "items"), [(10**6, 4096), (50_000, 2500), (99, 1024)])
+def test_a_writers_window_follows_the_rate(clock, per_second, items):
     writer = pace.WriterPace(WIDENING)
     clock.now = 1
-    assert writer.window(per_second, per_second * item_bytes) == items
+    assert writer.window(per_second, in_use=1) == items
 
 
-def test_a_writers_window_narrows_while_puts_go_on(clock):
-    writer, confirmed = pace.WriterPace(WIDENING), 10**6
-    clock.now = 1
-    sent = confirmed + writer.window(confirmed, 0)
-    for _ in range(4096):
-        clock.now += 1
-        confirmed += 2
-        window = writer.window(confirmed, 0)
-        assert confirmed + window > sent
-        sent = confirmed + window
-    assert window == 1024
+def test_a_writers_window_gives_up_only_its_slack(clock):
+    writer = pace.WriterPace(WIDENING)
+    for clock.now, in_use, items in [(1, 1, 4096), (2, 4096, 4096), (3, 2000, 2000), (4, 1, 1024)]:
+        assert writer.window(10**6 + clock.now, in_use) == items
+
+
+def test_a_widened_window_holds_no_more_large_items_than_a_usual_one(clock, name):
+    with execsvc.connect("local", max_memory=ROOMY) as svc:
+        q = svc.queue(name)
+        writer = q.writer()
+
+        def fill(item):
+            for count in itertools.count():
+                try:
+                    writer.put(item, timeout=0)
+                except execsvc.DeadlineExceededError:
+                    return count
+
+        def drain(count):
+            q.dequeue_batch(count)
+            writer.flush()
+
+        for _ in range(4):
+            drain(fill(np.zeros(1)))
+        clock.now = 0.05
+        assert fill(np.zeros(1)) == 1024 + 4096
+        drain(1024 + 4096)
+        assert fill(np.zeros(2048)) == 1024 + 1024
+
+
+def test_a_default_window_fits_a_small_share_of_memory():
+    with execsvc.connect("local", max_client_memory="4MiB") as svc:
+        writer = svc.queue("q", capacity=1024, max_bytes=2**20).writer()
+        with pytest.raises(execsvc.DeadlineExceededError):
+            while True:
+                writer.put(np.zeros(1024), timeout=0)
 
 
 @pytest.mark.parametrize(("item_bytes", "items"), [(64, 4096), (2**20, 1024)])

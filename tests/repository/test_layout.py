@@ -38,10 +38,9 @@ def test_several_repositories_load_at_the_start_and_litter_does_no_harm(
 def test_what_looks_misplaced_is_warned_of_by_the_daemon_and_by_its_check(repository, start_daemon):
     for name in "acd":
         repository.add(name, 1)
-    repository.write("e/1/model.py", python_multiplier(1))
     own = "own = 1\ntimeout = 3\ndevice = 'mine'"
     repository.write("d/config.toml", f"timeout = 5\n[parameters]\nmax_batch_size = 4\n{own}")
-    innocent = ("d/1/config.toml", "d/.3/model.py", "e/1/config.toml", "e/encoder/model.onnx")
+    innocent = ("d/1/config.toml", "d/.3/model.py", "d/encoder/model.onnx")
     ignored = ("a/1/config.toml", "c/Config.yaml", "a/v2/model.onnx", "b/v1/model.py")
     for path in (*ignored, *innocent, "d/notes/a.txt"):
         repository.write(path, "")
@@ -86,8 +85,20 @@ _META = "class Meta(type):\n def __call__(cls, *args): return super().__call__(*
         f"class Model(dict):\n {_TRIPLE}",
         f"class Inner:\n {_TRIPLE}\ndef Model(): return Inner()",
         f"class Inner:\n {_TRIPLE}\ndef Model(config): return Inner()",
+        f"class Model:\n def __init__(*args): args[1]['name']\n {_TRIPLE}",
+        f"class Model:\n def __new__(cls, config): return object.__new__(cls)\n {_TRIPLE}",
+        f"class Model:\n def __init__(self, *, device='cpu'): pass\n {_TRIPLE}",
     ],
-    ids=["bare __init__", "metaclass", "built-in base", "bare factory", "factory"],
+    ids=[
+        "bare __init__",
+        "metaclass",
+        "built-in base",
+        "bare factory",
+        "factory",
+        "wrapped",
+        "__new__",
+        "keywords",
+    ],
 )
 def test_a_python_model_gets_a_configuration_only_if_it_takes_one(unwatched, name, code):
     repository, _, svc = unwatched

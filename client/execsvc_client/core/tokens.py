@@ -271,6 +271,9 @@ class TokenCore:
 
     def cancel(self) -> Link | None:
         """Returns the link on which the daemon was told, if a caller may wait on it."""
+        if self.scope.error is not None and self.scope.error.__cause__ is not None:
+            # A failed dial had ended it. Now a loop that retries with it must stop.
+            self.scope.error = CancelledError("the token was cancelled")
         # Another worker also ends it on losing touch with its home, which must still be told.
         if self.error is not None and not (self._loans and self._creator != os.getpid()):
             return None

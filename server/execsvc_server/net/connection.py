@@ -90,7 +90,11 @@ class Connection(Channel):
 
     def limit_facts(self) -> dict[str, int]:
         settings = self.daemon.settings
-        return {"max_frame_bytes": settings.max_frame_bytes, "max_nesting": settings.max_nesting}
+        return {
+            "max_client_memory": self.client.memory.limit,
+            "max_frame_bytes": settings.max_frame_bytes,
+            "max_nesting": settings.max_nesting,
+        }
 
     def restrict_to_inference(self) -> None:
         self.inference_only, self.node_refusal = True, INFERENCE_ONLY

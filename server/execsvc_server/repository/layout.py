@@ -13,7 +13,7 @@ CONFIG_FILES = ("config.pbtxt", "config.toml")
 MODEL_FILES = ("model.py", "model.onnx", "model.pt2", "model.pt")
 
 _VERSION = re.compile(r"[1-9][0-9]{0,17}")
-_LIKE_A_VERSION = re.compile(r"(v|version)?[\s_-]?\d.*|latest|current", re.IGNORECASE)
+_LIKE_A_VERSION = re.compile(r".*\d.*|latest|current|prod(uction)?|stable|final", re.IGNORECASE)
 _LIKE_A_CONFIG = re.compile(r"config\.(toml|pbtxt|ya?ml)(\.txt)?", re.IGNORECASE)
 
 Stamp = tuple[tuple[str, int, int, int], ...]
@@ -77,8 +77,7 @@ def _misplaced(paths: dict[str, str], has_config: bool) -> Iterator[str]:
         if _is_litter(name):
             continue
         if _VERSION.fullmatch(name):
-            may_read_its_own = os.path.isfile(os.path.join(path, "model.py"))
-            strays = [os.path.join(path, each) for each in CONFIG_FILES if not may_read_its_own]
+            strays = [os.path.join(path, each) for each in CONFIG_FILES]
         elif _LIKE_A_VERSION.fullmatch(name) and model_file(path, MODEL_FILES):
             yield f"{path} is skipped: a version's folder is named by a whole number, such as 1"
             continue
@@ -86,8 +85,8 @@ def _misplaced(paths: dict[str, str], has_config: bool) -> Iterator[str]:
             strays = [path] if _LIKE_A_CONFIG.fullmatch(name) else []
         for stray in () if has_config else filter(os.path.isfile, strays):
             yield (
-                f"{stray} is ignored: a configuration is {' or '.join(CONFIG_FILES)}, "
-                "beside the versions' folders"
+                f"{stray} is ignored by the daemon: a configuration is "
+                f"{' or '.join(CONFIG_FILES)}, beside the versions' folders"
             )
 
 

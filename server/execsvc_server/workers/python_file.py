@@ -32,14 +32,19 @@ def load_python(path: str, config: dict[str, Any]) -> tuple[object, Signature]:
 
 
 def _construct(kind: Any, config: dict[str, Any]) -> object:
-    init = kind.__init__
-    if inspect.isfunction(kind):
-        is_bare = not inspect.signature(kind).parameters
-    elif inspect.isfunction(init):
-        is_bare = len(inspect.signature(init).parameters) == 1
-    else:
-        is_bare = init is object.__init__
-    return kind() if is_bare else kind(config)
+    return kind(config) if _takes(kind, config) else kind()
+
+
+def _takes(kind: Any, config: dict[str, Any]) -> bool:
+    if kind.__init__ is object.__init__ and kind.__new__ is object.__new__:
+        return False  # Whatever the signature of its metaclass says.
+    try:
+        inspect.signature(kind).bind(config)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # A built-in base has no signature.
+    return True
 
 
 class _UncachedLoader(machinery.SourceFileLoader):

@@ -13,8 +13,8 @@ _LEAST_ITEMS = 8
 _USUAL_ITEMS = 1024
 # Tiny items are so quick that the usual window runs out while a peer waits for a core.
 _WIDEST_ITEMS = 4096
-_WIDEST_BYTES = 4 * 2**20
 
+WIDENED_BYTES = 4 * 2**20
 AUTO_WINDOW_BYTES = 64 * 2**20
 WINDOWS_IN_MEMORY = 8
 
@@ -26,14 +26,14 @@ class Width(NamedTuple):
     widest: int
 
     @classmethod
-    def of(cls, settings: QueueSettings, max_memory: int) -> Self:
+    def of(cls, settings: QueueSettings, memory: int) -> Self:
         usual = min(max(settings.capacity, _LEAST_ITEMS), _USUAL_ITEMS)
-        is_roomy = usual == _USUAL_ITEMS and max_memory >= WINDOWS_IN_MEMORY * AUTO_WINDOW_BYTES
+        is_roomy = usual == _USUAL_ITEMS and memory >= WINDOWS_IN_MEMORY * AUTO_WINDOW_BYTES
         # A crash redelivers up to half of a durable queue's window.
         return cls(usual, _WIDEST_ITEMS if is_roomy and not settings.durable else usual)
 
     def most_items(self, item_bytes: int) -> int:
-        return min(max(_WIDEST_BYTES // max(item_bytes, 1), self.usual), self.widest)
+        return min(max(WIDENED_BYTES // max(item_bytes, 1), self.usual), self.widest)
 
 
 class WriterPace:
@@ -42,19 +42,18 @@ class WriterPace:
     def __init__(self, width: Width) -> None:
         self._width = width
         self._items = self._wanted = width.usual
-        self._confirmed = 0
-        self._mark = (time.monotonic(), 0, 0)
+        self._count = 0
+        self._since = time.monotonic()
 
-    def window(self, confirmed: int, confirmed_bytes: int) -> int:
-        now, (since, count, nbytes) = time.monotonic(), self._mark
-        if now - since >= _WINDOW_SECONDS and confirmed > count:
-            affordable = int(_WINDOW_SECONDS * (confirmed - count) / (now - since))
-            most = self._width.most_items((confirmed_bytes - nbytes) // (confirmed - count))
-            self._wanted = min(max(affordable, self._width.usual), most)
-            self._mark = (now, confirmed, confirmed_bytes)
-        # It narrows by one item in two, or one `put` would wait for all the excess to go in.
-        self._items = max(self._wanted, self._items - (confirmed // 2 - self._confirmed // 2))
-        self._confirmed = confirmed
+    def window(self, confirmed: int, in_use: int) -> int:
+        """`in_use` is how much of the window was taken before this confirmation."""
+        now = time.monotonic()
+        if (seconds := now - self._since) >= _WINDOW_SECONDS:
+            affordable = int(_WINDOW_SECONDS * (confirmed - self._count) / seconds)
+            self._wanted = min(max(affordable, self._width.usual), self._width.widest)
+            self._since, self._count = now, confirmed
+        # Only slack goes, so that each item accepted still makes room for one `put`.
+        self._items = max(self._wanted, min(self._items, in_use))
         return self._items
 
 

@@ -32,6 +32,12 @@ _NAMES_HERE = {
 """For those of the standard library's queues."""
 
 
+def _memory_in(facts: dict[str, Any]) -> int:
+    whole: int = facts["max_memory"]
+    share = facts.get("max_client_memory")
+    return min(whole, share) if type(share) is int else whole
+
+
 @dataclass(frozen=True, slots=True)
 class QueueCore:
     source: LinkSource
@@ -39,8 +45,8 @@ class QueueCore:
     settings: QueueSettings
     worker: str | None = None
     """The name of its daemon."""
-    max_memory: int = MAX_COUNT
-    """That daemon's, for a session that starts while its process is still connecting."""
+    memory: int = MAX_COUNT
+    """What that daemon lets a client use, for a session that starts while still connecting."""
 
     @classmethod
     def open(
@@ -55,12 +61,10 @@ class QueueCore:
         known = QueueSettings.__dataclass_fields__.keys() & found["settings"]
         settings = QueueSettings(**{key: found["settings"][key] for key in known})
         assert link.facts is not None
-        return cls(
-            source, found["id"], settings, link.facts.get("worker"), link.facts["max_memory"]
-        )
+        return cls(source, found["id"], settings, link.facts.get("worker"), _memory_in(link.facts))
 
-    def max_memory_on(self, link: Link) -> int:
-        return self.max_memory if link.facts is None else int(link.facts["max_memory"])
+    def memory_on(self, link: Link) -> int:
+        return self.memory if link.facts is None else _memory_in(link.facts)
 
     def ask(self, name: str, limits: Limits, *fields: Any) -> Steps[Any]:
         return ask(self.source, name, limits, self.id, *fields)

@@ -59,8 +59,7 @@ class _Take(Party):
         self.counter: memoryview | None = None
         self.received = self.taken = self.acked = self.upto = 0
         self.refill_at = 0
-        self.item_bytes = AUTO_WINDOW_BYTES
-        """In the latest run. Items count as large until one comes."""
+        self.item_bytes = 0
         self.ack_mark = 0
         """The latest ack has left the process once `Link.departed` reaches this."""
         self.callers_waiting = 0
@@ -78,8 +77,10 @@ class _Take(Party):
         if first == self.received:
             self.items += items
             self.received = received
+            are_large = False
+            if items and type(items[0]) is tuple:
+                self.item_bytes, are_large = len(items[0][1]), type(items[0][1]) is not bytes
             # Large items' writer needs the core more than their reader needs microseconds.
-            are_large = bool(items) and type(items[0]) is tuple and type(items[0][1]) is not bytes
             self.spin_seconds = 0 if are_large else SPIN_SECONDS
         elif first > self.received:
             raise ProtocolError("a reader's items have a gap")
@@ -148,7 +149,7 @@ class ReaderCore:
         self._arrays = arrays
         self._link = queue.source.link()
         self._take = _Take(self._link, arrays)
-        self._width = Width.of(queue.settings, queue.max_memory_on(self._link))
+        self._width = Width.of(queue.settings, queue.memory_on(self._link))
         self._pace = ReaderPace(self._width)
         self._closed = False
         self._outcome_told = False

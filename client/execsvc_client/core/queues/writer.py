@@ -15,7 +15,13 @@ from execsvc_client.core.calls import request, wait_for_daemon, wait_locally, wa
 from execsvc_client.core.limits import UNLIMITED, Limits, limits_of
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps
-from execsvc_client.core.queues.pace import AUTO_WINDOW_BYTES, WINDOWS_IN_MEMORY, Width, WriterPace
+from execsvc_client.core.queues.pace import (
+    AUTO_WINDOW_BYTES,
+    WIDENED_BYTES,
+    WINDOWS_IN_MEMORY,
+    Width,
+    WriterPace,
+)
 from execsvc_client.core.queues.queue import QueueCore
 from execsvc_client.core.staging import Staging
 
@@ -29,8 +35,10 @@ class _Window(Party):
         super().__init__()
         self.link = link
         self.id = link.new_ids()
-        self.items = width.usual
+        self.items = self.usual_items = width.usual
         self.nbytes = nbytes
+        self.widened_bytes = min(nbytes, WIDENED_BYTES)
+        """The limit in place of `nbytes`, past the usual number of items."""
         self.opened = False
         self.error: Error | None = None
         self.sent = self.sent_bytes = 0
@@ -39,9 +47,10 @@ class _Window(Party):
 
     def has_room(self) -> bool:
         unconfirmed = self.sent - self.confirmed
+        nbytes = self.nbytes if unconfirmed < self.usual_items else self.widened_bytes
         # Two always fit, so that one large item can be written while one travels.
         return unconfirmed < self.items and (
-            self.sent_bytes - self.confirmed_bytes < self.nbytes or unconfirmed < 2
+            self.sent_bytes - self.confirmed_bytes < nbytes or unconfirmed < 2
         )
 
     def on_ok(self, value: Any) -> None:
@@ -51,9 +60,9 @@ class _Window(Party):
         count, nbytes = counts[:2]
         if type(count) is not int or type(nbytes) is not int:
             raise ProtocolError("a writer's confirmation must be counts")
-        self.confirmed, self.confirmed_bytes = count, nbytes
         if self._pace is not None:
-            self.items = self._pace.window(count, nbytes)
+            self.items = self._pace.window(count, self.sent - self.confirmed)
+        self.confirmed, self.confirmed_bytes = count, nbytes
 
     def on_error(self, error: Error) -> None:
         self.error = self.error or error
@@ -67,7 +76,7 @@ class WriterCore:
         settings = queue.settings
         self.link = link = queue.source.link()
         if window == "auto":
-            memory = queue.max_memory_on(link)
+            memory = queue.memory_on(link)
             width = Width.of(settings, memory)
             if settings.durable:
                 # The more that each commit takes, the less its fsync costs an item.
@@ -111,9 +120,11 @@ class WriterCore:
             data, link, window = item.tobytes(), self.link, self.window
             if link.bursts.open:
                 with link.lock:
+                    ahead = window.sent - window.confirmed
+                    room = window.nbytes if ahead < window.usual_items else window.widened_bytes
                     if (
-                        window.sent - window.confirmed < window.items
-                        and window.sent_bytes - window.confirmed_bytes < window.nbytes
+                        ahead < window.items
+                        and window.sent_bytes - window.confirmed_bytes < room
                         and window.error is None
                         and link.bursts.append(head + data)
                     ):
