@@ -29,6 +29,8 @@ def clock(monkeypatch):
         ({"capacity": 1023}, ROOMY, (1023, 1023)),
         ({"capacity": 1}, ROOMY, (8, 8)),
         ({"durable": True}, ROOMY, (1024, 1024)),
+        ({"order": "priority"}, ROOMY, (1024, 1024)),
+        ({"on_full": "drop_oldest"}, ROOMY, (1024, 1024)),
         ({}, 2**28, (1024, 1024)),
     ],
 )

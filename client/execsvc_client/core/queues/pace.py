@@ -29,8 +29,9 @@ class Width(NamedTuple):
     def of(cls, settings: QueueSettings, memory: int) -> Self:
         usual = min(max(settings.capacity, _LEAST_ITEMS), _USUAL_ITEMS)
         is_roomy = usual == _USUAL_ITEMS and memory >= WINDOWS_IN_MEMORY * AUTO_WINDOW_BYTES
-        # A crash redelivers up to half of a durable queue's window.
-        return cls(usual, _WIDEST_ITEMS if is_roomy and not settings.durable else usual)
+        # A crash redelivers up to half of a window, and an urgent or fresh item waits behind one.
+        is_plain = not (settings.durable or settings.is_ranked) and settings.on_full == "block"
+        return cls(usual, _WIDEST_ITEMS if is_roomy and is_plain else usual)
 
     def most_items(self, item_bytes: int) -> int:
         return min(max(WIDENED_BYTES // max(item_bytes, 1), self.usual), self.widest)
