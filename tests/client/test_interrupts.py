@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -68,3 +69,48 @@ def test_ctrl_c_ends_a_wait_and_no_later_item_vanishes(svc, through_reader):
         q.enqueue("second")
         child.tell()
         child.expect("first second")
+
+
+@pytest.mark.slow
+def test_ctrl_c_at_any_step_of_connecting_again_leaves_one_sound_connection(svc):
+    def interrupt_each_step(q):
+        import itertools
+        import threading
+        import time
+        import traceback
+
+        def is_interrupted_at(step):
+            steps = itertools.count()
+
+            def watch(frame, event, _):
+                if event in ("call", "c_return") and next(steps) == step:
+                    raise KeyboardInterrupt
+
+            try:
+                sys.setprofile(watch)
+                q.size()
+                sys.setprofile(None)
+            except KeyboardInterrupt:
+                pass
+            assert q.size(timeout=20) == 0
+            deadline = time.monotonic() + 20
+            while threading.active_count() > 2:
+                assert time.monotonic() < deadline, "a second connection stays"
+                time.sleep(0.001)
+            return next(steps) > step
+
+        for step in itertools.count():
+            if os.fork() == 0:  # A child connects anew.
+                try:
+                    os._exit(0 if is_interrupted_at(step) else 1)
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(2)
+            if code := os.waitstatus_to_exitcode(os.wait()[1]):
+                print(code, step)
+                return
+
+    with Child(interrupt_each_step, new_queue(svc)) as child:
+        code, steps = map(int, child.line().split())
+        assert code == 1, child.stderr
+        assert steps > 50

@@ -1,9 +1,9 @@
 """Cancellation tokens: a local scope that mirrors the daemon's."""
 
 import contextlib
+import functools
 import logging
 import os
-import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -22,6 +22,7 @@ from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Wait
 from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.threads import start_thread
 
 TokenName = tuple[int, int] | tuple[int, int, str]
 """Its creator's key, its id, and in a cluster its home: the worker that it was made on."""
@@ -85,7 +86,7 @@ class _Watch(Party):
         if callbacks := _cancel_scope(self._scope, error):
             # On a thread of their own, since this one holds the connection's lock.
             with contextlib.suppress(RuntimeError):
-                threading.Thread(target=_run_all, args=(callbacks, error), daemon=True).start()
+                start_thread(functools.partial(_run_all, callbacks, error), "execsvc callbacks")
         if self._dropped:
             self.on_dropped()
 

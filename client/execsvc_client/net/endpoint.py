@@ -136,9 +136,7 @@ class Endpoint:
         with forking.LOCK:
             self.check_open()
             self._note_ended_connection()
-            if self._connection is None:
-                self._connection = self._start_connection()
-            return self._connection
+            return self._connection or self._start_connection()
 
     def check_open(self) -> None:
         if self._dialer.closed:
@@ -271,12 +269,17 @@ class Endpoint:
         connection.parties[id] = _CloseWhenDropped(connection)
         connection.track(self, id)
         forking.CONNECTIONS.add(connection)
-        Housekeeper(
-            connection,
-            lambda: dialer.dial(connection),
-            dialer.route.keep_alive,
-            lambda: dialer.after(connection),
-        )
+        try:
+            Housekeeper(
+                connection,
+                lambda: dialer.dial(connection),
+                dialer.route.keep_alive,
+                lambda: dialer.after(connection),
+            )
+        except BaseException:
+            connection.close()  # After Ctrl-C its thread may be running, and nobody else knows it.
+            raise
+        self._connection = connection
         return connection
 
 

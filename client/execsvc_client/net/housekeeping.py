@@ -4,11 +4,11 @@ import contextlib
 import math
 import select
 import socket
-import threading
 import time
 from collections.abc import Callable
 
 from execsvc.errors import Error, InternalError, UnavailableError
+from execsvc_client.core.threads import start_thread
 from execsvc_client.net.connection import Connection
 from execsvc_client.net.dial import Dialed
 
@@ -36,7 +36,7 @@ class Housekeeper:
         self._afterwards = afterwards
         self._pinged = time.monotonic()
         self._unanswered_since = 0.0
-        threading.Thread(target=self._run, name="execsvc housekeeping", daemon=True).start()
+        start_thread(self._run, "execsvc housekeeping")
 
     def _run(self) -> None:
         connection = self._connection
