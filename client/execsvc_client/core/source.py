@@ -40,15 +40,15 @@ def wait_until_open(link: Link, limits: Limits, until: float | None) -> Steps[bo
 
     def over() -> bool:
         settled = link.facts is not None or link.failure is not None
-        return settled or (scope is not None and _is_meant(scope.error))
+        return settled or (scope is not None and is_meant(scope.error))
 
     yield Wait(link, link.changes, over, until, scope)
-    if link.facts is None and _is_meant(limits.cancellation):
+    if link.facts is None and is_meant(limits.cancellation):
         limits.check_token()  # First, so that a loop which retries still hears it with no daemon.
     link.check()
     return link.facts is not None
 
 
-def _is_meant(ending: Error | None) -> bool:
+def is_meant(ending: Error | None) -> bool:
     """A token also ends when its client fails to connect, and then that failure says more."""
     return ending is not None and ending.__cause__ is None

@@ -21,7 +21,7 @@ from execsvc_client.core.calls import VERDICT_SECONDS, request
 from execsvc_client.core.limits import Limits
 from execsvc_client.core.link import Link
 from execsvc_client.core.party import Party, Steps, Wait
-from execsvc_client.core.source import LinkSource, open_link
+from execsvc_client.core.source import LinkSource, is_meant, open_link
 from execsvc_client.core.threads import start_thread
 
 TokenName = tuple[int, int] | tuple[int, int, str]
@@ -272,7 +272,7 @@ class TokenCore:
 
     def cancel(self) -> Link | None:
         """Returns the link on which the daemon was told, if a caller may wait on it."""
-        if self.scope.error is not None and self.scope.error.__cause__ is not None:
+        if self.scope.error is not None and not is_meant(self.scope.error):
             # A failed dial had ended it. Now a loop that retries with it must stop.
             self.scope.error = CancelledError("the token was cancelled")
         # Another worker also ends it on losing touch with its home, which must still be told.
